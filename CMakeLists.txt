@@ -1,0 +1,15 @@
+# If this build fails, pyproject.toml falls back on a package without the extensions.
+cmake_minimum_required(VERSION 3.18...3.31)
+project(specnest LANGUAGES C)
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+
+function(add_extension name package sources)
+  python_add_library(${name} MODULE src/specnest/${package}/${sources}/module.c WITH_SOABI)
+  target_compile_features(${name} PRIVATE c_std_11)
+  target_include_directories(${name} PRIVATE src/specnest/_core/shortcuts)
+  target_link_libraries(${name} PRIVATE Python::NumPy)
+  install(TARGETS ${name} DESTINATION specnest/${package})
+endfunction()
+
+add_extension(_kernel _random kernel)
+add_extension(_shortcuts _core shortcuts)

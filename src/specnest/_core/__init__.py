@@ -1,0 +1,1 @@
+"""Specs, nests and errors. Needs NumPy and the standard library only."""

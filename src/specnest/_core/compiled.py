@@ -1,0 +1,26 @@
+"""Load the optional C extensions. Everything has the same result without them."""
+
+import importlib
+import os
+from typing import Any
+
+KERNELS = ("avx2", "portable", "numpy")
+
+requested = os.environ.get("SPECNEST_KERNEL", "").lower() or KERNELS[0]
+if requested not in KERNELS:
+    raise ValueError(f"SPECNEST_KERNEL must be one of {', '.join(KERNELS)}; got {requested!r}")
+
+
+def load(module: str) -> Any:
+    """The extension, or `None` if it was not built or is switched off."""
+    try:
+        return None if requested == "numpy" else importlib.import_module(module)
+    except ModuleNotFoundError:
+        return None
+
+
+# Shortcuts for plain containers of NumPy arrays. They decline whatever else they meet.
+shortcuts = load("specnest._core._shortcuts")
+
+# Each class of array met so far, with its backend. The shortcuts take these for leaves.
+array_types: dict[type, Any] = {}

@@ -1,0 +1,113 @@
+"""Errors that name the leaf and stay short."""
+
+import reprlib
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+Path = tuple[Any, ...]
+
+_SHOWN_VIOLATIONS = 5
+_SHOWN_PATH_LENGTH = 160
+
+_brief = reprlib.Repr()
+_brief.maxlevel = 2
+_brief.maxtuple = 8
+_brief.maxstring = _brief.maxother = 60
+
+
+def brief(value: object) -> str:
+    """A one-line repr of bounded length."""
+    return " ".join(_brief.repr(value).splitlines())[:200]
+
+
+def spell_path(path: Path) -> str:
+    """Spell a path in full, as in `observation.arms[0]['left hand']`."""
+    parts = [
+        f".{key}" if isinstance(key, str) and key.isidentifier() else f"[{key!r}]" for key in path
+    ]
+    return "".join(parts).removeprefix(".") or "<root>"
+
+
+def locate(path: Path, index: tuple[int, ...] | None = None) -> str:
+    """Spell a path, and an element under it, at a length fit for a message."""
+    text = spell_path(path)
+    if len(text) > _SHOWN_PATH_LENGTH:
+        half = _SHOWN_PATH_LENGTH // 2
+        text = f"{text[:half]}...{text[-half:]}"
+    return f"{text}{list(index)}" if index else text
+
+
+class RaggedError(TypeError, NotImplementedError):
+    """A ragged leaf. Callers of sampling expect the first base, and callers of zeros the second."""
+
+
+def at_leaf(path: Path, error: Exception) -> Exception:
+    """The same kind of error, with the leaf's path before its message."""
+    kinds = (RaggedError, NotImplementedError, TypeError, ImportError)
+    kind = next((kind for kind in kinds if isinstance(error, kind)), ValueError)
+    return kind(f"{locate(path)}: {error}")
+
+
+class Violation(NamedTuple):
+    """One fault in a value.
+
+    Attributes:
+        path: The keys, field names and positions that lead to the fault.
+        kind: One of `missing`, `extra`, `structure`, `container`, `type`, `dtype`, `shape`,
+            `outer_shape`, `named_dim`, `bounds` and `nan`.
+        detail: The fault in words.
+        value: What came: the first faulty element, or the dtype, shape or type.
+        expected: What the spec asks for. For `bounds`, that element's `(minimum, maximum)`.
+        index: The first faulty element, outer dims included. `None` for a fault of a whole leaf.
+        count: How many of the leaf's elements have the fault; 1 for a fault of a whole leaf.
+
+    Example:
+        >>> print(sn.Violation(("arm", "grip"), "nan", "is NaN", index=(3,)))
+        arm.grip[3]: is NaN
+    """
+
+    path: Path
+    kind: str
+    detail: str
+    value: Any = None
+    expected: Any = None
+    index: tuple[int, ...] | None = None  # type: ignore[assignment]
+    count: int = 1  # type: ignore[assignment]
+
+    def __str__(self) -> str:
+        return f"{locate(self.path, self.index)}: {self.detail}"
+
+
+class SpecError(ValueError):
+    """A value does not fit its spec. `violations` holds every fault; the message shows five.
+
+    Example:
+        >>> try:
+        ...     sn.get_outer_shape({"x": np.zeros(2)}, {"x": sn.Spec((3,), "float64")})
+        ... except sn.SpecError as error:
+        ...     [(fault.path, fault.kind) for fault in error.violations]
+        [(('x',), 'shape')]
+    """
+
+    def __init__(self, violations: Iterable[Violation]) -> None:
+        self.violations = list(violations)
+        lines = [str(violation) for violation in self.violations[:_SHOWN_VIOLATIONS]]
+        if hidden := len(self.violations) - len(lines):
+            lines.append(f"... and {hidden:,} more in .violations")
+        super().__init__("\n".join(lines))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.violations,), self.__dict__
+
+
+def raise_for(violations: list[Violation]) -> None:
+    """Raise `TypeError` for a wrong type of container or leaf, `SpecError` for other faults."""
+    for violation in violations:
+        if violation.kind in ("container", "type"):
+            raise TypeError(str(violation))
+    if violations:
+        raise SpecError(violations)
+
+
+# Pickles name the public module, so that they outlive our layout.
+Violation.__module__ = SpecError.__module__ = "specnest"

@@ -1,0 +1,105 @@
+"""Line a nest of values up with a structure, by key and never by position in a mapping."""
+
+from typing import Any
+
+from specnest._core.containers import (
+    LEAF,
+    LIST,
+    MAPPING,
+    NAMED_TUPLE,
+    NONE,
+    RECORD,
+    TUPLE,
+    Form,
+    open_container,
+)
+from specnest._core.errors import Path, Violation, brief
+from specnest._core.tree import Node, paths_of
+
+# Stands for each leaf that a faulty value does not have.
+ABSENT = object()
+
+# Each search for a near key reads all the others, and a message shows only a few.
+_SUGGESTIONS_PER_MAPPING = 5
+
+
+def match(node: Node, value: Any, extra_keys: bool = False) -> tuple[list[Any], list[Violation]]:
+    """The leaves of `value` in layout order, and every way in which its structure differs."""
+    leaves: list[Any] = []
+    faults: list[Violation] = []
+    _visit(node, value, (), leaves, faults)
+    return leaves, [fault for fault in faults if not (extra_keys and fault.kind == "extra")]
+
+
+def _visit(node: Node, value: Any, path: Path, leaves: list[Any], faults: list[Violation]) -> None:
+    opened = open_container(value)
+    if fault := _mismatch(node.form, None if opened is None else opened[0], value, path):
+        faults.append(fault)
+        leaves.extend([ABSENT] * len(paths_of(node)))
+    elif opened is None:
+        leaves.append(value)
+    else:
+        children = dict(zip(opened[0].keys, opened[1], strict=True))
+        missing = [key for key in node.keys if key not in children]
+        if missing or len(children) != len(node.keys):
+            known = set(node.keys)
+            faults += _key_faults(path, missing, [key for key in children if key not in known])
+        for key, child in zip(node.keys, node.children, strict=True):
+            if key in children:
+                _visit(child, children[key], (*path, key), leaves, faults)
+            else:
+                leaves.extend([ABSENT] * len(paths_of(child)))
+
+
+def _mismatch(expected: Form, actual: Form | None, value: Any, path: Path) -> Violation | None:
+    kind = LEAF if actual is None else actual.kind
+    if kind != expected.kind:
+        both_hold = kind not in (LEAF, NONE) and expected.kind not in (LEAF, NONE)
+        fault = "container" if both_hold else "structure"
+    elif actual is None:
+        return None
+    elif kind in (LIST, TUPLE) and len(actual.keys) != len(expected.keys):
+        fault = "structure"
+    elif kind in (NAMED_TUPLE, RECORD) and not _same_class(expected, actual):
+        fault = "container"
+    else:
+        return None
+    wanted = describe_form(expected)
+    got = type(value).__name__ if actual is None else describe_form(actual)
+    return Violation(path, fault, f"expected {wanted}, got {got}", got, wanted)
+
+
+def _same_class(a: Form, b: Form) -> bool:
+    """By name and fields, so that a stand-in from a file matches the user's own class."""
+    same_fields = a.keys == b.keys if a.kind == NAMED_TUPLE else set(a.keys) == set(b.keys)
+    return same_fields and a.cls.__name__ == b.cls.__name__
+
+
+def describe_form(form: Form) -> str:
+    if form.kind in (LEAF, NONE):
+        return "an array" if form.kind == LEAF else "None"
+    if form.kind in (LIST, TUPLE):
+        return f"a {'list' if form.kind == LIST else 'tuple'} of {len(form.keys)}"
+    if form.kind == MAPPING:
+        return f"a mapping with keys {brief(form.keys)}"
+    return f"{form.cls.__name__} with fields {brief(form.keys)}"
+
+
+def _key_faults(path: Path, missing: list[Any], extra: list[Any]) -> list[Violation]:
+    faults = []
+    for position, key in enumerate(missing):
+        detail = "missing"
+        if position < _SUGGESTIONS_PER_MAPPING and (near := near_keys(key, extra)):
+            detail += f"; the value has {brief(near[0])} instead, did you mean {brief(key)}?"
+        faults.append(Violation((*path, key), "missing", detail, expected=key))
+    return faults + [Violation((*path, key), "extra", "not in the spec", key) for key in extra]
+
+
+def near_keys(key: Any, others: list[Any]) -> list[Any]:
+    """The one of `others` that looks most like a misspelling of `key`, if any does."""
+    if not others:
+        return []
+    import difflib
+
+    spelt = {str(other).lower()[:100]: other for other in others}
+    return [spelt[text] for text in difflib.get_close_matches(str(key).lower()[:100], spelt, 1)]

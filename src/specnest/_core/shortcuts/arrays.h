@@ -1,0 +1,153 @@
+/* Shapes, zeros and stacks for all the NumPy leaves of a nest in one call. */
+#pragma once
+#include <float.h>
+#include <math.h>
+
+#include "nests.h"
+
+static bool are_parallel(PyObject *list, PyObject *tuple) {
+    if (PyList_Check(list)) return is_tuple(tuple, PyList_GET_SIZE(list));
+    PyErr_SetString(PyExc_TypeError, "expected a list");
+    return false;
+}
+
+static bool same_dims(const npy_intp *a, const npy_intp *b, Py_ssize_t rank) {
+    for (Py_ssize_t axis = 0; axis < rank; axis++) {
+        if (a[axis] != b[axis]) return false;
+    }
+    return true;
+}
+
+/* outer_shape(leaves, shapes) -> tuple, or None unless each leaf is that followed by its shape. */
+static PyObject *outer_shape(PyObject *module, PyObject *const *args, Py_ssize_t given) {
+    if (!has_arguments(given, 2) || !are_parallel(args[0], args[1])) return NULL;
+    npy_intp outer[NPY_MAXDIMS];
+    Py_ssize_t outer_rank = 0;
+    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(args[0]); i++) {
+        PyObject *leaf = PyList_GET_ITEM(args[0], i), *shape = PyTuple_GET_ITEM(args[1], i);
+        if (!is_tuple(shape, 0)) return NULL;
+        bool is_array = PyArray_Check(leaf);
+        if (!is_array && !PyArray_IsScalar(leaf, Generic) && !is_python_number(leaf)) Py_RETURN_NONE;
+        const npy_intp *dims = is_array ? PyArray_DIMS((PyArrayObject *)leaf) : NULL;
+        Py_ssize_t rank = is_array ? PyArray_NDIM((PyArrayObject *)leaf) : 0;
+        Py_ssize_t spare = rank - PyTuple_GET_SIZE(shape);
+        if (spare < 0) Py_RETURN_NONE;
+        for (; i == 0 && outer_rank < spare; outer_rank++) outer[outer_rank] = dims[outer_rank];
+        if (spare != outer_rank || !same_dims(outer, dims, spare)) Py_RETURN_NONE;
+        for (Py_ssize_t axis = spare; axis < rank; axis++) {
+            PyObject *dim = PyTuple_GET_ITEM(shape, axis - spare);
+            if (dim == Py_None) continue;
+            if (!PyLong_CheckExact(dim)) Py_RETURN_NONE;
+            if (PyLong_AsSsize_t(dim) != dims[axis]) {
+                return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+            }
+        }
+    }
+    return PyArray_IntTupleFromIntp((int)outer_rank, outer);
+}
+
+/* zeros(dtypes, shapes, outer) -> list of arrays */
+static PyObject *zeros(PyObject *module, PyObject *const *args, Py_ssize_t given) {
+    if (!has_arguments(given, 3) || !is_tuple(args[0], 0)) return NULL;
+    Py_ssize_t count = PyTuple_GET_SIZE(args[0]);
+    npy_intp dims[NPY_MAXDIMS];
+    int outer_rank = is_tuple(args[1], count) ? append_dims(dims, 0, args[2]) : -1;
+    PyObject *arrays = outer_rank < 0 ? NULL : PyList_New(count);
+    for (Py_ssize_t i = 0; arrays && i < count; i++) {
+        PyObject *dtype = PyTuple_GET_ITEM(args[0], i), *shape = PyTuple_GET_ITEM(args[1], i);
+        int rank = is_plain_dtype(dtype) ? append_dims(dims, outer_rank, shape) : -1;
+        PyObject *array =
+            rank < 0 ? NULL : PyArray_Zeros(rank, dims, (PyArray_Descr *)Py_NewRef(dtype), 0);
+        if (array) PyList_SET_ITEM(arrays, i, array);
+        else Py_CLEAR(arrays);
+    }
+    return arrays;
+}
+
+/* A leaf's memory, if it is contiguous, aligned and of the given dtype. */
+typedef struct {
+    const char *data;
+    const npy_intp *dims;
+    int rank;
+    size_t bytes;
+    union {
+        npy_cdouble widest;
+        int64_t integer;
+        double real;
+        float single;
+    } scalar;
+} View;
+
+static bool view_python_number(View *view, PyObject *leaf, PyArray_Descr *dtype) {
+    int type = dtype->type_num, overflow = 0;
+    if (PyFloat_CheckExact(leaf)) {
+        double value = PyFloat_AS_DOUBLE(leaf);
+        if (type == NPY_DOUBLE) view->scalar.real = value;
+        else if (type == NPY_FLOAT && fabs(value) <= FLT_MAX) view->scalar.single = (float)value;
+        else return false;
+        return true;
+    }
+    if (PyBool_Check(leaf) ? type != NPY_BOOL : !PyTypeNum_ISSIGNED(type)) return false;
+    int64_t value = view->scalar.integer = PyLong_AsLongLongAndOverflow(leaf, &overflow);
+    int64_t limit = view->bytes < 8 ? (int64_t)1 << (8 * view->bytes - 1) : 0;
+    return !overflow && (!limit || (-limit <= value && value < limit));
+}
+
+static bool view_leaf(View *view, PyObject *leaf, PyArray_Descr *dtype) {
+    view->bytes = (size_t)PyDataType_ELSIZE(dtype);
+    if (!view->bytes || view->bytes > sizeof view->scalar || PyDataType_ISFLEXIBLE(dtype)) {
+        return false;
+    }
+    if (PyArray_Check(leaf)) {
+        PyArrayObject *array = (PyArrayObject *)leaf;
+        view->data = PyArray_DATA(array);
+        view->dims = PyArray_DIMS(array);
+        view->rank = PyArray_NDIM(array);
+        for (int axis = 0; axis < view->rank; axis++) view->bytes *= (size_t)view->dims[axis];
+        return PyArray_DESCR(array) == dtype && PyArray_ISCARRAY_RO(array);
+    }
+    view->data = (const char *)&view->scalar;
+    view->dims = NULL;
+    view->rank = 0;
+    if (is_python_number(leaf)) return view_python_number(view, leaf, dtype);
+    if (Py_TYPE(leaf) != dtype->typeobj || PyTypeNum_ISUSERDEF(dtype->type_num)) return false;
+    PyArray_ScalarAsCtype(leaf, &view->scalar);
+    return true;
+}
+
+/* Leaf i of every row as one array, or None unless all are alike and of that dtype. */
+static PyObject *stack_column(PyObject *rows, Py_ssize_t i, PyObject *dtype) {
+    npy_intp dims[NPY_MAXDIMS + 1] = {PyTuple_GET_SIZE(rows)};
+    PyArrayObject *stacked = NULL;
+    for (Py_ssize_t row = 0; row < dims[0]; row++) {
+        PyObject *leaves = PyTuple_GET_ITEM(rows, row);
+        View view;
+        bool usable = PyList_Check(leaves) && i < PyList_GET_SIZE(leaves) &&
+                      view_leaf(&view, PyList_GET_ITEM(leaves, i), (PyArray_Descr *)dtype);
+        if (usable && !stacked) {
+            for (int axis = 0; axis < view.rank; axis++) dims[axis + 1] = view.dims[axis];
+            stacked = (PyArrayObject *)new_array(dtype, view.rank + 1, dims);
+            if (!stacked) return NULL;
+        }
+        if (!usable || view.rank + 1 != PyArray_NDIM(stacked) ||
+            !same_dims(view.dims, dims + 1, view.rank)) {
+            Py_CLEAR(stacked);
+            break;
+        }
+        memcpy(PyArray_BYTES(stacked) + (size_t)row * view.bytes, view.data, view.bytes);
+    }
+    return stacked ? (PyObject *)stacked : Py_NewRef(Py_None);
+}
+
+/* stack(rows, dtypes) -> for each dtype, the stack of that leaf of every row, or None */
+static PyObject *stack(PyObject *module, PyObject *const *args, Py_ssize_t given) {
+    if (!has_arguments(given, 2) || !is_tuple(args[0], 0) || !is_tuple(args[1], 0)) return NULL;
+    PyObject *columns = PyList_New(PyTuple_GET_SIZE(args[1]));
+    for (Py_ssize_t i = 0; columns && i < PyTuple_GET_SIZE(args[1]); i++) {
+        PyObject *dtype = PyTuple_GET_ITEM(args[1], i);
+        PyObject *column = is_plain_dtype(dtype) ? stack_column(args[0], i, dtype) : NULL;
+        if (column) PyList_SET_ITEM(columns, i, column);
+        else Py_CLEAR(columns);
+    }
+    return columns;
+}

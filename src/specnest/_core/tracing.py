@@ -1,0 +1,44 @@
+"""Marks that tell the frameworks' tracers how to treat our code, without importing them."""
+
+import enum
+import sys
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+def compiling() -> bool:
+    """Whether Dynamo is reading this code. It can follow neither C calls nor caches."""
+    torch = sys.modules.get("torch")
+    return torch is not None and torch.compiler.is_dynamo_compiling()
+
+
+def precomputed(function: T) -> T:
+    """Have Dynamo run `function` while it traces, and keep the result as a constant.
+
+    This is the mark of `torch.compiler.assume_constant_result`. It keeps NumPy code and a spec's
+    own bounds out of the graph. Pass it Python constants, and never what it has returned.
+    """
+    function._dynamo_marked_constant = True  # type: ignore[attr-defined]
+    return function
+
+
+def pinned(value: Any) -> Any:
+    """Plain tuples of constants for a precomputed function, where Dynamo may have symbols."""
+    if isinstance(value, tuple | list):
+        return tuple([pinned(item) for item in value])
+    if isinstance(value, int | float) and not isinstance(value, enum.Enum):
+        return sys.modules["torch.fx.experimental.symbolic_shapes"].guard_scalar(value)
+    return value
+
+
+def outside_graph(function: T) -> T:
+    """`function`, which Dynamo will call between two graphs."""
+    reason = "specnest's NumPy backend cannot be compiled: pass backend='torch'"
+    return sys.modules["torch"].compiler.disable(function, reason=reason)
+
+
+def public(function: T) -> T:
+    """Mark an entry point, so that AutoGraph calls it as it is rather than rewriting it."""
+    function.autograph_info__ = None  # type: ignore[attr-defined]
+    return function
