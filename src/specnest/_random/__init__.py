@@ -1,0 +1,1 @@
+"""The random stream: its definition and the engines that produce it."""

@@ -1,0 +1,87 @@
+"""Make a plan's draws in host memory: with the C kernel if it was built, else with NumPy."""
+
+import os
+from typing import Any, NamedTuple
+
+from specnest._core import compiled
+from specnest._core.bounds import Array, as_runs
+from specnest._core.dtypes import FORMATS, NUMPY
+from specnest._core.spec import parse_size
+from specnest._core.tracing import public
+from specnest._random import reference
+from specnest._random.plan import Plan
+from specnest._random.stream import Draw
+
+# Beyond this many, memory bandwidth is the limit and more threads only cost their start.
+_MOST_DEFAULT_THREADS = 8
+_MOST_THREADS = 256
+
+
+def _default_threads() -> int:
+    if text := os.environ.get("SPECNEST_NUM_THREADS", "").strip():
+        if not text.isdecimal() or not 1 <= int(text) <= _MOST_THREADS:
+            raise ValueError(f"SPECNEST_NUM_THREADS must be 1 to {_MOST_THREADS}, got {text!r}")
+        return int(text)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, _MOST_DEFAULT_THREADS)
+
+
+_kernel = compiled.load("specnest._random._kernel")
+_avx2 = bool(_kernel and _kernel.has_avx2 and compiled.requested == "avx2")
+_threads = _default_threads()
+
+
+class KernelInfo(NamedTuple):
+    kernel: str
+    threads: int
+
+
+@public
+def kernel_info() -> KernelInfo:
+    """Which code samples on the host (`avx2`, `portable` or `numpy`), and on how many threads.
+
+    Example:
+        >>> sn.kernel_info().kernel in ("avx2", "portable", "numpy")
+        True
+    """
+    if _kernel is None:
+        return KernelInfo("numpy", 1)
+    return KernelInfo("avx2" if _avx2 else "portable", _threads)
+
+
+@public
+def set_num_threads(count: int) -> None:
+    """Limit the threads that fill large outputs. The values do not depend on it.
+
+    Example:
+        >>> before = sn.kernel_info().threads
+        >>> sn.set_num_threads(1)
+        >>> sn.kernel_info().threads
+        1
+        >>> sn.set_num_threads(before)
+    """
+    global _threads
+    if not 1 <= parse_size(count, "count") <= _MOST_THREADS:
+        raise ValueError(f"count must be 1 to {_MOST_THREADS}, got {count}")
+    _threads = int(count)
+
+
+def sample(plan: Plan, key: int, outer: tuple[int, ...], start: int) -> list[Array]:
+    if _kernel is None:
+        return [reference.sample(draw, key, outer, start) for draw in plan.draws]
+    jobs = plan.cache.get("host") or plan.cache.keep("host", _jobs(plan.draws))
+    return _kernel.sample(jobs, key, outer, start, _threads, _avx2)
+
+
+def _jobs(draws: tuple[Draw, ...]) -> tuple[tuple[Any, ...], ...]:
+    """The draws as kernel/module.c reads them."""
+    laid_out: dict[Any, tuple[int, bytes]] = {}
+    jobs = []
+    for draw in draws:
+        if (draw.table, draw.shape) not in laid_out:
+            repeat, runs = as_runs(draw.table.unpack(), draw.shape)
+            laid_out[draw.table, draw.shape] = repeat, runs.tobytes()
+        fraction_bits = FORMATS[draw.dtype].fraction_bits if draw.dtype in FORMATS else 0
+        head = (NUMPY[draw.dtype], draw.shape, draw.stream, draw.width, fraction_bits, draw.by_bits)
+        jobs.append(head + laid_out[draw.table, draw.shape])
+    return tuple(jobs)

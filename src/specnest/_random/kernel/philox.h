@@ -1,0 +1,102 @@
+/* Philox4x32-10: consecutive blocks of one stream, in portable C and in AVX2. */
+#pragma once
+#include "common.h"
+
+#define M0 0xD2511F53u
+#define M1 0xCD9E8D57u
+#define KEY_STEP0 0x9E3779B9u
+#define KEY_STEP1 0xBB67AE85u
+#define ROUNDS 10
+/* The vector code may write this many blocks more than it was asked for. */
+#define SPARE_BLOCKS 16
+
+/* The low word of `block` must not wrap within `count`. */
+typedef void Philox(uint32_t *out, uint64_t key, uint64_t stream, uint64_t block, size_t count);
+
+static void philox_portable(uint32_t *out, uint64_t key, uint64_t stream, uint64_t block,
+                            size_t count) {
+    for (size_t i = 0; i < count; i++, out += 4) {
+        uint32_t c0 = (uint32_t)(block + i), c1 = (uint32_t)(block >> 32);
+        uint32_t c2 = (uint32_t)stream, c3 = (uint32_t)(stream >> 32);
+        uint32_t k0 = (uint32_t)key, k1 = (uint32_t)(key >> 32);
+        for (int round = 0; round < ROUNDS; round++, k0 += KEY_STEP0, k1 += KEY_STEP1) {
+            uint64_t p0 = (uint64_t)c0 * M0, p1 = (uint64_t)c2 * M1;
+            c0 = (uint32_t)(p1 >> 32) ^ c1 ^ k0;
+            c2 = (uint32_t)(p0 >> 32) ^ c3 ^ k1;
+            c1 = (uint32_t)p1;
+            c3 = (uint32_t)p0;
+        }
+        out[0] = c0, out[1] = c1, out[2] = c2, out[3] = c3;
+    }
+}
+
+#if WITH_AVX2
+#include <immintrin.h>
+
+/* Word j of eight blocks is in c[j]. */
+typedef struct {
+    __m256i c[4];
+} Eight;
+
+#define SPLAT(word) _mm256_set1_epi32((int)(uint32_t)(word))
+
+AVX2 INLINE void multiply8(__m256i x, uint32_t factor, __m256i *high, __m256i *low) {
+    __m256i even = _mm256_mul_epu32(x, SPLAT(factor));
+    __m256i odd = _mm256_mul_epu32(_mm256_srli_epi64(x, 32), SPLAT(factor));
+    /* These shuffles swap the middle two of each four lanes. See round8. */
+    __m256 a = _mm256_castsi256_ps(even), b = _mm256_castsi256_ps(odd);
+    *high = _mm256_castps_si256(_mm256_shuffle_ps(a, b, _MM_SHUFFLE(3, 1, 3, 1)));
+    *low = _mm256_castps_si256(_mm256_shuffle_ps(a, b, _MM_SHUFFLE(2, 0, 2, 0)));
+}
+
+/* Words 1 and 3 meet the products a round after they were made, when the lanes have been swapped
+   once more, so they are swapped again to match. Ten swaps leave the lanes as they began. */
+AVX2 INLINE Eight round8(Eight x, __m256i k0, __m256i k1) {
+    __m256i high0, low0, high1, low1;
+    multiply8(x.c[0], M0, &high0, &low0);
+    multiply8(x.c[2], M1, &high1, &low1);
+    __m256i c1 = _mm256_shuffle_epi32(x.c[1], _MM_SHUFFLE(3, 1, 2, 0));
+    __m256i c3 = _mm256_shuffle_epi32(x.c[3], _MM_SHUFFLE(3, 1, 2, 0));
+    return (Eight){{high1 ^ (c1 ^ k0), low1, high0 ^ (c3 ^ k1), low0}};
+}
+
+/* The lanes hold blocks 0 2 4 6 1 3 5 7, so that a transpose within each half puts them in order. */
+AVX2 INLINE void store8(uint32_t *out, Eight x) {
+    __m256i a = _mm256_unpacklo_epi32(x.c[0], x.c[1]), b = _mm256_unpacklo_epi32(x.c[2], x.c[3]);
+    __m256i c = _mm256_unpackhi_epi32(x.c[0], x.c[1]), d = _mm256_unpackhi_epi32(x.c[2], x.c[3]);
+    _mm256_storeu_si256((__m256i *)out, _mm256_unpacklo_epi64(a, b));
+    _mm256_storeu_si256((__m256i *)out + 1, _mm256_unpackhi_epi64(a, b));
+    _mm256_storeu_si256((__m256i *)out + 2, _mm256_unpacklo_epi64(c, d));
+    _mm256_storeu_si256((__m256i *)out + 3, _mm256_unpackhi_epi64(c, d));
+}
+
+AVX2 static void philox_avx2(uint32_t *out, uint64_t key, uint64_t stream, uint64_t block,
+                             size_t count) {
+    if (count <= 2) {
+        philox_portable(out, key, stream, block, count);
+        return;
+    }
+    __m256i keys[ROUNDS][2];
+    for (uint32_t round = 0; round < ROUNDS; round++) {
+        keys[round][0] = SPLAT((uint32_t)key + round * KEY_STEP0);
+        keys[round][1] = SPLAT((uint32_t)(key >> 32) + round * KEY_STEP1);
+    }
+    Eight next = {{_mm256_add_epi32(SPLAT(block), _mm256_setr_epi32(0, 2, 4, 6, 1, 3, 5, 7)),
+                   SPLAT(block >> 32), SPLAT(stream), SPLAT(stream >> 32)}};
+    /* Two independent sets at a time, to hide the latency of the multiplications. */
+    for (size_t done = 0; done < count; done += 16, out += 64) {
+        Eight x = next, y = next;
+        y.c[0] = _mm256_add_epi32(x.c[0], SPLAT(8));
+        next.c[0] = _mm256_add_epi32(x.c[0], SPLAT(16));
+#pragma GCC unroll 10
+        for (int round = 0; round < ROUNDS; round++) {
+            x = round8(x, keys[round][0], keys[round][1]);
+            y = round8(y, keys[round][0], keys[round][1]);
+        }
+        store8(out, x);
+        store8(out + 32, y);
+    }
+}
+#else
+#define philox_avx2 philox_portable
+#endif

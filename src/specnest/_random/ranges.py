@@ -1,0 +1,102 @@
+"""From a leaf's bounds to the range of integers that is drawn for it."""
+
+from typing import Any
+
+import numpy as np
+
+from specnest._core import bounds
+from specnest._core.bounds import Array, Packed
+from specnest._core.dtypes import FORMATS, LIMITS, NUMPY
+from specnest._core.errors import brief
+from specnest._random.stream import WORD
+
+# No integer's probability is off by more than 2**-_BIAS_BITS of itself.
+_BIAS_BITS = 16
+
+
+# A `minimum=` or `maximum=` argument, exact and hashable: its shape and its flat values.
+Limit = tuple[tuple[int, ...], tuple[int | float, ...]]
+
+
+def narrow(
+    low: Packed, high: Packed, shape: tuple[int, ...], minimum: Limit | None, maximum: Limit | None
+) -> tuple[Array, Array]:
+    """The bounds that are left: as float64 for floats, else in the leaf's dtype."""
+    dtype = low.dtype
+    held = np.dtype(np.float64) if dtype in FORMATS else NUMPY[dtype]
+    ends = [low.unpack().astype(held), high.unpack().astype(held)]
+    least, greatest = LIMITS[dtype]
+    if dtype in FORMATS:
+        least, greatest = -FORMATS[dtype].largest, FORMATS[dtype].largest
+    for side, (what, limit) in enumerate([("minimum", minimum), ("maximum", maximum)]):
+        if limit is None or dtype == "bool":
+            continue
+        given = np.array(limit[1], object).reshape(limit[0])
+        if np.any(given != given):
+            raise ValueError(f"{what} is NaN")
+        if not bounds.broadcasts(given.shape, shape):
+            raise ValueError(f"{what}= of shape {given.shape} does not broadcast to shape {shape}")
+        rounded = bounds.round_inward(given, dtype, side == 0)
+        beyond = np.any(rounded < least if side else rounded > greatest)
+        saturated = np.array(np.clip(rounded, least, greatest), held)
+        ends[side] = np.asarray((np.minimum if side else np.maximum)(ends[side], saturated))
+        if beyond or np.any(ends[0] > ends[1]):
+            raise ValueError(
+                f"{what}={brief(given.tolist())} leaves no {dtype} value between "
+                f"{brief(ends[0].tolist() if side else low.unpack().tolist())} and "
+                f"{brief(high.unpack().tolist())}"
+            )
+    return ends[0], ends[1]
+
+
+def tabulate(low: Array, high: Array, dtype: str) -> tuple[int, Packed, bool]:
+    """The `width`, `table` and `by_bits` of a `Draw` between these bounds."""
+    low, high = np.broadcast_arrays(np.atleast_1d(low), np.atleast_1d(high))
+    exponent: Any = np.zeros(low.shape, np.int64)
+    if dtype in FORMATS:
+        low, high, exponent = _grid(*_close(low, high, FORMATS[dtype].largest), dtype)
+    base = low.astype(np.uint64)
+    span = high.astype(np.uint64) - base
+    rows = np.stack([base & WORD, base >> 32, span & WORD, span >> 32, exponent.astype(np.uint64)])
+    table = bounds.pack(rows[:, 0] if len(low) == 1 else rows, "uint32")
+    if dtype not in FORMATS:
+        return _width(span), table, False
+    form = FORMATS[dtype]
+    by_bits = form.bits == 16 or bool(np.any(exponent < form.least_normal_exponent))
+    return max(form.bits, 32), table, by_bits
+
+
+def _close(low: Array, high: Array, largest: float) -> tuple[Array, Array]:
+    """Give each open end a bound that makes for usable dummy input."""
+    open_low, open_high = low <= -largest, high >= largest
+
+    def reach(bound: Array) -> Array:
+        return np.maximum(1, 2 * np.minimum(abs(bound), largest / 2))
+
+    return (
+        np.where(open_low, np.where(open_high, -1, -reach(high)), low),
+        np.where(open_high, np.where(open_low, 1, reach(low)), high),
+    )
+
+
+def _grid(low: Array, high: Array, dtype: str) -> tuple[Array, Array, Array]:
+    """The finest even grid of exact floats: its first and last multiple, and the exponent."""
+    form = FORMATS[dtype]
+    fraction, exponent = np.frexp(np.maximum(abs(low), abs(high)))
+    # The step is the gap just below the larger magnitude, which halves at a power of two.
+    exponent = exponent - 1 - form.fraction_bits - (fraction == 0.5)
+    exponent = np.maximum(exponent, form.least_step_exponent)
+    with np.errstate(under="ignore"):
+        first, last = np.ceil(np.ldexp(low, -exponent)), np.floor(np.ldexp(high, -exponent))
+    # A bound that is far nearer to zero than one step underflows in that division.
+    first = np.where((first == 0) & (low > 0), 1, first)
+    last = np.where((last == 0) & (high < 0), -1, last)
+    return first.astype(np.int64), last.astype(np.int64), exponent
+
+
+def _width(span: Array) -> int:
+    """The fewest bits that keep every element's bias within the promise."""
+    is_exact = span & (span + 1) == 0  # a power of two has no bias
+    exact, inexact = (int(span.max(where=w, initial=0)) for w in (is_exact, ~is_exact))
+    needed = max(exact.bit_length(), inexact.bit_length() + _BIAS_BITS if inexact else 0)
+    return next(width for width in (8, 16, 32, 64, 128) if width >= needed)
