@@ -1,0 +1,104 @@
+"""Find the backend for a name, an array or a device. No framework is imported until it is used."""
+
+import importlib
+import sys
+from typing import Any
+
+import numpy as np
+
+from specnest._backends.base import Backend
+from specnest._backends.numpy import BACKEND as NUMPY_BACKEND
+from specnest._core.compiled import array_types
+from specnest._core.errors import brief
+from specnest._core.tracing import compiling
+
+__all__ = [
+    "NUMPY_BACKEND",
+    "Backend",
+    "active_trace",
+    "backend_of",
+    "for_device",
+    "named",
+    "owner_of",
+]
+
+_FRAMEWORKS = ("torch", "jax", "tensorflow")
+_loaded: dict[str, Backend] = {"numpy": NUMPY_BACKEND}
+_PYTHON_TYPES = (int, float, complex, str, bytes)
+_HOST_TYPES = (np.ndarray, np.generic, *_PYTHON_TYPES)
+
+
+def named(name: str) -> Backend:
+    if compiling() and name == "torch":  # Dynamo follows an import statement, but not importlib
+        from specnest._backends.torch import BACKEND
+
+        return BACKEND
+    if isinstance(name, str) and name in _loaded:
+        return _loaded[name]
+    if name not in _FRAMEWORKS:
+        known = ", ".join(map(repr, ("numpy", *_FRAMEWORKS)))
+        raise ValueError(f"backend must be one of {known}; got {brief(name)}")
+    try:
+        importlib.import_module(name)
+    except ImportError as error:
+        raise ImportError(
+            f"backend={name!r} needs the package {name}: pip install {name} "
+            f"(it is the extra specnest[{name}])"
+        ) from error
+    _loaded[name] = importlib.import_module(f"{__name__}.{name}").BACKEND
+    return _loaded[name]
+
+
+def backend_of(x: Any) -> Backend | None:
+    """The backend whose array or scalar this is, if any."""
+    if compiling():
+        if isinstance(x, sys.modules["torch"].Tensor):
+            return named("torch")
+        return NUMPY_BACKEND if isinstance(x, _HOST_TYPES) else None
+    backend: Backend | None = array_types.get(type(x))
+    if backend is None and (name := _framework_of(x)):
+        backend = array_types[type(x)] = named(name)
+    return backend
+
+
+def owner_of(x: Any) -> Backend | None:
+    """As `backend_of`, but `None` for Python's own scalars, which have no dtype."""
+    is_python = isinstance(x, _PYTHON_TYPES) and not isinstance(x, np.generic)
+    return None if is_python else backend_of(x)
+
+
+def _framework_of(x: Any) -> str | None:
+    if isinstance(x, _HOST_TYPES):
+        return "numpy"
+    for module, classes, name in (
+        ("torch", ("Tensor",), "torch"),
+        ("jax", ("Array",), "jax"),
+        ("jax.experimental.sparse", ("JAXSparse",), "jax"),
+        ("tensorflow", ("Tensor", "Variable", "SparseTensor"), "tensorflow"),
+        ("scipy.sparse", ("sparray", "spmatrix"), "numpy"),
+    ):
+        if any(isinstance(x, getattr(sys.modules.get(module), cls, ())) for cls in classes):
+            return name
+    return None
+
+
+def for_device(device: Any) -> Backend:
+    """The backend whose way of naming a device this is."""
+    package = type(device).__module__.partition(".")[0]
+    if package in ("jax", "jaxlib"):
+        return named("jax")
+    if package == "tensorflow" or (isinstance(device, str) and device[:1] in "/CGT"):
+        return named("tensorflow")
+    if package == "torch" or isinstance(device, str | int):
+        return named("torch")
+    raise TypeError(f"device must be a framework's device or its name, got {brief(device)}")
+
+
+def active_trace() -> str | None:
+    """The framework that is tracing this call, if any."""
+    if compiling():
+        return "torch"
+    for name in _FRAMEWORKS:
+        if sys.modules.get(name) and named(name).tracing():
+            return name
+    return None

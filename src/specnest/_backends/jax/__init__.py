@@ -1,0 +1,159 @@
+"""JAX."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.extend.core import get_opaque_trace_state
+
+from specnest._backends.base import Backend, Dims
+from specnest._backends.jax import narrow, sharded
+from specnest._core.bounds import Array, Packed
+from specnest._core.dtypes import NUMPY, name_of
+from specnest._core.errors import brief
+from specnest._core.frozen import FrozenNest, cached, each_leaf
+from specnest._random import host, words
+from specnest._random.plan import Plan
+
+with jax.core.eval_context():
+    _NOT_TRACING = get_opaque_trace_state()
+
+
+class JaxBackend(Backend):
+    name = "jax"
+    np = jnp
+    word = "uint32"
+
+    def dtype(self, x: Any) -> str:
+        return name_of(x.dtype) if isinstance(x.dtype, np.dtype) else str(x.dtype)
+
+    def is_traced(self, x: Any) -> bool:
+        return isinstance(x, jax.core.Tracer)
+
+    def on_host(self, x: Any) -> bool:
+        if self.is_traced(x):
+            return False
+        return [device.platform for device in x.devices()] == ["cpu"]
+
+    def to_host(self, x: Any) -> Array:
+        return np.asarray(x)
+
+    def stored_values(self, x: Any) -> Any:
+        return None if isinstance(x, jax.Array) else x.data
+
+    def tracing(self) -> bool:
+        return bool(get_opaque_trace_state() != _NOT_TRACING)
+
+    def parse_device(self, device: Any) -> Any:
+        if isinstance(device, str):
+            platform, _, index = device.partition(":")
+            return jax.local_devices(backend=platform)[int(index or 0)]
+        if device is None or isinstance(device, jax.Device | jax.sharding.Sharding):
+            return device
+        raise TypeError(f"device must be a JAX device or sharding, got {brief(device)}")
+
+    def hold(self, nest: FrozenNest, device: Any) -> FrozenNest:
+        return nest if jax.config.jax_enable_x64 else cached(nest, narrow.to_32_bits)
+
+    def require_placeable(self, nest: FrozenNest, shapes: Any, outer: Dims, device: Any) -> None:
+        if sharded.is_split(device):
+            each_leaf(nest, lambda _, dims: sharded.require_divisible(device, outer + dims), shapes)
+
+    def index_dtype(self) -> str:
+        return "int64" if jax.config.jax_enable_x64 else "int32"
+
+    def sizes_in(self, x: Any) -> list[Any]:
+        if self.is_traced(x):
+            raise TypeError("JAX needs outer_dims before it traces: pass ints, not a traced array")
+        return super().sizes_in(x)
+
+    def fresh_seed(self, device: Any) -> Any:
+        raise ValueError("the jax backend needs a seed: pass an int or a JAX key")
+
+    def seed_data(self, seed: Any) -> Any:
+        if not jnp.issubdtype(seed.dtype, jax.dtypes.prng_key):
+            return seed
+        return jax.random.key_data(seed)
+
+    def draw(self, plan: Plan, key: Any, outer: Dims, start: Any, device: Any) -> list[Any]:
+        if isinstance(key, int) and isinstance(start, int) and self._is_eager_cpu(device):
+            return self.from_host(host.sample(plan, key % 2**64, outer, start), device)  # type: ignore[arg-type]
+        # A start of 0 is worth a program of its own, which needs no run-time offsets.
+        first = None if isinstance(start, int) and not start else self._as_words(start)
+        which = ("jax", outer, device)
+        program = plan.cache.get(which) or plan.cache.keep(
+            which, jax.jit(functools.partial(self._trace, plan.draws, outer, device))
+        )
+        arrays = program(self._as_words(key), first)
+        return arrays if sharded.is_split(device) else self.from_host(arrays, device)
+
+    def _is_eager_cpu(self, device: Any) -> bool:
+        if self.tracing() or isinstance(device, jax.sharding.Sharding):
+            return False
+        return bool((device.platform if device else jax.default_backend()) == "cpu")
+
+    def _as_words(self, number: Any) -> words.Wide:
+        high, low = words.split(self, number)
+        return _word(high), _word(low)
+
+    def _trace(self, draws: Any, outer: Dims, device: Any, key: Any, start: Any) -> list[Any]:
+        if sharded.is_split(device):
+            return sharded.sample(self, draws, key, outer, start or (0, 0), device)
+        return words.sample(self, draws, key, outer, start or (0, 0), None)
+
+    def zeros(self, dtypes: Sequence[str], shapes: Sequence[Dims], outer: Dims, device: Any) -> Any:
+        return [
+            jnp.zeros(outer + shape, NUMPY[dtype], device=device)
+            for dtype, shape in zip(dtypes, shapes, strict=True)
+        ]
+
+    def from_host(self, array: Array, device: Any) -> Any:
+        if isinstance(array, np.ndarray) and not jax.config.jax_enable_x64:
+            narrow.require_32_bit_integers(array)
+        return jax.device_put(array, device)
+
+    def constant(self, packed: Packed, device: Any) -> Any:
+        return jnp.asarray(packed.unpack())
+
+    def sparse(self, indices: Any, values: Any, shape: tuple[int, ...]) -> Any:
+        from jax.experimental.sparse import BCOO
+
+        return BCOO((values, indices), shape=shape, indices_sorted=True, unique_indices=True)
+
+    def bitcast(self, x: Any, dtype: str) -> Any:
+        return lax.bitcast_convert_type(x, NUMPY[dtype])
+
+    def complex(self, parts: Any) -> Any:
+        return lax.complex(parts[..., 0], parts[..., 1])
+
+    def to_word(self, x: Any) -> Any:
+        return x.astype(np.uint32)
+
+    def multiply(self, a: Any, b: Any, c: Any = 0, d: Any = 0) -> words.Wide:
+        if isinstance(b, int) and b == 1:
+            high, low = _word(0), _word(a)
+        else:
+            a, b = jnp.broadcast_arrays(_word(a), _word(b))
+            high, low = lax.mulhi(a, b), a * b
+        for addend in (c, d):
+            if not isinstance(addend, int) or addend:
+                low = low + _word(addend)
+                high = high + (low < _word(addend)).astype(np.uint32)
+        return high, low
+
+    def window(self, x: Any, first: Any, length: Any) -> Any:
+        if isinstance(first, int):
+            return super().window(x, first, length)
+        return lax.dynamic_slice(x, (first,), (length,))
+
+
+def _word(x: Any) -> Any:
+    """JAX reads a Python int as signed, and so refuses the upper half of the words."""
+    return np.uint32(x) if isinstance(x, int) else x
+
+
+BACKEND = JaxBackend()

@@ -1,0 +1,91 @@
+"""NumPy, with SciPy for sparse leaves. Python's own scalars count as NumPy's."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from specnest._backends.base import Backend, Dims
+from specnest._core.bounds import Array
+from specnest._core.compiled import shortcuts
+from specnest._core.dtypes import NUMPY, name_of
+from specnest._core.errors import brief
+from specnest._core.tracing import compiling
+from specnest._random import host
+from specnest._random.plan import Plan
+
+
+class NumpyBackend(Backend):
+    name = "numpy"
+    np = np
+    has_strings = True
+    is_mutable = True
+
+    def shape(self, x: Any) -> Dims:
+        return tuple(getattr(x, "shape", ()))
+
+    dims = shape
+
+    def dtype(self, x: Any) -> str:
+        if isinstance(x, np.generic) or not isinstance(x, int | float | complex | str | bytes):
+            return name_of(x.dtype)
+        kinds = ((bool, "bool"), (int, "int64"), (float, "float64"), (complex, "complex128"))
+        return next((name for kind, name in kinds if isinstance(x, kind)), "string")
+
+    def to_host(self, x: Any) -> Array:
+        return np.asarray(x)
+
+    def stored_values(self, x: Any) -> Any:
+        return x.tocoo().data if hasattr(x, "tocoo") else None
+
+    def parse_device(self, device: Any) -> None:
+        if device is not None and str(device) != "cpu":
+            raise ValueError(f"the numpy backend has no device {brief(device)}")
+
+    def fresh_seed(self, device: Any) -> int:
+        return int.from_bytes(os.urandom(8))
+
+    def draw(self, plan: Plan, key: Any, outer: Dims, start: Any, device: Any) -> list[Any]:
+        return host.sample(plan, key % 2**64, outer, start)
+
+    def zeros(self, dtypes: Sequence[str], shapes: Sequence[Dims], outer: Dims, device: Any) -> Any:
+        if shortcuts and not compiling():
+            return shortcuts.zeros(tuple(map(NUMPY.__getitem__, dtypes)), shapes, outer)
+        return [np.zeros(outer + s, NUMPY[dtype]) for dtype, s in zip(dtypes, shapes, strict=True)]
+
+    def from_host(self, array: Array, device: Any) -> Any:
+        return array
+
+    def strings(self, letters: Any) -> Any:
+        length = letters.shape[-1]
+        return letters.view(f"S{length}")[..., 0].astype(f"U{length}")
+
+    def sparse(self, indices: Any, values: Any, shape: tuple[int, ...]) -> Any:
+        try:
+            from scipy.sparse import coo_array
+        except ImportError:
+            raise ImportError("a sparse leaf needs SciPy: pip install 'scipy>=1.15'") from None
+        if self.dtype(values) in ("float16", "bfloat16", "string"):
+            raise TypeError(f"SciPy has no sparse arrays of {self.dtype(values)}")
+        array = coo_array((values, tuple(indices.T)), shape=shape)
+        array.has_canonical_format = True
+        return array
+
+    def as_array(self, x: Any) -> Any:
+        return np.asarray(x)
+
+    def copy(self, x: Any) -> Any:
+        return np.array(x)
+
+    def unstack(self, x: Any) -> list[Any]:
+        return list(x) if x.ndim > 1 else [x[row, ...] for row in range(len(x))]
+
+    def clip(self, x: Any, low: Any, high: Any) -> Any:
+        return np.minimum(np.maximum(x, low), high)
+
+    def complex(self, parts: Any) -> Any:
+        return np.ascontiguousarray(parts).view(f"c{2 * parts.itemsize}")[..., 0]
+
+
+BACKEND: Backend = NumpyBackend()

@@ -1,0 +1,230 @@
+"""TensorFlow."""
+
+import contextlib
+import string
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from specnest._backends.base import Backend, Dims
+from specnest._core.bounds import Array, Packed
+from specnest._core.errors import brief, locate
+from specnest._core.frozen import FrozenNest
+from specnest._random import host, words
+from specnest._random.plan import Plan
+from specnest._random.stream import LETTERS
+
+
+class TensorflowBackend(Backend):
+    name = "tensorflow"
+    np = tf  # reshape, broadcast_to, stack, where, argmax and round are spelt as in NumPy
+    has_strings = True
+
+    def shape(self, x: Any) -> Dims | None:
+        return None if x.shape.rank is None else tuple(x.shape.as_list())
+
+    def dims(self, x: Any) -> Dims:
+        if (shape := self.shape(x)) is None:
+            raise ValueError("its rank must be known while tracing")
+        if None not in shape:
+            return shape
+        sizes = tf.shape(x, tf.int64)
+        return tuple(sizes[axis] if dim is None else dim for axis, dim in enumerate(shape))
+
+    def dtype(self, x: Any) -> str:
+        return str(x.dtype.base_dtype.name)
+
+    def is_traced(self, x: Any) -> bool:
+        return tf.is_symbolic_tensor(x) or (isinstance(x, tf.Variable) and self.tracing())
+
+    def on_host(self, x: Any) -> bool:
+        return not self.is_traced(x) and "CPU" in x.device
+
+    def to_host(self, x: Any) -> Array:
+        # The buffer protocol gives a view, but has no code for these two dtypes.
+        if self.on_host(x) and isinstance(x, tf.Tensor) and x.dtype not in (tf.string, tf.bfloat16):
+            return np.asarray(memoryview(x))
+        return np.asarray(x.numpy(), object if x.dtype == tf.string else None)
+
+    def stored_values(self, x: Any) -> Any:
+        return x.values if isinstance(x, tf.SparseTensor) else None
+
+    def outer_shape(self, outer: Dims | None, nest: FrozenNest, leaves: list[Any]) -> Any:
+        sizes, checks = _measure(outer, nest, leaves)
+        if not checks:
+            return sizes
+        with tf.control_dependencies([tf.debugging.Assert(*check) for check in checks]):
+            return tf.identity(sizes)
+
+    def shapes_hold(self, outer: Dims | None, nest: FrozenNest, leaves: list[Any]) -> list[Any]:
+        return [verdict for verdict, _ in _measure(outer, nest, leaves)[1]]
+
+    def tracing(self) -> bool:
+        return not tf.executing_eagerly()
+
+    def parse_device(self, device: Any) -> Any:
+        if isinstance(device, tf.DeviceSpec):
+            return device.to_string()
+        if (name := getattr(device, "name", device)) is None or isinstance(name, str):
+            return name
+        raise TypeError(f"device must be a TensorFlow device name, got {brief(device)}")
+
+    def sizes_in(self, x: Any) -> list[Any]:
+        x = tf.convert_to_tensor(x)
+        if (known := tf.get_static_value(x)) is not None:
+            return known.tolist()
+        if x.shape[0] is None:
+            raise ValueError("the number of outer dims must be known while tracing")
+        # Shape inference knows more than get_static_value does, such as parts of a tf.shape.
+        inferred = tf.broadcast_to(False, x).shape.as_list()
+        return [tf.cast(x[axis], tf.int64) if d is None else d for axis, d in enumerate(inferred)]
+
+    def fresh_seed(self, device: Any) -> Any:
+        return tf.random.uniform((2,), 0, 2**32, tf.int64)
+
+    def draw(self, plan: Plan, key: Any, outer: Dims, start: Any, device: Any) -> list[Any]:
+        with _on(device):
+            if not self.tracing() and isinstance(key, int):
+                arrays = host.sample(plan, key % 2**64, outer, start)
+                return [tf.convert_to_tensor(array) for array in arrays]
+            key, start = words.split(self, key), words.split(self, start)
+            arrays = words.sample(self, plan.draws, key, outer, start, None)
+            static = [dim if isinstance(dim, int) else None for dim in outer]
+            for array, draw in zip(arrays, plan.draws, strict=True):
+                array.set_shape([*static, *draw.shape])  # type: ignore[attr-defined]
+            return arrays
+
+    def random_words(self, key: words.Wide, runs: list[words.Run], device: Any) -> list[Any]:
+        """TensorFlow has Philox built in, with the same key and counter."""
+        seed = _join([key])
+        return [
+            self.cast(
+                tf.raw_ops.StatelessRandomUniformFullIntV2(
+                    shape=tf.convert_to_tensor([4 * run.blocks], tf.int64),
+                    key=seed,
+                    counter=_join([run.first, words.split(self, run.stream)]),
+                    alg=tf.random.Algorithm.PHILOX.value,
+                    dtype=tf.uint32,
+                ),
+                "int64",
+            )
+            for run in runs
+        ]
+
+    def zeros(self, dtypes: Sequence[str], shapes: Sequence[Dims], outer: Dims, device: Any) -> Any:
+        with _on(device):
+            return [tf.zeros(outer + s, dtype) for dtype, s in zip(dtypes, shapes, strict=True)]
+
+    def from_host(self, array: Array, device: Any) -> Any:
+        with _on(device):
+            return tf.convert_to_tensor(array)
+
+    def constant(self, packed: Packed, device: Any) -> Any:
+        return tf.constant(packed.unpack())
+
+    def strings(self, letters: Any) -> Any:
+        positions = self.cast(letters, "int32") - LETTERS[0]
+        return tf.strings.reduce_join(tf.gather(list(string.ascii_lowercase), positions), axis=-1)
+
+    def require_strings(self) -> None:
+        if tf.__internal__.get_enclosing_xla_context() is not None:
+            raise TypeError("XLA cannot compile a string leaf")
+
+    def sparse(self, indices: Any, values: Any, shape: tuple[int, ...]) -> Any:
+        return tf.SparseTensor(indices, values, shape)
+
+    def cast(self, x: Any, dtype: str) -> Any:
+        return tf.cast(x, dtype)
+
+    def bitcast(self, x: Any, dtype: str) -> Any:
+        return tf.bitcast(x, dtype)
+
+    def copy(self, x: Any) -> Any:
+        return tf.convert_to_tensor(x)
+
+    def unstack(self, x: Any) -> list[Any]:
+        return tf.unstack(x)
+
+    def concat(self, arrays: list[Any]) -> Any:
+        return tf.concat(arrays, -1)
+
+    def cumsum(self, x: Any) -> Any:
+        return tf.cumsum(x, -1)
+
+    def sum(self, x: Any) -> Any:
+        return tf.reduce_sum(x, -1)
+
+    def all(self, x: Any) -> Any:
+        return tf.reduce_all(x)
+
+    def take(self, table: Any, indices: Any) -> Any:
+        return tf.gather(table, indices)
+
+    def at_most(self, a: Any, b: Any) -> Any:
+        return ~a | b if a.dtype == tf.bool else a <= b
+
+    def equal(self, a: Any, b: Any) -> Any:
+        return tf.equal(a, b)
+
+    def complex_parts(self, x: Any) -> Any:
+        return tf.stack([tf.math.real(x), tf.math.imag(x)], -1)
+
+    def complex(self, parts: Any) -> Any:
+        return tf.complex(parts[..., 0], parts[..., 1])
+
+    def shift_left(self, x: Any, bits: Any) -> Any:
+        return tf.bitwise.left_shift(x, bits)
+
+    def shift_right(self, x: Any, bits: Any) -> Any:
+        return tf.bitwise.right_shift(x, bits)
+
+    def window(self, x: Any, first: Any, length: Any) -> Any:
+        begin, size = (tf.convert_to_tensor([n], tf.int64) for n in (first, length))
+        return tf.slice(x, begin, size)
+
+
+def _on(device: str | None) -> Any:
+    return contextlib.nullcontext() if device is None else tf.device(device)
+
+
+def _join(numbers: list[words.Wide]) -> Any:
+    """A uint64 vector from pairs of words."""
+    high, low = (tf.convert_to_tensor(list(half), tf.int64) for half in zip(*numbers, strict=True))
+    return tf.cast(tf.bitwise.left_shift(high, 32) | low, tf.uint64)
+
+
+def _measure(outer: Dims | None, nest: FrozenNest, leaves: list[Any]) -> tuple[Any, list[Any]]:
+    """The outer sizes, and a verdict and a message for each leaf if any size is unknown yet."""
+    if outer is not None and all(
+        not tf.is_tensor(leaf) or leaf.shape.is_fully_defined() for leaf in leaves
+    ):
+        return tf.constant(outer, tf.int32), []
+    shapes = [
+        tf.shape(leaf, tf.int32) if tf.is_tensor(leaf) else tf.constant(np.shape(leaf), tf.int32)
+        for leaf in leaves
+    ]
+    if outer is None:
+        sizes = shapes[0][: tf.size(shapes[0]) - len(nest._shapes[0])]
+    else:
+        sizes = [shapes[0][axis] if dim is None else dim for axis, dim in enumerate(outer)]
+        sizes = tf.convert_to_tensor(sizes, tf.int32)
+    named: dict[str, Any] = {}
+    checks = []
+    for path, inner, actual in zip(nest._paths, nest._shapes, shapes, strict=True):
+        # The padding makes a leaf of too low a rank fail the verdict, and not the lookup.
+        padded = tf.pad(actual, [[len(inner), 0]], constant_values=-1)
+        wanted = []
+        for axis, dim in enumerate(inner, -len(inner)):
+            size = dim if isinstance(dim, int) else padded[axis]
+            wanted.append(named.setdefault(dim, size) if isinstance(dim, str) else size)
+        expected = tf.concat([sizes, tf.convert_to_tensor(wanted, tf.int32)], 0)
+        rank = tf.minimum(tf.size(actual), tf.size(expected))
+        same = tf.reduce_all(tf.equal(actual[:rank], expected[:rank]))
+        message = [f"{locate(path)}: expected shape", expected, "got", actual]
+        checks.append((same & tf.equal(tf.size(actual), tf.size(expected)), message))
+    return sizes, checks
+
+
+BACKEND = TensorflowBackend()

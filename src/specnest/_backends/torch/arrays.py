@@ -1,0 +1,36 @@
+"""Move arrays between NumPy and PyTorch without copying."""
+
+import functools
+from typing import Any
+
+import numpy as np
+import torch
+
+from specnest._core.bounds import Array, Packed
+from specnest._core.dtypes import NUMPY
+
+DTYPES = {name: getattr(torch, name) for name in NUMPY if name != "string"}
+_BFLOAT16 = NUMPY["bfloat16"]
+
+
+def wrap(array: Array) -> torch.Tensor:
+    if array.dtype is _BFLOAT16:
+        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+    return torch.from_numpy(array)
+
+
+def unwrap(tensor: torch.Tensor) -> Array:
+    if tensor.dtype == torch.bfloat16:
+        return tensor.detach().view(torch.int16).numpy(force=True).view(_BFLOAT16)
+    return tensor.numpy(force=True)
+
+
+def upload(array: Array, device: Any) -> torch.Tensor:
+    """A copy that autograd may save even if it was first asked for in inference mode."""
+    with torch.inference_mode(False):
+        return wrap(np.array(array)).to(device)
+
+
+@functools.lru_cache(maxsize=1024)
+def cached_constant(packed: Packed, device: Any) -> torch.Tensor:
+    return upload(packed.unpack(), device)

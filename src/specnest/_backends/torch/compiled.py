@@ -1,0 +1,95 @@
+"""Custom operators for `torch.compile`: the graph holds one call, which runs the eager engine.
+
+That keeps compile time flat in the number of leaves, and seeds and batch sizes out of the guards.
+Each call carries its whole plan as text, so a cached or exported graph needs no other state.
+"""
+
+import functools
+import json
+from typing import Any
+
+import torch
+
+from specnest._backends.torch.arrays import DTYPES, cached_constant
+from specnest._core.bounds import Packed
+from specnest._core.tracing import pinned, precomputed
+from specnest._random.plan import Plan
+from specnest._random.stream import Draw
+
+
+@precomputed
+def _as_text(tuples: Any) -> str:
+    return json.dumps(tuples, default=bytes.hex)
+
+
+def _packed(dtype: str, shape: list[int], data: str) -> Packed:
+    return Packed(dtype, tuple(shape), bytes.fromhex(data))
+
+
+@functools.lru_cache(maxsize=128)
+def _read_plan(text: str) -> Plan:
+    return Plan(
+        [
+            Draw(stream, dtype, tuple(shape), width, _packed(*table), by_bits)
+            for stream, dtype, shape, width, table, by_bits in json.loads(text)
+        ]
+    )
+
+
+@functools.lru_cache(maxsize=1024)
+def _read_packed(text: str) -> Packed:
+    return _packed(*json.loads(text))
+
+
+@torch.library.custom_op("specnest::draw", mutates_args=())
+def _draw(
+    plan: str,
+    seed: torch.Tensor | None,
+    key: int,
+    outer: list[int],
+    start: int,
+    device: torch.device,
+) -> list[torch.Tensor]:
+    from specnest._backends.torch import BACKEND
+
+    parsed = _read_plan(plan)
+    if start < 0:
+        raise ValueError(f"start cannot be negative, got {start}")
+    if start:
+        parsed.require_room(outer, start)
+    drawn = BACKEND.draw_eagerly(parsed, key if seed is None else seed, tuple(outer), start, device)
+    # The outputs of an operator may not share storage, as those of the CUDA kernel do.
+    return [tensor.clone() for tensor in drawn] if device.type == "cuda" else drawn
+
+
+@_draw.register_fake
+def _(plan: str, seed: Any, key: int, outer: Any, start: int, device: Any) -> list[torch.Tensor]:
+    return [
+        torch.empty((*outer, *draw.shape), dtype=DTYPES[draw.dtype], device=device)
+        for draw in _read_plan(plan).draws
+    ]
+
+
+@torch.library.custom_op("specnest::constant", mutates_args=())
+def _constant(packed: str, device: torch.device) -> torch.Tensor:
+    return cached_constant(_read_packed(packed), device).clone()
+
+
+@_constant.register_fake
+def _(packed: str, device: torch.device) -> torch.Tensor:
+    dtype, shape, _ = _read_packed(packed)
+    return torch.empty(shape, dtype=DTYPES[dtype], device=device)
+
+
+def draw(plan: Plan, key: Any, outer: Any, start: Any, device: Any) -> list[torch.Tensor]:
+    seed, key = (key, 0) if isinstance(key, torch.Tensor) else (None, key)
+    if not -(2**63) <= key < 2**63:
+        key = (key + 2**63) % 2**64 - 2**63
+    if isinstance(start, torch.Tensor):
+        start = start.item()
+    text = _as_text(pinned(plan.draws))
+    return torch.ops.specnest.draw(text, seed, key, list(outer), start, device)
+
+
+def constant(packed: Packed, device: Any) -> torch.Tensor:
+    return torch.ops.specnest.constant(_as_text(pinned(packed)), device)
