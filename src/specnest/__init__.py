@@ -1,0 +1,43 @@
+"""Nested tensor specs for NumPy, PyTorch, JAX and TensorFlow."""
+
+from specnest._core.errors import SpecError, Violation
+from specnest._core.frozen import FrozenNest, as_spec, freeze
+from specnest._core.spec import SparseSpec, Spec
+from specnest._ops.flatten import flat_slices, flatten, unflatten
+from specnest._ops.outer_dims import add_outer_dims, remove_outer_dims
+from specnest._ops.outer_shape import get_outer_shape
+from specnest._ops.sample import sample_spec_nest
+from specnest._ops.scale import clip, denormalize, normalize
+from specnest._ops.stack import stack, unstack
+from specnest._ops.validate import conforms, validate
+from specnest._ops.where import where
+from specnest._ops.zeros import zero_spec_nest
+from specnest._random.host import kernel_info, set_num_threads
+
+__all__ = [
+    "FrozenNest",
+    "SparseSpec",
+    "Spec",
+    "SpecError",
+    "Violation",
+    "add_outer_dims",
+    "as_spec",
+    "clip",
+    "conforms",
+    "denormalize",
+    "flat_slices",
+    "flatten",
+    "freeze",
+    "get_outer_shape",
+    "kernel_info",
+    "normalize",
+    "remove_outer_dims",
+    "sample_spec_nest",
+    "set_num_threads",
+    "stack",
+    "unflatten",
+    "unstack",
+    "validate",
+    "where",
+    "zero_spec_nest",
+]

@@ -1,0 +1,1 @@
+"""The operations, each written once against the backend protocol."""

@@ -1,0 +1,173 @@
+"""Read the arguments that several operations share."""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from specnest._backends import NUMPY_BACKEND, Backend, backend_of, for_device, named, owner_of
+from specnest._backends.base import Dims
+from specnest._core.dtypes import INTEGERS
+from specnest._core.errors import brief
+from specnest._core.frozen import FrozenNest, each_leaf
+from specnest._core.spec import MAX_RANK, MAX_SIZE, BaseSpec, SparseSpec, parse_size
+from specnest._core.tracing import compiling
+
+Sizes = tuple[tuple[str | None, int], ...]
+
+_WIDEST_ITEM = 32  # bytes, of a sampled string
+
+
+def choose_backend(
+    nest: FrozenNest, backend: str | None, device: Any, *hints: Any
+) -> Backend | None:
+    """The backend that was asked for or that the arguments imply, if any."""
+    if backend is not None:
+        return named(backend)
+    if device is not None:
+        return for_device(device)
+    for hint in hints:
+        if hint is None or type(hint) is int:
+            continue
+        for item in hint if isinstance(hint, list | tuple) else (hint,):
+            if type(item) is not int and (xp := _implied_by(item)):
+                return xp
+    return None if nest._backend is None else named(nest._backend)
+
+
+def _implied_by(argument: Any) -> Backend | None:
+    if is_torch_generator(argument):
+        return named("torch")
+    xp = backend_of(argument)
+    return None if xp is NUMPY_BACKEND else xp
+
+
+def is_torch_generator(obj: Any) -> bool:
+    return type(obj).__name__ == "Generator" and type(obj).__module__.startswith("torch")
+
+
+def parse_outer_dims(xp: Backend, outer_dims: Any) -> Dims:
+    """Ints, or stand-ins for the sizes that `xp` will know only at run time."""
+    if outer_dims is None:
+        return ()
+    if type(outer_dims) is tuple and len(outer_dims) <= MAX_RANK:
+        for dim in outer_dims:
+            if type(dim) is not int or dim < 0:
+                break
+        else:
+            return outer_dims
+    if backend_of(outer_dims) and not isinstance(outer_dims, str | bytes):
+        dims = _sizes_in(xp, outer_dims, max_rank=1)
+    elif isinstance(outer_dims, Iterable) and not isinstance(
+        outer_dims, str | bytes | Mapping | set
+    ):
+        dims = []
+        for dim in outer_dims:
+            dims += _sizes_in(xp, dim, max_rank=0)
+            if len(dims) > MAX_RANK:
+                break
+    else:
+        raise TypeError(
+            f"outer_dims must be an int, a sequence or a tensor; got {brief(outer_dims)}"
+        )
+    if len(dims) > MAX_RANK:
+        raise ValueError(f"outer_dims has more than {MAX_RANK} dims")
+    return tuple(dims)
+
+
+def _sizes_in(xp: Backend, given: Any, max_rank: int) -> list[Any]:
+    if compiling() and type(given) is int and given >= 0:
+        return [given]  # it may be symbolic, and must stay so
+    if (owner := owner_of(given)) is None:
+        return [parse_size(given, "outer_dims")]
+    shape = owner.shape(given)
+    if (
+        shape is None
+        or len(shape) > max_rank
+        or (owner.dtype(given) not in INTEGERS and shape != (0,))
+    ):
+        got = f"{owner.dtype(given)} of shape {shape}"
+        raise TypeError(f"outer_dims must be integers in at most one dim, got {got}")
+    sizes = owner.sizes_in(given if shape else owner.reshape(given, (1,)))
+    if compiling():
+        return sizes
+    if owner is not xp and not is_static(sizes):
+        raise TypeError(f"outer_dims traced by {owner.name} need backend={owner.name!r}")
+    return [parse_size(size, "outer_dims") if isinstance(size, int) else size for size in sizes]
+
+
+def is_static(dims: Iterable[Any]) -> bool:
+    return all(isinstance(dim, int) for dim in dims)
+
+
+def parse_sizes(sizes: Any) -> Sizes:
+    if sizes is None:
+        return ()
+    if not isinstance(sizes, Mapping):
+        raise TypeError(f"sizes must map the names of dims to sizes, got {brief(sizes)}")
+    return tuple((name, parse_size(size, f"sizes[{name!r}]")) for name, size in sizes.items())
+
+
+class Layout(NamedTuple):
+    """The leaves of a nest, once every dim has a size."""
+
+    dtypes: tuple[str, ...]
+    shapes: tuple[tuple[int, ...], ...]
+    # Outer dims within these limits suit every leaf, which spares checking each.
+    safe_rows: int
+    safe_rank: int
+
+
+def lay_out(nest: FrozenNest, sizes: Sizes) -> Layout:
+    known = dict(sizes)
+
+    def resolve(spec: BaseSpec) -> tuple[int, ...]:
+        for dim in spec.shape:
+            if not isinstance(dim, int) and dim not in known:
+                raise ValueError(f"shape {spec.shape} needs a size: pass sizes={{{dim!r}: ...}}")
+        return tuple([dim if isinstance(dim, int) else known[dim] for dim in spec.shape])
+
+    shapes = tuple(each_leaf(nest, resolve))
+    largest = max([1] + [_extent(shape) for shape in shapes])
+    deepest = max([0] + [len(shape) for shape in shapes])
+    dtypes = tuple([spec._dtype for spec in nest._specs])
+    return Layout(dtypes, shapes, MAX_SIZE // (_WIDEST_ITEM * largest), MAX_RANK - deepest)
+
+
+def _extent(dims: Dims) -> int:
+    """The number of elements, with zero and unknown dims as 1: NumPy limits that even so."""
+    return math.prod([dim for dim in dims if isinstance(dim, int) and dim])
+
+
+def require_possible(
+    xp: Backend, nest: FrozenNest, layout: Layout, outer: Dims, device: Any
+) -> None:
+    """Refuse a leaf that cannot exist with these outer dims."""
+    if xp is NUMPY_BACKEND:
+        if 0 < math.prod(outer) <= layout.safe_rows and len(outer) <= layout.safe_rank:
+            return
+    elif compiling():
+        return
+    else:
+        xp.require_placeable(nest, layout.shapes, outer, device)
+        if _extent(outer) <= layout.safe_rows and len(outer) <= layout.safe_rank:
+            return
+
+    def check(spec: BaseSpec, shape: tuple[int, ...]) -> None:
+        if len(outer + shape) > MAX_RANK:
+            raise ValueError(f"outer_dims and shape together have more than {MAX_RANK} dims")
+        if _extent(outer + shape) * (spec.dtype.itemsize or _WIDEST_ITEM) > MAX_SIZE:
+            raise ValueError(f"outer_dims {brief(outer)} with shape {shape} is too large to exist")
+
+    each_leaf(nest, check, layout.shapes)
+
+
+def require_dense(spec: BaseSpec) -> None:
+    if isinstance(spec, SparseSpec):
+        raise NotImplementedError("this operation does not take a sparse leaf")
+
+
+def as_scalars(xp: Backend, nest: FrozenNest, leaves: list[Any]) -> list[Any]:
+    """Make unbatched NumPy leaves scalars, where their specs ask for that."""
+    if xp is not NUMPY_BACKEND:
+        return leaves
+    return [x[()] if spec._scalar else x for spec, x in zip(nest._specs, leaves, strict=True)]

@@ -1,0 +1,103 @@
+"""A value that has been checked against its spec, ready for one backend to compute with."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from specnest._backends import NUMPY_BACKEND, Backend, backend_of, owner_of
+from specnest._backends.base import Dims
+from specnest._core.compiled import shortcuts
+from specnest._core.dtypes import LIMITS, NUMPY
+from specnest._core.errors import brief, raise_for
+from specnest._core.frozen import FrozenNest, build, cached, each_leaf, freeze, gather
+from specnest._core.spec import BaseSpec
+from specnest._core.tracing import compiling
+from specnest._ops.arguments import as_scalars, require_dense
+from specnest._ops.casting import reads_as
+from specnest._ops.measure import backend_of_leaves, measure
+
+
+class Batch(NamedTuple):
+    xp: Backend
+    nest: FrozenNest  # as the backend holds it
+    leaves: list[Any]
+    outer: Dims
+    device: Any
+
+
+def read_batch(value: Any, spec: Any) -> Batch:
+    """Check the structure and the shapes, and make each leaf an array of one framework."""
+    nest = freeze(spec)
+    leaves = gather(nest, value)
+    xp, outer = NUMPY_BACKEND, None
+    if shortcuts and not compiling():
+        outer = shortcuts.outer_shape(leaves, nest._shapes)
+    if outer is None:
+        xp, (_, faults) = backend_of_leaves(leaves), measure(nest, leaves)
+        raise_for(faults)
+    device = device_of_leaves(xp, leaves)
+    nest = xp.hold(nest, device)
+
+    def read(spec: BaseSpec, leaf: Any) -> Any:
+        require_dense(spec)
+        array = adopt(xp, leaf, spec._dtype, device)
+        nonlocal outer
+        if outer is None:
+            dims = holder(xp, spec._dtype).dims(array)
+            outer = dims[: len(dims) - len(spec.shape)]
+        return array
+
+    leaves = each_leaf(nest, read, leaves)
+    return Batch(xp, nest, leaves, outer or (), device)
+
+
+def device_of_leaves(xp: Backend, leaves: Sequence[Any]) -> Any:
+    for leaf in leaves:
+        if backend_of(leaf) is xp:
+            return xp.device_of(leaf)
+    return None
+
+
+def holder(xp: Backend, dtype: str) -> Backend:
+    """The backend that holds such a leaf in a nest of `xp`."""
+    return NUMPY_BACKEND if dtype == "string" and not xp.has_strings else xp
+
+
+def adopt(xp: Backend, leaf: Any, dtype: str, device: Any) -> Any:
+    """A dense leaf as an array of `xp`. A Python scalar takes `dtype` if it is of that kind."""
+    xp, owner = holder(xp, dtype), owner_of(leaf)
+    if owner is None:
+        return xp.from_host(_from_python(leaf, dtype), device)
+    if owner.stored_values(leaf) is not None:
+        raise TypeError("expected a dense array, got a sparse one")
+    if owner is NUMPY_BACKEND:
+        return xp.from_host(np.asarray(leaf), device)
+    if owner is not xp:
+        raise TypeError(f"got a {owner.name} array in a nest of {xp.name} arrays")
+    return leaf
+
+
+def _from_python(scalar: Any, dtype: str) -> Any:
+    if backend_of(scalar) is None:
+        raise TypeError(f"expected an array, got {type(scalar).__name__}")
+    if not reads_as(NUMPY_BACKEND.dtype(scalar), dtype):
+        return np.asarray(scalar)
+    least, greatest = LIMITS.get(dtype, (None, None))
+    if isinstance(least, int) and not least <= scalar <= greatest:
+        raise ValueError(f"{brief(scalar)} is outside the range of {dtype}")
+    return np.asarray(scalar, NUMPY[dtype])
+
+
+def map_leaves(value: Any, spec: Any, function: Callable[..., Any], *tables: Any) -> Any:
+    """A nest like `value`, of `function(xp, spec, leaf, ...)` and each table's entry for it."""
+    batch = read_batch(value, spec)
+    xp, nest = batch.xp, batch.nest
+
+    def apply(spec: BaseSpec, leaf: Any, *entries: Any) -> Any:
+        owner = holder(xp, spec._dtype)
+        result = function(owner, spec, leaf, *entries)
+        return owner.copy(leaf) if result is leaf else owner.as_array(result)
+
+    leaves = each_leaf(nest, apply, batch.leaves, *[cached(nest, table) for table in tables])
+    return build(nest, as_scalars(xp, nest, leaves), None, value)

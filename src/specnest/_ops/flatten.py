@@ -1,0 +1,191 @@
+"""Between a nest and one vector for each outer element, as networks take and give."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from specnest._backends import Backend, owner_of
+from specnest._core.bounds import Packed, first_index, pack
+from specnest._core.dtypes import COMPLEX_PARTS, FORMATS, INTEGERS, LIMITS, parse_dtype
+from specnest._core.errors import brief
+from specnest._core.frozen import FrozenNest, build, cached, each_leaf, freeze
+from specnest._core.spec import BaseSpec
+from specnest._core.tracing import precomputed, public
+from specnest._ops.arguments import Sizes, as_scalars, lay_out, parse_sizes, require_dense
+from specnest._ops.batch import read_batch
+from specnest._ops.casting import convert, is_between, limits_in, reads_as
+from specnest._ops.columns import Columns, columns_of, within_bounds
+
+
+@public
+def flatten(value: Any, spec: Any, *, dtype: Any = "float32", one_hot: bool = False) -> Any:
+    """All leaves side by side, in one array of shape `outer + (n,)`. Mapping keys are sorted.
+
+    Args:
+        value: A nest with any outer dims.
+        spec: Its spec, without string or sparse leaves. A complex element takes two places.
+        dtype: The float dtype of the result.
+        one_hot: Give each element of an integer leaf one place for each of the leaf's values.
+
+    Raises:
+        ValueError: An integer is too large for `dtype` to hold exactly. While tracing there are no
+            values to look at, so the spec's bounds must rule that out.
+
+    Example:
+        >>> spec = {"gear": sn.Spec((), "int64", 1, 3), "x": sn.Spec((2,), "float32")}
+        >>> sn.flatten({"x": np.float32([7, 8]), "gear": 2}, spec, one_hot=True)
+        array([0., 1., 0., 7., 8.], dtype=float32)
+    """
+    xp, nest, leaves, outer, device = read_batch(value, spec)
+    dtype = parse_dtype(dtype)
+    if dtype not in FORMATS:
+        raise TypeError(f"dtype must be a float dtype, got {dtype}")
+    if dtype == "float64" and xp.index_dtype() == "int32":
+        raise TypeError(f"{xp.name} holds no float64 while its 64-bit mode is off")
+
+    def encode(spec: BaseSpec, x: Any, columns: Columns | None, is_safe: bool) -> Any:
+        if spec._dtype in COMPLEX_PARTS:
+            x = xp.complex_parts(convert(xp, x, spec._dtype))
+        elif not reads_as(xp.dtype(x), dtype):
+            raise TypeError(f"expected {spec._dtype} values, got {xp.dtype(x)}")
+        elif columns is not None:
+            x = _one_hot(xp, spec, x, columns)
+        elif xp.dtype(x) in INTEGERS and (xp.on_host(x) or not is_safe):
+            _require_exact(xp, x, dtype)
+        return xp.reshape(xp.cast(x, dtype), (*outer, math.prod(xp.dims(x)[len(outer) :])))
+
+    tables = cached(nest, _columns, one_hot), cached(nest, _bounds_are_exact, dtype)
+    pieces = each_leaf(nest, encode, leaves, *tables)
+    return xp.concat(pieces) if pieces else xp.zeros((dtype,), ((0,),), outer, device)[0]
+
+
+def _columns(nest: FrozenNest, one_hot: bool) -> tuple[Columns | None, ...]:
+    def columns(spec: BaseSpec) -> Columns | None:
+        require_dense(spec)
+        if spec._dtype == "string":
+            raise TypeError("a string leaf has no place in a vector of numbers")
+        return columns_of(spec) if one_hot and spec._dtype in INTEGERS else None
+
+    return tuple(each_leaf(nest, columns))
+
+
+def _exact_up_to(dtype: str) -> int:
+    return int(2 ** (FORMATS[dtype].fraction_bits + 1))
+
+
+def _bounds_are_exact(nest: FrozenNest, dtype: str) -> tuple[bool, ...]:
+    return tuple(
+        spec._dtype not in INTEGERS
+        or max(-int(spec._low.unpack().min()), int(spec._high.unpack().max()))
+        <= _exact_up_to(dtype)
+        for spec in nest._specs
+    )
+
+
+def _require_exact(xp: Backend, x: Any, dtype: str) -> None:
+    reach = _exact_up_to(dtype)
+    least, greatest = LIMITS[xp.dtype(x)]
+    if max(-least, greatest) <= reach:
+        return
+    limit = f"{dtype} holds integers exactly only up to {reach:,}"
+    if xp.is_traced(x):
+        raise ValueError(f"{limit}; give the spec bounds within that, or pass a wider dtype=")
+    fits = is_between(xp, x, *limits_in(xp.dtype(x), -reach, reach))
+    _require_all(xp, x, fits, f"would be rounded: {limit}; pass a wider dtype=")
+
+
+def _require_all(xp: Backend, x: Any, passes: Any, complaint: str) -> None:
+    if not xp.all(passes):
+        index = first_index(~xp.to_host(passes))
+        raise ValueError(f"{xp.to_host(x)[index]}{f' at {list(index)}' * bool(index)} {complaint}")
+
+
+def _one_hot(xp: Backend, spec: BaseSpec, x: Any, columns: Columns) -> Any:
+    integers = convert(xp, x, spec._dtype)
+    hot = xp.equal(integers[..., None], xp.constant(columns.values, xp.device_of(x)))
+    if xp.on_host(x):
+        is_same = xp.equal(convert(xp, integers, xp.dtype(x)), x)
+        has_column = xp.sum(xp.cast(hot, "int32")) > 0
+        _require_all(xp, x, is_same & has_column, "is not one of the spec's values")
+    return hot
+
+
+@public
+def unflatten(
+    vector: Any, spec: Any, *, one_hot: bool = False, sizes: Mapping[Any, int] | None = None
+) -> Any:
+    """The inverse of `flatten`, in the spec's dtypes.
+
+    An integer is the nearest one, or with `one_hot` the arg-max among the element's own values.
+    `sizes` is as in `sample_spec_nest`.
+
+    Example:
+        >>> sn.unflatten(np.float32([0.1, 0.9, 0]), {"a": sn.Spec((), "int32", 0, 2)}, one_hot=True)
+        {'a': array(1, dtype=int32)}
+    """
+    if (xp := owner_of(vector)) is None:
+        raise TypeError(f"vector must be an array, got {brief(vector)}")
+    device = xp.device_of(vector)
+    nest = xp.hold(freeze(spec), device)
+    shapes, edges = cached(nest, _places, one_hot, parse_sizes(sizes))
+    dims = xp.dims(vector)
+    if not dims or (isinstance(dims[-1], int) and dims[-1] != edges[-1]):
+        raise ValueError(f"vector must have {edges[-1]} numbers in its last dim, got shape {dims}")
+    outer = dims[:-1]
+    vector = xp.reshape(vector, (*outer, edges[-1]))  # checks a last dim unknown while tracing
+
+    def decode(spec: BaseSpec, columns: Columns | None, shape: Any, begin: int, end: int) -> Any:
+        piece = xp.reshape(vector[..., begin:end], (*outer, *shape))
+        if spec._dtype in COMPLEX_PARTS:
+            leaf = xp.complex(xp.copy(convert(xp, piece, COMPLEX_PARTS[spec._dtype])))
+        elif columns is not None:
+            leaf = _most_likely(xp, piece, columns, device)
+        else:
+            leaf = convert(xp, piece, spec._dtype)
+        return xp.copy(leaf) if leaf is piece else xp.as_array(leaf)
+
+    leaves = each_leaf(nest, decode, cached(nest, _columns, one_hot), shapes, edges[:-1], edges[1:])
+    return build(nest, as_scalars(xp, nest, leaves), outer)
+
+
+def _most_likely(xp: Backend, scores: Any, columns: Columns, device: Any) -> Any:
+    if xp.dtype(scores) not in FORMATS:
+        scores = convert(xp, scores, "float32")
+    allowed = within_bounds(xp, columns, device)
+    if allowed is not None:
+        never, low, high = _extremes(xp.dtype(scores))
+        scores = xp.clip(scores, xp.constant(low, device), xp.constant(high, device))
+        scores = xp.where(allowed, scores, xp.constant(never, device))
+    return xp.take(xp.constant(columns.values, device), xp.argmax(scores))
+
+
+@precomputed
+def _extremes(dtype: str) -> tuple[Packed, ...]:
+    return tuple(pack(x, dtype) for x in (-np.inf, -FORMATS[dtype].largest, np.inf))
+
+
+def _places(nest: FrozenNest, one_hot: bool, sizes: Sizes) -> tuple[Any, tuple[int, ...]]:
+    """Each leaf's shape as numbers in the vector, and the offsets where leaves begin and end."""
+    shapes, edges = [], [0]
+    for spec, shape, columns in zip(
+        nest._specs, lay_out(nest, sizes).shapes, _columns(nest, one_hot), strict=True
+    ):
+        extra = columns.values.shape if columns else (2,) * (spec._dtype in COMPLEX_PARTS)
+        shapes.append(shape + extra)
+        edges.append(edges[-1] + math.prod(shapes[-1]))
+    return tuple(shapes), tuple(edges)
+
+
+@public
+def flat_slices(spec: Any, *, one_hot: bool = False, sizes: Mapping[Any, int] | None = None) -> Any:
+    """A nest of slices: where `flatten` puts each leaf along the last dim.
+
+    Example:
+        >>> sn.flat_slices({"b": sn.Spec((2, 3), "float32"), "a": sn.Spec((), "bool")})
+        {'b': slice(1, 7, None), 'a': slice(0, 1, None)}
+    """
+    nest = freeze(spec)
+    edges = cached(nest, _places, one_hot, parse_sizes(sizes))[1]
+    return build(nest, [slice(edges[i], edges[i + 1]) for i in range(len(nest._specs))])

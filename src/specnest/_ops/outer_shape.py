@@ -1,0 +1,35 @@
+"""The batch shape of real data."""
+
+from typing import Any
+
+from specnest._core.compiled import shortcuts
+from specnest._core.errors import raise_for
+from specnest._core.frozen import freeze, gather
+from specnest._core.tracing import compiling, public
+from specnest._ops.measure import backend_of_leaves, measure
+
+
+@public
+def get_outer_shape(nested_tensor: Any, spec: Any) -> Any:
+    """The leading dims that every leaf has beyond its spec. It reads shapes only.
+
+    The result is a legal `outer_dims`, in the data's own shape type: a tuple, a `torch.Size`, or
+    an int32 `tf.Tensor` of the run-time sizes.
+
+    Raises:
+        ValueError: The structures differ, an inner shape does not fit, or two leaves disagree.
+        TypeError: The container types differ, or a leaf is no array.
+
+    Example:
+        >>> sn.get_outer_shape({"x": np.zeros((32, 10, 3))}, {"x": sn.Spec((3,), "float32")})
+        (32, 10)
+    """
+    nest = freeze(spec)
+    leaves = gather(nest, nested_tensor)
+    if leaves and shortcuts and not compiling():
+        outer = shortcuts.outer_shape(leaves, nest._shapes)
+        if outer is not None:
+            return outer
+    outer, faults = measure(nest, leaves)
+    raise_for(faults)
+    return backend_of_leaves(leaves).outer_shape(outer, nest, leaves)

@@ -1,0 +1,128 @@
+"""Clip values into their bounds, and map bounded floats to [-1, 1] and back."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from specnest._backends import Backend
+from specnest._core.bounds import Packed, compact, pack
+from specnest._core.dtypes import FORMATS
+from specnest._core.frozen import FrozenNest
+from specnest._core.spec import BaseSpec, is_open
+from specnest._core.tracing import public
+from specnest._ops.batch import map_leaves
+from specnest._ops.casting import clip_to, convert, is_between
+
+
+@public
+def clip(value: Any, spec: Any) -> Any:
+    """The nearest value within the bounds, in the spec's dtypes. A NaN stays NaN.
+
+    Example:
+        >>> sn.clip(np.array([-3, 2, 300]), sn.Spec((), "uint8", 1, 9))
+        array([1, 2, 9], dtype=uint8)
+    """
+    return map_leaves(value, spec, _clip, _bounds)
+
+
+@public
+def normalize(value: Any, spec: Any) -> Any:
+    """Map each float with two finite bounds onto [-1, 1]. All else is copied as it is.
+
+    A value outside its bounds lands outside [-1, 1]. Where the bounds are equal, the result is 0.
+
+    Example:
+        >>> sn.normalize(np.float32([0, 5, 10]), sn.Spec((), "float32", 0, 10))
+        array([-1.,  0.,  1.], dtype=float32)
+    """
+    return map_leaves(value, spec, _normalize, _scales)
+
+
+@public
+def denormalize(value: Any, spec: Any) -> Any:
+    """The inverse of `normalize`. Whatever is within [-1, 1] comes out within the bounds.
+
+    Example:
+        >>> sn.denormalize(np.float32([-1, 0, 1]), sn.Spec((), "float32", 0, 10))
+        array([ 0.,  5., 10.], dtype=float32)
+    """
+    return map_leaves(value, spec, _denormalize, _scales)
+
+
+def _bounds(nest: FrozenNest) -> tuple[Any, ...]:
+    return tuple(None if is_open(spec) else (spec._low, spec._high) for spec in nest._specs)
+
+
+def _clip(xp: Backend, spec: BaseSpec, x: Any, bounds: Any) -> Any:
+    x = convert(xp, x, spec._dtype)
+    return x if bounds is None else clip_to(xp, x, *bounds)
+
+
+class _Scale(NamedTuple):
+    """The constants of one leaf. An element that is not bounded has harmless ones."""
+
+    bounded: Packed | None  # None if every element is
+    low: Packed
+    high: Packed
+    minus_one: Packed
+    one: Packed
+    # A power of two that brings the bounds near 1, so that no range overflows or is flushed.
+    unit: Packed
+    origin: Packed  # low * unit
+    half_width: Packed  # times unit
+    shift: Packed  # 1, or 0 where the bounds are equal
+
+
+def _scales(nest: FrozenNest) -> tuple[_Scale | None, ...]:
+    return tuple(_scale(spec) if spec._dtype in FORMATS else None for spec in nest._specs)
+
+
+def _scale(spec: BaseSpec) -> _Scale | None:
+    dtype = "float64" if spec._dtype == "float64" else "float32"
+    low, high = (end.unpack().astype(dtype) for end in (spec._low, spec._high))
+    largest = FORMATS[spec._dtype].largest
+    bounded = (low > -largest) & (high < largest)
+    if not bounded.any():
+        return None
+    low, high = np.where(bounded, low, -1).astype(dtype), np.where(bounded, high, 1).astype(dtype)
+    reach = -FORMATS[dtype].least_normal_exponent - 2
+    exponent = np.clip(np.frexp(np.maximum(abs(low), abs(high)))[1], -reach, reach)
+    unit = np.ldexp(1.0, -exponent).astype(dtype)
+    half_width = np.where(low == high, 1, (high * unit - low * unit) / 2)
+    constants = (low, high, -1, 1, unit, low * unit, half_width, low != high)
+    return _Scale(
+        None if bounded.all() else pack(bounded, "bool"),
+        *(pack(compact(np.asarray(constant)), dtype) for constant in constants),
+    )
+
+
+def _normalize(xp: Backend, spec: BaseSpec, x: Any, scale: _Scale | None) -> Any:
+    if scale is None:
+        return x
+    wide = convert(xp, x, scale.low.dtype)
+    unit, origin, half_width, shift = (xp.constant(c, xp.device_of(x)) for c in scale[5:])
+    mapped = (wide * unit - origin) / half_width - shift
+    ranges = (scale.low, scale.high), (scale.minus_one, scale.one)
+    return _settle(xp, spec, scale, wide, mapped, *ranges)
+
+
+def _denormalize(xp: Backend, spec: BaseSpec, x: Any, scale: _Scale | None) -> Any:
+    if scale is None:
+        return x
+    wide = convert(xp, x, scale.low.dtype)
+    low, high, _, one, unit = (xp.constant(c, xp.device_of(x)) for c in scale[1:6])
+    # Weighting the two ends reaches each exactly.
+    share = (wide + one) / (one + one)
+    mapped = (low * unit * (one - share) + high * unit * share) / unit
+    ranges = (scale.minus_one, scale.one), (scale.low, scale.high)
+    return _settle(xp, spec, scale, wide, mapped, *ranges)
+
+
+def _settle(
+    xp: Backend, spec: BaseSpec, scale: _Scale, x: Any, mapped: Any, source: Any, target: Any
+) -> Any:
+    """Undo rounding that took a value of the source range out of the target range."""
+    mapped = xp.where(is_between(xp, x, *source), clip_to(xp, mapped, *target), mapped)
+    if scale.bounded is not None:
+        mapped = xp.where(xp.constant(scale.bounded, xp.device_of(x)), mapped, x)
+    return xp.cast(mapped, spec._dtype)

@@ -1,0 +1,62 @@
+"""Row-wise choice between two nests."""
+
+from typing import Any
+
+import numpy as np
+
+from specnest._backends import NUMPY_BACKEND, backend_of, owner_of
+from specnest._core import tree
+from specnest._core.errors import at_leaf, raise_for
+from specnest._core.match import match
+from specnest._core.tracing import public
+from specnest._ops.batch import adopt, device_of_leaves, holder
+from specnest._ops.measure import agree, backend_of_leaves
+
+
+@public
+def where(condition: Any, a: Any, b: Any) -> Any:
+    """Rows of `a` where `condition` is true, and of `b` elsewhere.
+
+    `condition` is a bool array whose shape every leaf begins with. Matching leaves have the same
+    shape and dtype.
+
+    Example:
+        >>> done = np.array([True, False])
+        >>> sn.where(done, {"x": np.zeros((2, 2), int)}, {"x": np.ones((2, 2), int)})["x"].tolist()
+        [[0, 0], [1, 1]]
+    """
+    node, firsts = tree.split(a)
+    seconds, faults = match(node, b)
+    raise_for(faults)
+    owner = owner_of(condition)
+    if owner is None:
+        owner, condition = NUMPY_BACKEND, np.asarray(condition)
+    if owner.dtype(condition) != "bool":
+        raise TypeError(f"condition must hold bools, got {owner.dtype(condition)}")
+    xp = backend_of_leaves([*firsts, *seconds, condition])
+    device = device_of_leaves(xp, [*firsts, *seconds, condition])
+    flags = xp.move(adopt(xp, condition, "bool", device), device)
+    rows = xp.dims(flags)
+
+    def choose(first: Any, second: Any) -> Any:
+        typed = first if owner_of(first) else second
+        dtype = source.dtype(typed) if (source := backend_of(typed)) else ""
+        on = holder(xp, dtype)
+        first, second = adopt(xp, first, dtype, device), adopt(xp, second, dtype, device)
+        shape, other = on.dims(first), on.dims(second)
+        if on.dtype(first) != on.dtype(second):
+            raise TypeError(f"a holds {on.dtype(first)} but b holds {on.dtype(second)}")
+        if not agree(shape, other):
+            raise ValueError(f"a has shape {shape} but b has shape {other}")
+        if not agree(rows, shape[: len(rows)]):
+            raise ValueError(f"shape {shape} does not begin with the condition's, {rows}")
+        spread = (*rows, *[1] * (len(shape) - len(rows)))
+        return on.where(on.reshape(flags if on is xp else xp.to_host(flags), spread), first, second)
+
+    chosen = []
+    for path, first, second in zip(tree.paths_of(node), firsts, seconds, strict=True):
+        try:
+            chosen.append(choose(first, second))
+        except (TypeError, ValueError) as error:
+            raise at_leaf(path, error) from None
+    return tree.build(node, iter(chosen), None, a)
