@@ -1,0 +1,43 @@
+"""Read TF-Agents' spec files: the text form of TensorFlow's `StructuredValue` message."""
+
+import os
+from collections.abc import Callable
+from typing import Any, BinaryIO
+
+from specnest._core.spec import SparseSpec, Spec
+from specnest._io.atomic import FilePath
+from specnest._io.pbtxt import messages
+from specnest._io.pbtxt.text import MAX_BYTES, parse
+
+
+def load_pbtxt(path: FilePath) -> Any:
+    """The plain nest of native specs in a file. It needs protobuf, but not TensorFlow."""
+    with open(path, "rb") as file:
+        return read_pbtxt(file, os.fsdecode(path), _native_leaf)
+
+
+def read_pbtxt(file: BinaryIO, name: str, read_leaf: Callable[[Any], Any]) -> Any:
+    """The nest in an open file. Every fault of its content is a `ValueError` that names it."""
+    try:
+        return messages.read_nest(parse(file.read(MAX_BYTES + 1)), read_leaf)
+    except ValueError as error:
+        raise ValueError(f"{name}: {error}") from None
+
+
+def _native_leaf(value: Any) -> Spec | SparseSpec:
+    if dense := messages.read_dense(value):
+        return Spec(_ranked(dense.shape), *dense[1:])
+    family = messages.read_family(value)
+    if family != "SPARSE_TENSOR_SPEC":
+        raise ValueError(f"a {family.lower().replace('_', ' ')} has no native form")
+    state = value.type_spec_value.type_state.tuple_value.values
+    if [part.WhichOneof("kind") for part in state] != ["tensor_shape_value", "tensor_dtype_value"]:
+        raise ValueError("a sparse spec must hold a shape and a dtype")
+    shape = messages.read_shape(state[0].tensor_shape_value)
+    return SparseSpec(_ranked(shape), messages.read_dtype(state[1].tensor_dtype_value))
+
+
+def _ranked(shape: messages.Shape | None) -> messages.Shape:
+    if shape is None:
+        raise ValueError("a spec of unknown rank has no native form")
+    return shape
