@@ -3,7 +3,12 @@
 from specnest._core.errors import SpecError, Violation
 from specnest._core.frozen import FrozenNest, as_spec, freeze
 from specnest._core.spec import SparseSpec, Spec
+from specnest._io.allocate import allocate
+from specnest._io.describe import describe
+from specnest._io.files import load, save
+from specnest._ops.diff import diff
 from specnest._ops.flatten import flat_slices, flatten, unflatten
+from specnest._ops.infer import infer
 from specnest._ops.outer_dims import add_outer_dims, remove_outer_dims
 from specnest._ops.outer_shape import get_outer_shape
 from specnest._ops.sample import sample_spec_nest
@@ -21,18 +26,24 @@ __all__ = [
     "SpecError",
     "Violation",
     "add_outer_dims",
+    "allocate",
     "as_spec",
     "clip",
     "conforms",
     "denormalize",
+    "describe",
+    "diff",
     "flat_slices",
     "flatten",
     "freeze",
     "get_outer_shape",
+    "infer",
     "kernel_info",
+    "load",
     "normalize",
     "remove_outer_dims",
     "sample_spec_nest",
+    "save",
     "set_num_threads",
     "stack",
     "unflatten",

@@ -1,0 +1,104 @@
+"""A nest of specs as a table: in plain text, in HTML and for rich."""
+
+import math
+import unicodedata
+from typing import Any
+
+from specnest._core.errors import spell_path
+from specnest._core.frozen import FrozenNest, freeze
+from specnest._core.spec import BaseSpec, SparseSpec
+from specnest._core.tracing import public
+from specnest._ops.diff import spell_bounds, spell_dtype
+
+_HEADINGS = ("path", "shape", "dtype", "bounds", "bytes")
+
+
+@public
+def describe(spec: Any) -> "Description":
+    """A table of each leaf's path, shape, dtype, bounds and bytes. Notebooks show it as HTML.
+
+    Bounds that differ between elements are shown as their range, such as `1..3`. The bytes of a
+    leaf are `?` if it is sparse, holds strings or has a dim of unknown size.
+
+    Example:
+        >>> sn.describe({"joints": sn.Spec((3,), "float32", -1, [1, 2, 3])})
+        path    shape  dtype    bounds            bytes
+        joints  (3,)   float32  [-1.0, 1.0..3.0]     12
+        1 leaf, 12 bytes
+    """
+    return Description(freeze(spec))
+
+
+def bytes_of(spec: BaseSpec) -> int | None:
+    sizes = [dim for dim in spec.shape if isinstance(dim, int)]
+    if len(sizes) < len(spec.shape) or spec._dtype == "string" or isinstance(spec, SparseSpec):
+        return None
+    return math.prod(sizes) * spec.dtype.itemsize
+
+
+class Description:
+    """What `describe` returns. `nbytes` is the sum over the leaves whose bytes are known."""
+
+    def __init__(self, nest: FrozenNest) -> None:
+        sizes = [bytes_of(spec) for spec in nest._specs]
+        self.nbytes = sum(size or 0 for size in sizes)
+        self._rows = [
+            (spell_path(path), str(spec.shape), spell_dtype(spec), spell_bounds(spec), _count(size))
+            for path, spec, size in zip(nest._paths, nest._specs, sizes, strict=True)
+        ]
+        leaves = "1 leaf" if len(sizes) == 1 else f"{len(sizes):,} leaves"
+        total = "1 byte" if self.nbytes == 1 else f"{self.nbytes:,} bytes"
+        self._summary = f"{leaves}, {'at least ' * (None in sizes)}{total}"
+
+    def __repr__(self) -> str:
+        rows = [_HEADINGS, *self._rows]
+        widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
+        lines = []
+        for *cells, size in rows:
+            padded = [
+                x + " " * (width - _width(x)) for x, width in zip(cells, widths, strict=False)
+            ]
+            lines.append("  ".join([*padded, size.rjust(widths[-1])]))
+        return "\n".join([*lines, self._summary])
+
+    def _repr_html_(self) -> str:
+        from html import escape
+
+        def row(tag: str, cells: tuple[str, ...]) -> str:
+            sides = ["left"] * (len(cells) - 1) + ["right"]
+            # Within <code>, a notebook does not read dollar signs as mathematics.
+            marked = [
+                f'<{tag} style="text-align:{side}"><code>{escape(cell)}</code></{tag}>'
+                for cell, side in zip(cells, sides, strict=True)
+            ]
+            return f"<tr>{''.join(marked)}</tr>"
+
+        head = f"<caption>{self._summary}</caption><thead>{row('th', _HEADINGS)}</thead>"
+        body = "\n".join(row("td", cells) for cells in self._rows)
+        return f"<table>{head}<tbody>\n{body}\n</tbody></table>"
+
+    def __rich__(self) -> Any:
+        from rich import box
+        from rich.table import Table
+        from rich.text import Text
+
+        table = Table(box=box.SIMPLE_HEAD, caption=self._summary, show_edge=False)
+        for heading in _HEADINGS:
+            table.add_column(
+                heading, overflow="fold", justify="right" if heading == "bytes" else "left"
+            )
+        for cells in self._rows:
+            table.add_row(*map(Text, cells))  # a str would be read as markup
+        return table
+
+
+def _count(size: int | None) -> str:
+    return "?" if size is None else f"{size:,}"
+
+
+def _width(text: str) -> int:
+    """In a terminal's columns."""
+    if text.isascii():
+        return len(text)
+    shown = [letter for letter in text if not unicodedata.combining(letter)]
+    return sum(2 if unicodedata.east_asian_width(letter) in "WF" else 1 for letter in shown)

@@ -1,0 +1,86 @@
+"""Specs in files. The readers and writers are imported on first use, to keep our import light."""
+
+import os
+from collections.abc import Iterable
+from typing import Any
+
+from specnest._core import tree
+from specnest._core.spec import BaseSpec
+from specnest._core.tracing import public
+from specnest._io.atomic import FilePath, write_atomically
+
+
+@public
+def save(spec: Any, path: FilePath) -> None:
+    """Write a nest of specs as versioned JSON. An existing file is replaced atomically.
+
+    Args:
+        spec: A nest of specs: plain, frozen or another library's.
+        path: Where to write.
+
+    Raises:
+        ValueError: The file would be past the limit of 64 MiB, or `path` ends in `.pbtxt`.
+
+    Example:
+        >>> sn.save({"gear": sn.Spec((), "int32", 0, 5)}, "car.json")
+        >>> print(open("car.json").read(), end="")
+        {
+          "specnest": 1,
+          "spec": {"dict": {
+            "gear": {"shape": [], "dtype": "int32", "minimum": 0, "maximum": 5}
+          }}
+        }
+    """
+    from specnest._io.json_writer import write_json
+
+    if is_pbtxt(path):
+        raise ValueError(
+            f"{os.fsdecode(path)}: save writes JSON; for a .pbtxt file use "
+            "specnest.compat.tf_agents.specs.tensor_spec.to_pbtxt_file"
+        )
+    write_atomically(path, write_json(spec))
+
+
+@public
+def load(path: FilePath, *, classes: Iterable[type] = ()) -> Any:
+    """Read a nest of specs from JSON, or from TF-Agents' format if the name ends in `.pbtxt`.
+
+    Nothing in the file is run or imported. A named tuple, dataclass or enum key comes back as a
+    stand-in that matches the original, unless its class is in `classes`.
+
+    Args:
+        path: The file.
+        classes: Your own container and enum classes. Each is found by its `__name__`.
+
+    Raises:
+        ValueError: The file is faulty, too large or of a newer version. The message says where.
+
+    Example:
+        >>> from collections import namedtuple
+        >>> Step = namedtuple("Step", ["reward"])
+        >>> sn.save(Step(sn.Spec((), "float32")), "step.json")
+        >>> sn.load("step.json")
+        Step(reward=Spec((), 'float32'))
+        >>> type(sn.load("step.json", classes=[Step])) is Step
+        True
+    """
+    from specnest._io.classes import Classes
+    from specnest._io.json_reader import read_json
+    from specnest._io.json_text import MAX_BYTES
+
+    known = Classes(classes)
+    if is_pbtxt(path):
+        from specnest._io.pbtxt import load_pbtxt
+
+        node, specs = tree.split(load_pbtxt(path), (BaseSpec,))
+        return tree.build(known.adopt(node), iter(specs), ())
+    with open(path, "rb") as file:
+        data = file.read(MAX_BYTES + 1)
+    try:
+        return read_json(data, known)
+    except ValueError as error:
+        raise ValueError(f"{os.fsdecode(path)}: {error}") from None
+
+
+def is_pbtxt(path: FilePath) -> bool:
+    return os.fsdecode(path).lower().endswith(".pbtxt")

@@ -1,0 +1,215 @@
+"""What changed between two nests of specs, and whose data still fits."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from specnest._core import tree
+from specnest._core.bounds import Array, first_index
+from specnest._core.containers import LEAF, NAMED_TUPLE, RECORD, Form
+from specnest._core.errors import Path, locate
+from specnest._core.frozen import freeze
+from specnest._core.match import describe_form
+from specnest._core.spec import BaseSpec, SparseSpec
+from specnest._core.tracing import public
+
+_Specs = dict[Path, BaseSpec]
+
+
+class Change(NamedTuple):
+    """One difference.
+
+    Attributes:
+        path: The keys, field names and positions that lead to it.
+        kind: `added`, `removed` or `changed` for a leaf; `container` for a container that changed
+            type, or an empty one that came or went.
+        detail: The difference in words.
+        old: The old leaf, or `None`.
+        new: The new leaf, or `None`.
+        old_fits_new: Whether this change lets all old data fit the new spec.
+        new_fits_old: The reverse.
+    """
+
+    path: Path
+    kind: str
+    detail: str
+    old: BaseSpec | None = None
+    new: BaseSpec | None = None
+    old_fits_new: bool = False
+    new_fits_old: bool = False
+
+    def __str__(self) -> str:
+        return f"{locate(self.path)}: {self.detail}"
+
+
+class Diff(tuple[Change, ...]):
+    """What `diff` returns: a tuple of `Change`, so it is false if nothing changed."""
+
+    __slots__ = ()
+
+    @property
+    def old_fits_new(self) -> bool:
+        """Whether every value of the old spec is valid for the new, with the same outer dims."""
+        return all(change.old_fits_new for change in self)
+
+    @property
+    def new_fits_old(self) -> bool:
+        """Whether every value of the new spec is valid for the old, with the same outer dims."""
+        return all(change.new_fits_old for change in self)
+
+    def __repr__(self) -> str:
+        verdicts = [
+            f"old data {'fits' if self.old_fits_new else 'does not fit'} the new spec",
+            f"new data {'fits' if self.new_fits_old else 'does not fit'} the old spec",
+        ]
+        return "\n".join([*map(str, self), "; ".join(verdicts)]) if self else "no changes"
+
+
+@public
+def diff(old: Any, new: Any) -> Diff:
+    """Each added, removed or changed leaf, and whether old data fits the new spec and the reverse.
+
+    What `validate` cannot tell apart is no change: key order, the type of a mapping, a leaf's
+    `name`, or how a bound is broadcast.
+
+    Args:
+        old: A nest of specs: plain, frozen or another library's.
+        new: Likewise.
+
+    Example:
+        >>> gear = sn.Spec((), "int32", 0, 5)
+        >>> changes = sn.diff({"gear": gear}, {"gear": gear.replace(maximum=6)})
+        >>> changes
+        gear: maximum 5 -> 6
+        old data fits the new spec; new data does not fit the old spec
+        >>> changes.old_fits_new, changes[0].path
+        (True, ('gear',))
+    """
+    before, after = freeze(old), freeze(new)
+    olds = dict(zip(before._paths, before._specs, strict=True))
+    news = dict(zip(after._paths, after._specs, strict=True))
+    newly_tied, formerly_tied = _unkept_ties(olds, news), _unkept_ties(news, olds)
+    changes = []
+    for path, a, b in _pairs(before._tree, after._tree, ()):
+        was = olds[path] if a and a.kind == LEAF else None
+        now = news[path] if b and b.kind == LEAF else None
+        if was and now:
+            if was != now:
+                forward = path not in newly_tied and _fits(was, now)
+                backward = path not in formerly_tied and _fits(now, was)
+                changes.append(
+                    Change(path, "changed", _detail(was, now), was, now, forward, backward)
+                )
+        elif was:
+            changes.append(Change(path, "removed", f"removed {_spell(was)}", old=was))
+        elif now:
+            changes.append(Change(path, "added", f"added {_spell(now)}", new=now))
+        else:
+            forms = [describe_form(form) if form else "nothing" for form in (a, b)]
+            changes.append(Change(path, "container", " -> ".join(forms)))
+    return Diff(changes)
+
+
+def _pairs(
+    a: tree.Node | None, b: tree.Node | None, path: Path
+) -> Iterator[tuple[Path, Form | None, Form | None]]:
+    """The forms at each leaf, and at each container whose change no leaf would show."""
+    if a and b and (a.form.kind == LEAF) != (b.form.kind == LEAF):
+        yield from _pairs(a, None, path)
+        yield from _pairs(None, b, path)
+        return
+    if a and b:
+        if a.form.kind == LEAF or not _same_type(a.form, b.form):
+            yield path, a.form, b.form
+    elif not (a.keys if a else b and b.keys):
+        yield path, a.form if a else None, b.form if b else None
+    left, right = (dict(zip(n.keys, n.children, strict=True)) if n else {} for n in (a, b))
+    for key in left | right:
+        yield from _pairs(left.get(key), right.get(key), (*path, key))
+
+
+def _same_type(a: Form, b: Form) -> bool:
+    if a.kind != b.kind or a.kind not in (NAMED_TUPLE, RECORD):
+        return a.kind == b.kind
+    is_reordered = a.kind == NAMED_TUPLE and a.keys != b.keys and set(a.keys) == set(b.keys)
+    return a.cls.__name__ == b.cls.__name__ and not is_reordered
+
+
+def _unkept_ties(source: _Specs, target: _Specs) -> set[Path]:
+    """The leaves where a name in `target` ties together dims that can differ in `source`."""
+    uses: dict[str, list[tuple[Path, Any]]] = {}
+    for path, spec in target.items():
+        if path in source and len(source[path].shape) == len(spec.shape):
+            for name, dim in zip(spec.shape, source[path].shape, strict=True):
+                if isinstance(name, str):
+                    uses.setdefault(name, []).append((path, object() if dim is None else dim))
+    unkept = [name for name, found in uses.items() if len({dim for _, dim in found}) > 1]
+    return {path for name in unkept for path, dim in uses[name] if dim != name}
+
+
+def _fits(source: BaseSpec, target: BaseSpec) -> bool:
+    if spell_dtype(source) != spell_dtype(target) or len(source.shape) != len(target.shape):
+        return False
+    if any(isinstance(b, int) and a != b for a, b in zip(source.shape, target.shape, strict=True)):
+        return False
+    if source._low is None or 0 in source.shape:
+        return True
+    lows = target._low.unpack(), source._low.unpack()
+    return _all_at_most(*lows) and _all_at_most(source._high.unpack(), target._high.unpack())
+
+
+def _all_at_most(a: Array, b: Array) -> bool:
+    """Without broadcasting, which would make a table of a row and a column."""
+    rank = max(a.ndim, b.ndim)
+    a, b = (x.reshape((1,) * (rank - x.ndim) + x.shape) for x in (a, b))
+    greatest = a.max(tuple(i for i in range(rank) if b.shape[i] == 1), keepdims=True)
+    least = b.min(tuple(i for i in range(rank) if a.shape[i] == 1), keepdims=True)
+    return bool(np.all(greatest <= least))
+
+
+def _detail(old: BaseSpec, new: BaseSpec) -> str:
+    parts = []
+    if old.shape != new.shape:
+        parts.append(f"shape {old.shape} -> {new.shape}")
+    if spell_dtype(old) != spell_dtype(new):
+        parts.append(f"dtype {spell_dtype(old)} -> {spell_dtype(new)}")
+    sides = (
+        ("minimum", old.minimum, new.minimum, old._low, new._low),
+        ("maximum", old.maximum, new.maximum, old._high, new._high),
+    )
+    for side, given_before, given_after, before, after in sides:
+        if before == after or (given_before is None and given_after is None):
+            continue
+        a = None if given_before is None else before.unpack()
+        b = None if given_after is None else after.unpack()
+        if a is not None and b is not None and a.shape == b.shape:
+            differs = a.astype(object) != b.astype(object)
+            if not np.any(differs):
+                continue
+            if index := first_index(differs):
+                more = f" (and {count - 1:,} more)" if (count := differs.sum()) > 1 else ""
+                parts.append(f"{side}{list(index)} {a[index]!s} -> {b[index]!s}{more}")
+                continue
+        parts.append(f"{side} {_spell_bound(a)} -> {_spell_bound(b)}")
+    return "; ".join(parts)
+
+
+def _spell(spec: BaseSpec) -> str:
+    return f"{spec.shape} {spell_dtype(spec)} {spell_bounds(spec)}".rstrip()
+
+
+def spell_dtype(spec: BaseSpec) -> str:
+    return f"sparse {spec._dtype}" if isinstance(spec, SparseSpec) else spec._dtype
+
+
+def spell_bounds(spec: BaseSpec) -> str:
+    if spec.minimum is None and spec.maximum is None:
+        return ""
+    return f"[{_spell_bound(spec._low.unpack())}, {_spell_bound(spec._high.unpack())}]"
+
+
+def _spell_bound(bound: Array | None) -> str:
+    if bound is None:
+        return "none"
+    return str(bound[()]) if not bound.ndim else f"{bound.min()!s}..{bound.max()!s}"
