@@ -9,7 +9,7 @@ from specnest._core.containers import is_tensordict
 from specnest._core.errors import Path, at_leaf, brief, locate, raise_for
 from specnest._core.match import match
 from specnest._core.spec import BaseSpec, from_exact
-from specnest._core.tracing import compiling, pinned, precomputed, public
+from specnest._core.tracing import compiling, outside_graph, pinned, precomputed, public
 
 T = TypeVar("T")
 
@@ -122,7 +122,9 @@ def freeze(nest: Any) -> FrozenNest:
         if (source := foreign.source_of(type(obj))) is None:
             return obj
         backends.append(foreign.BACKENDS.get(source))
-        return _from_outline(_outline(obj)) if compiling() else foreign.read(source, obj)
+        if compiling():
+            return _from_outline(_outline(obj))
+        return outside_graph(foreign.read)(source, obj)
 
     node, specs = tree.split(nest, (BaseSpec,), convert)
     backend = next((name for name in backends if name), None)
@@ -175,7 +177,9 @@ def cached(nest: FrozenNest, compute: Callable[..., T], *options: Hashable) -> T
         return _compute_ahead(compute, pinned(nest._paths), exact, pinned(options))
     key = (compute, options)
     found: T | None = nest._cache.get(key)
-    return nest._cache.keep(key, compute(nest, *options)) if found is None else found
+    if found is None:
+        found = nest._cache.keep(key, outside_graph(compute)(nest, *options))
+    return found
 
 
 @precomputed

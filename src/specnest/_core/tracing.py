@@ -33,9 +33,20 @@ def pinned(value: Any) -> Any:
 
 
 def outside_graph(function: T) -> T:
-    """`function`, which Dynamo will call between two graphs."""
+    """`function`, which Dynamo will not read.
+
+    Where it cannot trace a call it tries each inner call in turn, and it misreads NumPy code.
+    """
+    if "torch._dynamo" not in sys.modules:
+        return function
     reason = "specnest's NumPy backend cannot be compiled: pass backend='torch'"
     return sys.modules["torch"].compiler.disable(function, reason=reason)
+
+
+@precomputed
+def refuse(message: str) -> None:
+    """Raise a `ValueError`, which Dynamo does not take as a cue to run the call eagerly."""
+    raise ValueError(message)
 
 
 def public(function: T) -> T:

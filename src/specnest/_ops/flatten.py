@@ -163,7 +163,8 @@ def _most_likely(xp: Backend, scores: Any, columns: Columns, device: Any) -> Any
 
 @precomputed
 def _extremes(dtype: str) -> tuple[Packed, ...]:
-    return tuple(pack(x, dtype) for x in (-np.inf, -FORMATS[dtype].largest, np.inf))
+    # Half the least float, since TensorFlow's arg-max takes the least one for no candidate.
+    return tuple(pack(x, dtype) for x in (-np.inf, -FORMATS[dtype].largest / 2, np.inf))
 
 
 def _places(nest: FrozenNest, one_hot: bool, sizes: Sizes) -> tuple[Any, tuple[int, ...]]:

@@ -62,7 +62,7 @@ def sample_spec_nest(
     Example:
         >>> dice = {"roll": sn.Spec((), "int32", minimum=1, maximum=6)}
         >>> sn.sample_spec_nest(dice, seed=0, outer_dims=(5,))
-        {'roll': array([1, 1, 1, 1, 1], dtype=int32)}
+        {'roll': array([1, 1, 4, 2, 5], dtype=int32)}
     """
     nest = freeze(structure)
     masks = None if mask is None else masks_by_leaf(nest._tree, mask)

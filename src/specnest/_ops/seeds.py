@@ -10,7 +10,7 @@ from specnest._backends.base import Dims
 from specnest._core.dtypes import INTEGERS
 from specnest._core.errors import brief
 from specnest._core.spec import parse_size
-from specnest._core.tracing import compiling
+from specnest._core.tracing import compiling, refuse
 from specnest._ops.arguments import is_torch_generator
 from specnest._random.stream import key_of
 
@@ -18,11 +18,11 @@ from specnest._random.stream import key_of
 def parse_seed(xp: Backend, seed: Any, device: Any, backend_was_chosen: bool) -> Any:
     if seed is None or _is_generator(seed):
         if not backend_was_chosen and (tracer := active_trace()):
-            raise ValueError(
+            refuse(
                 f"a NumPy sample would be frozen into the {tracer} trace: pass backend={tracer!r}"
             )
         if seed is not None and xp.tracing():
-            raise ValueError("a generator would be frozen into the trace: pass a tensor as seed")
+            refuse("a generator would be frozen into the trace: pass a tensor as seed")
         seed = xp.fresh_seed(device) if seed is None else _advance(seed)
     if isinstance(seed, int) and not isinstance(seed, bool):
         return seed

@@ -7,7 +7,7 @@ from specnest._core import compiled
 from specnest._core.bounds import Array, as_runs
 from specnest._core.dtypes import FORMATS, NUMPY
 from specnest._core.spec import parse_size
-from specnest._core.tracing import public
+from specnest._core.tracing import outside_graph, public
 from specnest._random import reference
 from specnest._random.plan import Plan
 from specnest._random.stream import Draw
@@ -68,8 +68,8 @@ def set_num_threads(count: int) -> None:
 
 def sample(plan: Plan, key: int, outer: tuple[int, ...], start: int) -> list[Array]:
     if _kernel is None:
-        return [reference.sample(draw, key, outer, start) for draw in plan.draws]
-    jobs = plan.cache.get("host") or plan.cache.keep("host", _jobs(plan.draws))
+        return [outside_graph(reference.sample)(draw, key, outer, start) for draw in plan.draws]
+    jobs = plan.cache.get("host") or plan.cache.keep("host", outside_graph(_jobs)(plan.draws))
     return _kernel.sample(jobs, key, outer, start, _threads, _avx2)
 
 

@@ -1,0 +1,119 @@
+import gc
+import multiprocessing
+import pickle
+from multiprocessing.reduction import ForkingPickler
+
+import numpy as np
+import pytest
+
+import specnest as sn
+from specnest import Spec
+from support import assert_same, corpus, run_python
+
+NEST = corpus.EVERY_DTYPE | {"../x": Spec((), "int8"), "empty": Spec((0,), "int8")}
+
+
+@pytest.mark.parametrize("place", ["memory", "shared", "files"])
+def test_zeroed_and_writable(place, tmp_path):
+    options = {"memory": {}, "shared": {"shared": True}, "files": {"path": tmp_path / "b"}}[place]
+    buffer = sn.allocate(NEST, (4, 2), **options)
+    assert_same(buffer, sn.zero_spec_nest(NEST, (4, 2)))
+    batch = sn.sample_spec_nest(NEST, 0, (4, 2))
+    sn.stack(sn.unstack(batch, NEST), NEST, out=buffer)
+    assert_same(buffer, batch)
+    sn.validate(buffer, NEST)
+
+
+def test_strings_keep_their_length_or_are_refused():
+    buffer = sn.allocate({"s": Spec((), "string")}, 2)
+    buffer["s"][0] = "long" * 99
+    assert buffer["s"].tolist() == ["long" * 99, ""]
+    with pytest.raises(TypeError, match=r"^s: strings have no fixed size"):
+        sn.allocate({"s": Spec((), "string")}, 2, shared=True)
+
+
+@pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
+def test_workers_attach_and_nothing_is_left(method):
+    output = run_python(
+        f"""
+import multiprocessing as mp, operator, pickle, specnest as sn
+from multiprocessing.reduction import ForkingPickler
+buffer = sn.allocate({{"x": sn.Spec((2,), "int32")}}, 3, shared=True)
+with mp.get_context({method!r}).Pool(1) as pool:
+    pool.apply(operator.setitem, (buffer["x"][::-2, 1], 0, 7))
+worker = mp.get_context({method!r}).Process(target=operator.setitem, args=(buffer["x"], 0, 5))
+worker.start(); worker.join()
+print(buffer["x"].tolist(), bytes(ForkingPickler.dumps(buffer)).hex(), sep="|")
+"""
+    )
+    values, reference = output.split("|")
+    assert values == "[[5, 5], [0, 0], [0, 7]]"
+    with pytest.raises(FileNotFoundError):
+        pickle.loads(bytes.fromhex(reference))
+
+
+def test_shared_memory_lives_as_long_as_its_arrays():
+    buffer = sn.allocate([Spec((), "int8")] * 2, 3, shared=True)
+    reference, stored = bytes(ForkingPickler.dumps(buffer)), pickle.dumps(buffer)
+    view = buffer[0][1:]
+    del buffer
+    gc.collect()
+    view += 1
+    assert pickle.loads(reference)[0].tolist() == [0, 1, 1]
+    assert pickle.loads(ForkingPickler.dumps(view.copy())).tolist() == [1, 1]
+    del view
+    gc.collect()
+    with pytest.raises(FileNotFoundError):
+        pickle.loads(reference)
+    assert pickle.loads(stored)[0].tolist() == [0, 0, 0]
+
+
+@pytest.fixture
+def folder(tmp_path):
+    sn.allocate(NEST, 4, path=tmp_path / "buffer")["../x"][:] = 3
+    return tmp_path / "buffer"
+
+
+def test_files_reopen_with_their_spec(folder):
+    assert [path.name for path in folder.parent.iterdir()] == ["buffer"]
+    assert sn.load(folder / "spec.json") == NEST
+    assert np.load(folder / "0.npy").tolist() == [3] * 4
+    sn.allocate(dict(reversed(NEST.items())), 4, path=folder, mode="r+")["../x"][0] = 9
+    reopened = sn.allocate(sn.load(folder / "spec.json"), path=folder, mode="r")
+    assert reopened["../x"].tolist() == [9, 3, 3, 3]
+    assert not reopened["../x"].flags.writeable
+    sn.validate(reopened, NEST, outer_dims=4)
+
+
+@pytest.mark.parametrize(
+    ("spec", "options", "error", "message"),
+    [
+        (NEST, {}, FileExistsError, "is not empty"),
+        (NEST | {"int8": Spec((3,), "int8", 0)}, {"mode": "r+"}, ValueError, "another spec: int8"),
+        (NEST | {"new": Spec((), "int8")}, {"mode": "r+"}, ValueError, "another spec: new"),
+        (NEST, {"mode": "r+", "outer_dims": 5}, ValueError, r"differs from the required \(5,\)"),
+        (NEST, {"mode": "a"}, ValueError, "mode"),
+        (NEST, {"shared": True}, ValueError, "not both"),
+        ({"s": Spec((), "string")}, {"mode": "w"}, TypeError, "strings"),
+    ],
+)
+def test_existing_data_is_safe(folder, spec, options, error, message):
+    with pytest.raises(error, match=message):
+        sn.allocate(spec, path=folder, **options)
+    assert sn.allocate(NEST, path=folder, mode="r")["../x"].tolist() == [3] * 4
+
+
+def test_only_a_buffer_is_ever_replaced(folder):
+    assert sn.allocate(Spec((), "int8"), 2, path=folder, mode="w").tolist() == [0, 0]
+    assert sorted(path.name for path in folder.iterdir()) == ["0.npy", "spec.json"]
+    (folder / "notes.txt").write_text("mine")
+    with pytest.raises(FileExistsError, match="other files"):
+        sn.allocate(Spec((), "int8"), 2, path=folder, mode="w")
+
+
+def test_a_truncated_file_is_named_and_left_alone(folder):
+    short = (folder / "0.npy").read_bytes()[:-1]
+    (folder / "0.npy").write_bytes(short)
+    with pytest.raises(ValueError, match=r"0\.npy is damaged"):
+        sn.allocate(NEST, path=folder, mode="r+")
+    assert (folder / "0.npy").read_bytes() == short

@@ -1,0 +1,89 @@
+"""clip, normalize and denormalize."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+
+import specnest as sn
+from specnest import Spec
+from support import FLOATS, NUMBERS, assert_same, corpus, to_backend
+
+
+def test_clip_every_dtype(mode):
+    nest = {dtype: Spec((2,), dtype, 1, [2, 5]) for dtype in NUMBERS[1:-2]}
+    value = {key: np.array([[0, 4], [9, 9]], spec.dtype) for key, spec in nest.items()}
+    expected = {key: np.array([[1, 4], [2, 5]], spec.dtype) for key, spec in nest.items()}
+    nest["bool"], nest["complex"] = Spec((2,), "bool", [True, False]), Spec((), "complex64")
+    value["bool"], expected["bool"] = np.zeros((2, 2), bool), np.array([[True, False]] * 2)
+    value["complex"] = expected["complex"] = np.complex64([9j, 1])
+    assert_same(mode.run(lambda value: sn.clip(value, nest), value), expected)
+
+
+def test_clip_converts_without_wrapping(mode):
+    nest = [Spec((), "uint8", 1), Spec((), "int32", 300, 400), Spec((), "float32", 0, 1)]
+    value = [np.int64([-1, 256]), np.uint8([0, 255]), np.float64([1e30, 0.5])]
+    expected = [np.uint8([1, 255]), np.int32([300, 300]), np.float32([1, 0.5])]
+    assert_same(mode.run(lambda value: sn.clip(value, nest), value), expected)
+
+
+def test_clip_keeps_nan(backend):
+    clipped = sn.clip(to_backend(np.float32("nan"), backend), Spec((), "float32", 0, 1))
+    assert np.isnan(float(clipped))
+
+
+@given(corpus.nests(corpus.specs()))
+def test_clip_makes_zeros_valid_and_leaves_samples_be(nest):
+    sn.validate(sn.clip(sn.zero_spec_nest(nest, 2), nest), nest)
+    sample = sn.sample_spec_nest(nest, 0, 2)
+    assert_same(sn.clip(sample, nest), sample)
+
+
+@pytest.mark.parametrize("function", [sn.clip, sn.normalize, sn.denormalize])
+def test_other_leaves_are_copied(function):
+    nest = [Spec((), "int8", 0, 9), Spec((), "float32", 0), Spec((), "string")]
+    value = [np.int8([3]), np.float32([7]), np.array(["a"])]
+    result = function(value, nest)
+    assert_same(result, value)
+    assert not any(map(np.shares_memory, result, value))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "low", "high"),
+    [
+        ("float32", 0.1, 0.7),
+        ("float32", -3e38, 3e38),
+        ("float32", 1000, 1000.001),
+        ("float32", 0, 1e-32),
+        ("float64", -1e308, 1.5e308),
+        ("float16", -60000, 60000),
+        ("bfloat16", 2, 6),
+    ],
+)
+def test_the_ends_map_to_the_ends(mode, dtype, low, high):
+    spec = Spec((), dtype, low, high)
+    ends, unit = np.stack([spec.minimum, spec.maximum]), np.array([-1, 1], spec.dtype)
+    normal, back = mode.run(
+        lambda x, y: (sn.normalize(x, spec), sn.denormalize(y, spec)), ends, unit
+    )
+    np.testing.assert_allclose(normal.astype(float), [-1, 1], atol=3e-7)
+    assert abs(normal).max() <= 1
+    assert_same(back, ends)
+
+
+def test_open_and_constant_elements_and_outliers(mode):
+    largest = np.finfo("float32").max
+    spec = Spec((4,), "float32", [0, -largest, 3, 0], [4, largest, 3, np.inf])
+    value, normal = np.float32([8, 5, 3, 7]), np.float32([3, 5, 0, 7])
+    assert_same(mode.run(lambda x: sn.normalize(x, spec), value), normal)
+    assert_same(mode.run(lambda x: sn.denormalize(x, spec), normal), value)
+
+
+@given(corpus.specs(FLOATS, dims=(1, 3)))
+def test_round_trip(spec):
+    value = sn.sample_spec_nest(spec, 0, 20)
+    back = sn.denormalize(sn.normalize(value, spec), spec)
+    sn.validate(back, spec)
+    ends = [abs(end.astype(float)) for end in (spec.minimum, spec.maximum) if end is not None]
+    precision = {"float16": 2e-3, "bfloat16": 2e-2, "float32": 1e-6}.get(spec.dtype.name, 1e-14)
+    tolerance = precision * max([1e-30, *(end.max() for end in ends)])
+    np.testing.assert_allclose(back.astype(float), value.astype(float), rtol=0, atol=tolerance)

@@ -1,0 +1,239 @@
+import dataclasses
+import io
+from collections import OrderedDict, namedtuple
+from unittest import mock
+
+import numpy as np
+import pytest
+
+import specnest as sn
+from specnest import SparseSpec, Spec
+from support import assert_same, corpus, need
+
+torch = need("torch")
+tensordict = need("tensordict")
+
+NEST = {"x": Spec((3,), "float32", -1, [1, 2, 3]), "n": [Spec((), "int64", 0, 4)]}
+Pair = namedtuple("Pair", "a b")
+
+
+@dataclasses.dataclass
+class Record:
+    a: object
+
+
+@pytest.fixture(autouse=True)
+def fresh_compiler():
+    torch.compiler.reset()
+
+
+def compile_counting(function, **options):
+    graphs = []
+    backend = lambda graph, inputs: graphs.append(graph) or graph.forward  # noqa: E731
+    return torch.compile(function, fullgraph=True, backend=backend, **options), graphs
+
+
+def test_the_arguments_choose_the_backend():
+    for options in (
+        {"seed": torch.tensor(1)},
+        {"seed": torch.Generator()},
+        {"outer_dims": [torch.tensor(1)]},
+        {"device": "cpu"},
+        {"device": torch.device("cpu")},
+    ):
+        assert isinstance(sn.sample_spec_nest(NEST, **options)["x"], torch.Tensor)
+    assert isinstance(sn.sample_spec_nest(NEST, torch.tensor(1), backend="numpy")["x"], np.ndarray)
+    assert Spec((), torch.bfloat16, torch.tensor(1, dtype=torch.bfloat16)) == Spec(
+        (), "bfloat16", 1
+    )
+
+
+def test_global_seed_and_generators():
+    def twice(seed):
+        return [sn.sample_spec_nest(NEST, seed, backend="torch")["x"].tolist() for _ in range(2)]
+
+    torch.manual_seed(3)
+    first = twice(None)
+    torch.manual_seed(3)
+    assert twice(None) == first != first[::-1]
+    assert twice(torch.Generator().manual_seed(3)) == first
+
+
+def test_meta_and_default_devices():
+    nest = NEST | {"s": Spec((), "string")}
+    sample = sn.sample_spec_nest(nest, 0, (2,), device="meta")
+    assert (sample["x"].device.type, sample["x"].shape) == ("meta", (2, 3))
+    assert sample["s"].shape == (2,)
+    assert sn.get_outer_shape(sample, nest) == torch.Size([2])
+    sn.validate(sample, nest)
+    with torch.device("meta"):
+        assert sn.sample_spec_nest(NEST, 0, 10**12, backend="torch")["x"].is_meta
+        assert sn.zero_spec_nest(NEST, backend="torch")["x"].is_meta
+    with pytest.raises(ValueError, match="no device 'gpu'"):
+        sn.zero_spec_nest(NEST, device="gpu")
+
+
+def test_a_dtype_that_the_device_lacks_names_the_leaf():
+    real_empty = torch.empty
+
+    def empty(*size, dtype=None, device=None):
+        if dtype == torch.float64:
+            raise TypeError("no float64 here")
+        return real_empty(*size, dtype=dtype)
+
+    with mock.patch("torch.empty", empty), pytest.raises(TypeError, match=r"^b: device mps cannot"):
+        sn.sample_spec_nest({"a": NEST, "b": Spec((), "float64")}, 0, device="mps")
+
+
+def test_saving_one_leaf_saves_only_that_leaf():
+    small, _ = sn.sample_spec_nest([Spec((), "uint8"), Spec((10**6,), "uint8")], backend="torch")
+    torch.save(small, file := io.BytesIO())
+    assert len(file.getvalue()) < 10**4
+
+
+@pytest.mark.parametrize("prepare", [lambda nest: nest, sn.freeze])
+def test_one_graph_serves_all_seeds_batches_and_starts(prepare):
+    nest = prepare(NEST)
+    sample, graphs = compile_counting(
+        lambda seed, x, start: sn.sample_spec_nest(nest, seed, x.shape, start=start), dynamic=True
+    )
+    for n in range(2, 7):
+        got = sample(torch.tensor(n), torch.zeros(n), n + 1)
+        assert_same(got, sn.sample_spec_nest(NEST, n, n, start=n + 1))
+    assert len(graphs) == 1
+
+
+def test_run_time_outer_dims_and_int_seeds():
+    sample, graphs = compile_counting(lambda seed, dims: sn.sample_spec_nest(NEST, seed, dims))
+    for n in range(2, 7):
+        assert_same(sample(n, torch.tensor([n, 2])), sn.sample_spec_nest(NEST, n, (n, 2)))
+    assert len(graphs) <= 2
+
+
+def test_a_changed_spec_is_compiled_again():
+    nest = {"x": Spec((), "int8", 1, 1)}
+    sample, _ = compile_counting(lambda seed: sn.sample_spec_nest(nest, seed)["x"])
+    assert sample(torch.tensor(0)) == 1
+    nest["x"] = Spec((), "int8", 2, 2)
+    assert sample(torch.tensor(0)) == 2
+    assert not nest["x"].minimum.flags.writeable
+
+
+def test_a_training_step_under_inductor():
+    def step(seed, like):
+        outer = sn.get_outer_shape(like, NEST)
+        batch = sn.sample_spec_nest(NEST, seed, outer, mask={"n": [like["x"][..., :1] < 9]})
+        vector = sn.flatten(sn.normalize(batch, NEST), NEST, one_hot=True)
+        back = sn.clip(sn.unflatten(vector * 2, NEST, one_hot=True), NEST)
+        return batch, back["n"], sn.conforms(back, NEST)
+
+    compiled = torch.compile(step, fullgraph=True, dynamic=True)
+    for n in (2, 5):
+        arguments = torch.tensor(n), sn.zero_spec_nest(NEST, n, backend="torch")
+        assert_same(compiled(*arguments), step(*arguments))
+
+
+def test_containers_and_foreign_specs_under_compile():
+    gymnasium, torchrl = need("gymnasium"), need("torchrl.data")
+    spaces = gymnasium.spaces.Dict(a=gymnasium.spaces.Discrete(3))
+    composite = torchrl.Composite(a=torchrl.Bounded(0, 1, (2,)))
+
+    def sample(seed):
+        made_here = Spec((2,), "int8", 0, [1, 2])
+        nest = [Pair(spaces, composite), OrderedDict(b=Record(made_here)), {1: made_here}]
+        pair, ordered, numbered = sn.sample_spec_nest(nest, seed)
+        return pair, ordered["b"].a, numbered
+
+    assert_same(compile_counting(sample)[0](torch.tensor(1)), sample(torch.tensor(1)))
+
+
+def test_what_compile_cannot_trace_runs_between_graphs():
+    nest = {"x": Spec((2,), "float32", 0, [1, 7]), "s": Spec((), "string")}
+
+    def both(seed):
+        return sn.sample_spec_nest(nest, 5), sn.sample_spec_nest(nest, seed)
+
+    assert_same(torch.compile(both, backend="eager")(torch.tensor(5)), both(5))
+
+
+def test_export():
+    class Sampler(torch.nn.Module):
+        def forward(self, seed):
+            return sn.clip(sn.sample_spec_nest(NEST, seed, 2), NEST)
+
+    program = torch.export.export(Sampler(), (torch.tensor(0),))
+    assert_same(program.module()(torch.tensor(9)), sn.sample_spec_nest(NEST, 9, 2))
+
+
+def test_plain_operations_give_the_same_bits():
+    """The path of devices without a kernel, which vmap over seeds takes as well."""
+    nest = corpus.EVERY_DTYPE | corpus.EDGES
+    got = torch.vmap(lambda seed: sn.sample_spec_nest(nest, seed, 3, start=2**32 - 1))(
+        torch.tensor([4, -5])
+    )
+    expected = [sn.sample_spec_nest(nest, seed, 3, start=2**32 - 1) for seed in (4, -5)]
+    assert_same(got, sn.stack(expected, nest))
+
+
+def test_tensordict():
+    spec = tensordict.TensorDict({"x": NEST["x"], "inner": {"n": NEST["n"][0]}})
+    sample = sn.sample_spec_nest(spec, 0, (4, 2))
+    assert sample.batch_size == sample["inner"].batch_size == (4, 2)
+    plain = {"x": NEST["x"], "inner": {"n": NEST["n"][0]}}
+    assert_same(sample, sn.sample_spec_nest(plain, 0, (4, 2)))
+    assert sn.get_outer_shape(sample, plain) == (4, 2)
+    rows = sn.unstack(sample, plain)
+    assert rows[0].batch_size == (2,)
+    assert sn.stack(rows, plain).batch_size == sn.clip(sample, plain).batch_size == (4, 2)
+    clipped = compile_counting(lambda value: sn.clip(value, plain))[0](sample)
+    assert_same(clipped, sample)
+
+
+def test_sparse_is_coalesced_coo():
+    sample = sn.sample_spec_nest(SparseSpec((4, 4), "float16"), 0, 2, backend="torch")
+    again = torch.sparse_coo_tensor(
+        sample.indices(), sample.values(), sample.shape, check_invariants=True
+    )
+    assert torch.equal(again.coalesce().indices(), sample.indices())
+
+
+def test_gradients_flow():
+    with torch.inference_mode():  # constants cached here must still serve autograd
+        sn.normalize(sn.zero_spec_nest(NEST, backend="torch"), NEST)
+    vector = torch.tensor([1.0, 0.5, 2, 9], requires_grad=True)
+    value = sn.normalize(sn.clip(sn.unflatten(vector, NEST), NEST), NEST)
+    sn.validate(value, NEST)
+    sn.flatten(value, NEST).sum().backward()
+    np.testing.assert_allclose(vector.grad, [0, 1, 2 / 3, 0], rtol=1e-6)
+
+
+def test_validation_on_a_device_waits_once():
+    from specnest._backends.torch import BACKEND
+
+    nest = corpus.EVERY_DTYPE | corpus.EDGES
+    value = sn.sample_spec_nest(nest, 0, 9, backend="torch")
+    with (
+        mock.patch.object(BACKEND, "on_host", return_value=False),
+        mock.patch.object(BACKEND, "to_host", wraps=BACKEND.to_host) as transfers,
+        mock.patch("specnest._ops.elements._DEVICE_CHUNK", 16),
+    ):
+        sn.validate(value, nest)
+        assert transfers.call_count == 1
+        value["by row"][8, 1, 2] = 99
+        with pytest.raises(sn.SpecError, match=r"\[8, 1, 2\]: 99 is above"):
+            sn.validate(value, nest)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
+@pytest.mark.parametrize("seed", [lambda: 7, lambda: torch.tensor([0, 7], device="cuda")])
+def test_cuda(seed):
+    nest, seed = corpus.EVERY_DTYPE | corpus.EDGES, seed()
+    sn.sample_spec_nest(nest, seed, 3001, device="cuda")
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        got = sn.sample_spec_nest(nest, seed, 3001, start=2**32 - 5, device="cuda")
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    sn.validate(got, nest)
+    expected = sn.sample_spec_nest(nest, 7, 3001, start=2**32 - 5)
+    assert_same({key: leaf.cpu() for key, leaf in got.items()}, expected)

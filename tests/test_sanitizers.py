@@ -1,0 +1,58 @@
+"""Build the extensions with ASan and UBSan, and run the tests that reach them."""
+
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+
+import numpy as np
+import pytest
+
+from support import IN_CI, ROOT
+
+MODULES = {"_random/kernel": "_kernel", "_core/shortcuts": "_shortcuts"}
+TESTS = ["kernel", "nests", "outer_shape", "stack", "validate"]
+
+
+@pytest.mark.skipif(
+    not IN_CI and not (sys.platform == "linux" and shutil.which("gcc")), reason="needs GCC on Linux"
+)
+def test_clean_under_sanitizers(tmp_path):
+    package = tmp_path / "specnest"
+    shutil.copytree(ROOT / "src" / "specnest", package, ignore=shutil.ignore_patterns("*.so"))
+    flags = "-O1 -g -std=c11 -shared -fPIC -Wall -Werror -fsanitize=address,undefined"
+    for folder, name in MODULES.items():
+        includes = [np.get_include(), sysconfig.get_path("include"), package / "_core/shortcuts"]
+        output = (package / folder).with_name(f"{name}.so")
+        command = [
+            "gcc",
+            *flags.split(),
+            "-fno-sanitize-recover=all",
+            package / folder / "module.c",
+        ]
+        subprocess.run([*command, *(f"-I{path}" for path in includes), "-o", output], check=True)
+    runtimes = [
+        subprocess.check_output(["gcc", f"-print-file-name={name}"], text=True).strip()
+        for name in ("libasan.so", "libstdc++.so")
+    ]
+    environment = os.environ | {
+        "LD_PRELOAD": " ".join(runtimes),
+        "ASAN_OPTIONS": "detect_leaks=0:allocator_may_return_null=1",
+        "PYTHONMALLOC": "malloc",
+        "PYTHONPATH": str(tmp_path),
+        "SPECNEST_TEST_CORE_ONLY": "1",
+    }
+    script = (
+        "import sys, pytest, specnest._random._kernel as kernel\n"
+        f"assert kernel.__file__.startswith({str(tmp_path)!r})\n"
+        "sys.exit(pytest.main(sys.argv[1:]))"
+    )
+    files = [ROOT / "tests" / "core" / f"test_{name}.py" for name in TESTS]
+    done = subprocess.run(
+        [sys.executable, "-c", script, "-q", "--capture=sys", "-p", "no:cacheprovider", *files],
+        env=environment,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout[-3000:] + done.stderr[:3000]
