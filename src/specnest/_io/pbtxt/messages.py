@@ -1,18 +1,19 @@
 """From a `StructuredValue` to a nest. The message may be of our class or of TensorFlow's."""
 
 import collections
-import functools
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from specnest._core.bounds import Array, broadcasts
+from specnest._core.bounds import Array, compact
+from specnest._core.containers import NAMED_TUPLE
 from specnest._core.dtypes import LIMITS, NUMPY
 from specnest._core.errors import Path, brief, locate
 from specnest._core.spec import MAX_RANK
 from specnest._io.pbtxt.schema import DATA_TYPES, SPEC_CLASSES
+from specnest._io.stand_ins import stand_in_form
 
 Shape = tuple[int | None, ...]
 
@@ -75,15 +76,7 @@ def _open(value: Any, kind: str) -> tuple[Callable[..., Any], list[tuple[Any, An
         raise ValueError(f"key {brief(collections.Counter(keys).most_common(1)[0][0])} is repeated")
     if kind == "dict_value":
         return lambda children: dict(zip(keys, children, strict=True)), entries
-    return _stand_in(value.named_tuple_value.name, keys)._make, entries
-
-
-@functools.lru_cache(maxsize=256)
-def _stand_in(name: str, fields: tuple[str, ...]) -> Any:
-    try:
-        return collections.namedtuple(name, fields)  # which admits only identifiers
-    except (ValueError, SyntaxError):
-        raise ValueError(f"no named tuple {brief(name)} can have fields {brief(fields)}") from None
+    return stand_in_form(NAMED_TUPLE, value.named_tuple_value.name, keys).cls._make, entries
 
 
 def read_family(value: Any) -> str:
@@ -141,8 +134,6 @@ def _read_bound(spec: Any, side: str, spec_shape: Shape | None) -> Array:
         raise ValueError(f"{dtype} values have no order, so the spec cannot have a {side}")
     if shape is None or None in shape:
         raise ValueError(f"its {side} has an unknown shape")
-    if spec_shape is not None and None not in spec_shape and not broadcasts(shape, spec_shape):
-        raise ValueError(f"{side} of shape {shape} does not broadcast to shape {spec_shape}")
     if content := tensor.tensor_content:
         values = np.frombuffer(content, np.uint8 if dtype == "bool" else NUMPY[dtype])
         values = values.astype(NUMPY[dtype])
@@ -154,7 +145,9 @@ def _read_bound(spec: Any, side: str, spec_shape: Shape | None) -> Array:
             raise ValueError(f"its {side} is outside the range of {dtype}")
         values = np.array(listed, listed_as).view(NUMPY[dtype])
     if values.size == math.prod(shape):
-        return values.reshape(shape)
+        # TensorFlow lets a bound have more dims than its spec.
+        has_spare_dims = spec_shape is not None and len(shape) > len(spec_shape)
+        return compact(values.reshape(shape)) if has_spare_dims else values.reshape(shape)
     if values.size == 1:  # it fills the shape, which must cost no memory
         return values.reshape(())
     raise ValueError(f"its {side} has {values.size} values for shape {shape}")

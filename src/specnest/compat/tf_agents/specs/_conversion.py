@@ -1,0 +1,68 @@
+"""Between the two families of spec."""
+
+from typing import Any
+
+from specnest._core.spec import SparseSpec
+from specnest._core.tracing import public
+from specnest.compat.tf_agents import _leaves
+from specnest.compat.tf_agents._nests import map_leaves
+from specnest.compat.tf_agents._tensorflow import spec_classes, tf
+from specnest.compat.tf_agents.specs._classes import ArraySpec, BoundedArraySpec
+
+
+def dense_spec(shape: Any, dtype: Any, minimum: Any, maximum: Any, name: str | None) -> Any:
+    if minimum is None:
+        return tf.TensorSpec(shape, dtype, name)
+    return spec_classes("BoundedTensorSpec")(shape, dtype, minimum, maximum, name)
+
+
+def array_spec_of(leaf: Any) -> ArraySpec:
+    if isinstance(_leaves.require_spec(leaf), ArraySpec):
+        return leaf
+    return (BoundedArraySpec if _leaves.has_bounds(leaf) else ArraySpec).from_spec(leaf)
+
+
+def tensor_spec_of(leaf: Any) -> Any:
+    if isinstance(leaf, tf.TypeSpec):
+        return leaf
+    if isinstance(leaf, SparseSpec):
+        return tf.SparseTensorSpec(_leaves.dims_of(leaf), _leaves.dtype_of(leaf))
+    spec = array_spec_of(leaf)
+    low, high = _leaves.bounds_of(spec, len(spec.shape))
+    return dense_spec(spec.shape, _leaves.dtype_of(spec), low, high, spec.name)
+
+
+@public
+def from_spec(spec: Any) -> Any:
+    """A nest of specs as tensor specs.
+
+    Example:
+        >>> from specnest.compat.tf_agents import specs
+        >>> specs.from_spec([specs.ArraySpec([2], "int32")])
+        [TensorSpec(shape=(2,), dtype=tf.int32, name=None)]
+    """
+    return map_leaves(tensor_spec_of, spec)
+
+
+@public
+def to_array_spec(tensor_spec: Any) -> Any:
+    """A dense spec, or a nest of them, as array specs.
+
+    Example:
+        >>> from specnest.compat.tf_agents import specs
+        >>> specs.tensor_spec.to_array_spec(specs.TensorSpec([2], "int32"))
+        ArraySpec(shape=(2,), dtype=dtype('int32'), name=None)
+    """
+    return map_leaves(array_spec_of, tensor_spec)
+
+
+@public
+def to_nest_array_spec(nest_array_spec: Any) -> Any:
+    """The same as `to_array_spec`.
+
+    Example:
+        >>> from specnest.compat.tf_agents import specs
+        >>> specs.tensor_spec.to_nest_array_spec([specs.TensorSpec([2], "int32")])
+        [ArraySpec(shape=(2,), dtype=dtype('int32'), name=None)]
+    """
+    return to_array_spec(nest_array_spec)

@@ -1,0 +1,51 @@
+"""What kind of values a spec of either family describes."""
+
+from typing import Any
+
+import numpy as np
+
+from specnest._core.dtypes import FLOATS, INTEGERS, name_of
+from specnest._core.tracing import public
+from specnest.compat.tf_agents._leaves import dtype_of, has_bounds, require_spec
+
+
+@public
+def is_bounded(spec: Any) -> bool:
+    """Whether the spec has bounds.
+
+    Example:
+        >>> from specnest.compat.tf_agents import specs
+        >>> specs.is_bounded(specs.ArraySpec([2], "int32"))
+        False
+    """
+    return has_bounds(spec)
+
+
+@public
+def is_discrete(spec: Any) -> bool:
+    """Whether a spec's dtype, or a NumPy dtype, is an integer.
+
+    Example:
+        >>> from specnest.compat.tf_agents import specs
+        >>> specs.is_discrete(specs.ArraySpec([2], "int32"))
+        True
+    """
+    return _dtype_name(spec) in INTEGERS
+
+
+@public
+def is_continuous(spec: Any) -> bool:
+    """Whether a spec's dtype, or a NumPy dtype, is a real float.
+
+    Example:
+        >>> from specnest.compat.tf_agents import specs
+        >>> specs.is_continuous(specs.ArraySpec([2], "int32"))
+        False
+    """
+    return _dtype_name(spec) in FLOATS
+
+
+def _dtype_name(spec: Any) -> str:
+    if isinstance(spec, np.dtype | type | str):
+        return name_of(np.dtype(spec))
+    return dtype_of(require_spec(spec))

@@ -1,0 +1,72 @@
+"""Placeholders for v1 graphs."""
+
+from typing import Any
+
+from specnest._core.tracing import public
+from specnest.compat.tf_agents._leaves import UnknownShapeError, ranked_dims, wrong_leaf
+from specnest.compat.tf_agents._nests import map_leaves
+from specnest.compat.tf_agents._tensorflow import tf
+from specnest.compat.tf_agents.specs._conversion import tensor_spec_of
+
+
+def _read(leaf: Any, outer_dims: Any) -> tuple[Any, list[Any]]:
+    if not isinstance(spec := tensor_spec_of(leaf), tf.TensorSpec):
+        raise wrong_leaf("a dense spec", spec)
+    return spec, [*outer_dims, *ranked_dims(spec)]
+
+
+@public
+def to_placeholder(spec: Any, outer_dims: Any = ()) -> Any:
+    """A placeholder with the spec's dtype and name.
+
+    Example:
+        >>> import tensorflow as tf
+        >>> from specnest.compat.tf_agents.specs import tensor_spec
+        >>> with tf.Graph().as_default():
+        ...     tensor_spec.to_placeholder(tf.TensorSpec([2], name="x"), [None])
+        <tf.Tensor 'x:0' shape=(None, 2) dtype=float32>
+    """
+    spec, shape = _read(spec, outer_dims)
+    return tf.compat.v1.placeholder(spec.dtype, shape, spec.name)
+
+
+@public
+def to_placeholder_with_default(default: Any, spec: Any, outer_dims: Any = ()) -> Any:
+    """A placeholder that gives `default` when it is not fed.
+
+    Example:
+        >>> import tensorflow as tf
+        >>> from specnest.compat.tf_agents.specs import tensor_spec
+        >>> with tf.Graph().as_default():
+        ...     tensor_spec.to_placeholder_with_default(0.5, tf.TensorSpec([], name="x"))
+        <tf.Tensor 'x:0' shape=() dtype=float32>
+    """
+    spec, shape = _read(spec, outer_dims)
+    return tf.compat.v1.placeholder_with_default(default, shape, spec.name)
+
+
+@public
+def to_nest_placeholder(
+    nested_tensor_specs: Any, default: Any = None, name_scope: str = "", outer_dims: Any = ()
+) -> Any:
+    """A nest of placeholders. `default`, if given, is one value that fills every leaf.
+
+    Example:
+        >>> import tensorflow as tf
+        >>> from specnest.compat.tf_agents.specs import tensor_spec
+        >>> with tf.Graph().as_default():
+        ...     tensor_spec.to_nest_placeholder([tf.TensorSpec([], name="x")], name_scope="step")
+        [<tf.Tensor 'step/x:0' shape=() dtype=float32>]
+    """
+
+    def place(leaf: Any) -> Any:
+        if default is None:
+            return to_placeholder(leaf, outer_dims)
+        spec, shape = _read(leaf, outer_dims)
+        if None in shape:
+            raise UnknownShapeError(f"a default needs every dim to be known, got {tuple(shape)}")
+        value = tf.cast(tf.convert_to_tensor(default, dtype_hint=spec.dtype), spec.dtype)
+        return to_placeholder_with_default(tf.broadcast_to(value, shape), spec, outer_dims)
+
+    with tf.name_scope(name_scope):
+        return map_leaves(place, nested_tensor_specs)

@@ -1,0 +1,90 @@
+"""Random and zero tensors from specs."""
+
+import numbers
+import zlib
+from collections.abc import Callable
+from typing import Any
+
+import specnest
+from specnest._core.tracing import public
+from specnest.compat.tf_agents._leaves import fillable, require_spec
+from specnest.compat.tf_agents._nests import map_leaves
+from specnest.compat.tf_agents._tensorflow import tf
+
+
+@public
+def sample_bounded_spec(spec: Any, seed: Any = None, outer_dims: Any = None) -> Any:
+    """A random tensor within one spec. The arguments are those of `sample_spec_nest`.
+
+    Example:
+        >>> from specnest.compat.tf_agents import specs
+        >>> spec = specs.BoundedTensorSpec([2], "int32", 3, 3)
+        >>> specs.tensor_spec.sample_bounded_spec(spec).numpy()
+        array([3, 3], dtype=int32)
+    """
+    return sample_spec_nest(require_spec(spec), seed, outer_dims)
+
+
+@public
+def sample_spec_nest(
+    structure: Any, seed: Any = None, outer_dims: Any = (), minimum: Any = None, maximum: Any = None
+) -> Any:
+    """A nest of random tensors. `minimum` and `maximum` narrow every numeric leaf.
+
+    `seed` is an operation seed, as in `tf.random.uniform`: each call gives new values, and
+    `tf.random.set_seed` makes the sequence repeatable.
+
+    Example:
+        >>> from specnest.compat.tf_agents import specs
+        >>> specs.sample_spec_nest({"x": specs.TensorSpec([2])}, seed=1, outer_dims=[5])["x"].shape
+        TensorShape([5, 2])
+    """
+    specs = map_leaves(fillable, structure)
+    key, low, high = _key(seed), _static(minimum), _static(maximum)
+    return _with_outer_dims(
+        outer_dims,
+        lambda outer: specnest.sample_spec_nest(specs, key, outer, low, high, backend="tensorflow"),
+    )
+
+
+@public
+def zero_spec_nest(specs: Any, outer_dims: Any = None) -> Any:
+    """A nest of zero tensors, whatever the bounds.
+
+    Example:
+        >>> from specnest.compat.tf_agents import specs
+        >>> specs.zero_spec_nest(specs.TensorSpec([2], "int32"), [1]).numpy()
+        array([[0, 0]], dtype=int32)
+    """
+    nest = map_leaves(lambda leaf: fillable(leaf, keep_bounds=False), specs)
+    return _with_outer_dims(
+        outer_dims, lambda outer: specnest.zero_spec_nest(nest, outer, backend="tensorflow")
+    )
+
+
+def _key(seed: Any) -> Any:
+    """The core's seed is stateless, so draw it from a stateful op."""
+    if tf.is_tensor(seed):
+        return seed
+    if seed is not None:
+        seed = int(seed) if isinstance(seed, numbers.Integral) else zlib.crc32(str(seed).encode())
+    return tf.random.uniform((2,), 0, 2**32, tf.int64, seed)
+
+
+def _static(limit: Any) -> Any:
+    known = tf.get_static_value(limit) if tf.is_tensor(limit) else None
+    return limit if known is None else known
+
+
+def _with_outer_dims(outer_dims: Any, make: Callable[[Any], Any]) -> Any:
+    """`make(outer_dims)`, also where not even the number of outer dims is known while tracing."""
+    if not tf.is_tensor(outer_dims) or outer_dims.shape.is_fully_defined():
+        return make(outer_dims)
+    outer = tf.cast(tf.reshape(outer_dims, [-1]), tf.int64)
+
+    def unfold(rows: Any) -> Any:
+        if rows is None:
+            return None
+        return tf.reshape(rows, tf.concat([outer, tf.shape(rows, tf.int64)[1:]], 0))
+
+    return map_leaves(unfold, make([tf.reduce_prod(outer)]))

@@ -1,0 +1,104 @@
+"""Specs of NumPy arrays. Nothing here needs TensorFlow."""
+
+from typing import Any
+
+import specnest
+from specnest._core.tracing import public
+from specnest.compat.tf_agents._leaves import fillable, require_spec, wrong_leaf
+from specnest.compat.tf_agents._nests import flatten, map_leaves
+from specnest.compat.tf_agents.specs._classes import ArraySpec, BoundedArraySpec, misfit
+from specnest.compat.tf_agents.specs._conversion import array_spec_of
+from specnest.compat.tf_agents.specs._kinds import is_bounded, is_continuous, is_discrete
+
+__all__ = [
+    "ArraySpec",
+    "BoundedArraySpec",
+    "add_outer_dims_nest",
+    "assert_arrays_spec_nest",
+    "check_arrays_nest",
+    "is_bounded",
+    "is_continuous",
+    "is_discrete",
+    "sample_bounded_spec",
+    "sample_spec_nest",
+]
+
+
+@public
+def sample_bounded_spec(spec: Any, rng: Any) -> Any:
+    """A random array within one spec. `rng` is as for `sample_spec_nest`.
+
+    Example:
+        >>> from specnest.compat.tf_agents.specs import array_spec
+        >>> array_spec.sample_bounded_spec(array_spec.BoundedArraySpec([], "int8", 3, 3), np.random)
+        array(3, dtype=int8)
+    """
+    return sample_spec_nest(require_spec(spec), rng)
+
+
+@public
+def sample_spec_nest(structure: Any, rng: Any, outer_dims: Any = ()) -> Any:
+    """A nest of random arrays. `rng` is a `RandomState`, a `Generator` or `np.random`.
+
+    Example:
+        >>> from specnest.compat.tf_agents.specs import array_spec
+        >>> spec = {"image": array_spec.BoundedArraySpec([8, 8], "uint8", 0, 255)}
+        >>> array_spec.sample_spec_nest(spec, np.random.default_rng(0), [4])["image"].shape
+        (4, 8, 8)
+    """
+    if not hasattr(rng, "bytes"):
+        raise wrong_leaf("a RandomState, a Generator or np.random as rng", rng)
+    specs, seed = map_leaves(fillable, structure), int.from_bytes(rng.bytes(8), "little")
+    return specnest.sample_spec_nest(specs, seed, outer_dims, backend="numpy")
+
+
+@public
+def check_arrays_nest(arrays: Any, spec: Any) -> bool:
+    """Whether the arrays have the nest's structure, and each conforms to its spec.
+
+    Example:
+        >>> from specnest.compat.tf_agents.specs import array_spec
+        >>> array_spec.check_arrays_nest([np.zeros(3)], [array_spec.ArraySpec([2], "float64")])
+        False
+    """
+    try:
+        assert_arrays_spec_nest(arrays, spec)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+@public
+def assert_arrays_spec_nest(arrays: Any, spec: Any) -> None:
+    """Raise `ValueError` where `check_arrays_nest` is false, or `TypeError` for a wrong type.
+
+    Example:
+        >>> from specnest.compat.tf_agents.specs import array_spec
+        >>> array_spec.assert_arrays_spec_nest({"x": 0.5}, {"x": array_spec.ArraySpec([2], float)})
+        Traceback (most recent call last):
+        ValueError: x: expected shape (2,), got ()
+    """
+
+    def check(leaf: Any, array: Any) -> None:
+        if reason := misfit(array, require_spec(leaf)):
+            raise ValueError(reason)
+
+    specs = flatten(spec)
+    specs.each(check, specs.leaves_of(arrays))
+
+
+@public
+def add_outer_dims_nest(structure: Any, outer_dims: Any) -> Any:
+    """A nest of array specs whose shapes begin with `outer_dims`.
+
+    Example:
+        >>> from specnest.compat.tf_agents.specs import array_spec
+        >>> array_spec.add_outer_dims_nest(array_spec.ArraySpec([2], "int32"), [5]).shape
+        (5, 2)
+    """
+
+    def extend(leaf: Any) -> ArraySpec:
+        spec = array_spec_of(leaf)
+        return spec.replace(shape=(*outer_dims, *spec.shape))
+
+    return map_leaves(extend, structure)
