@@ -1,0 +1,200 @@
+"""Hold the measurements against the targets, as Markdown tables and one chart."""
+
+import platform
+import re
+from collections.abc import Iterable
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from workloads import WORKLOADS
+
+import specnest as sn
+
+PEERS = ("TF-Agents", "Gymnasium", "TorchRL")
+_MARK = "<!-- benchmarks/run --write-docs rewrites all below -->"
+
+
+class Results(NamedTuple):
+    times: dict[str, Any]  # microseconds by workload, operation and library
+    gpu_times: dict[str, Any]
+    memory: dict[str, Any]
+    growth: dict[str, Any]
+    import_milliseconds: float
+    jax_platform: str
+
+
+class Target(NamedTuple):
+    """How many times faster specnest should be than the fastest of `rivals`, on each workload."""
+
+    title: str
+    operation: str
+    rivals: tuple[str, ...]
+    ratios: tuple[float | None, ...]
+    ours: str = "specnest"
+    rivals_operation: str | None = None
+
+
+def _targets(jax_platform: str) -> list[Target]:
+    small, hand, jax = (None,) * 3, ("NumPy by hand",), ("JAX by hand",)
+    jitted = 1 / 2.5 if jax_platform == "cpu" else 1 / 1.2
+    return [
+        Target("sample, fastest peer", "sample", PEERS, (25, 25, 8, 8, 10)),
+        Target("sample, NumPy by hand", "sample", hand, (3,) * 5),
+        Target(
+            "sample from a plain dict, fastest peer",
+            "sample",
+            PEERS,
+            (10, 10, *small),
+            "specnest, plain dict",
+        ),
+        Target(
+            "sample to PyTorch, TorchRL",
+            "torch sample",
+            ("TorchRL",),
+            (5,) * 5,
+            "specnest",
+            "sample",
+        ),
+        Target("zeros, fastest peer", "zeros", PEERS, (2, 2, *small)),
+        Target("zeros, `np.zeros`", "zeros", hand, (None, None, *[1 / 1.15] * 3)),
+        Target("outer shape, TF-Agents", "outer shape", ("TF-Agents",), (20,) * 5),
+        Target("validate, fastest peer", "validate", PEERS, (4, 4, 2, 2, 2)),
+        Target("stack 64, fastest peer", "stack", PEERS, (3, 3, *small)),
+        Target("jit compile time, JAX by hand", "jit compile", jax, (None, 5, *small)),
+        Target("jitted sample, JAX by hand", "jitted sample", jax, (jitted,) * 5),
+    ]
+
+
+_GPU_TARGETS = [
+    Target("sample, PyTorch by hand", "sample", ("PyTorch by hand",), (1, 8, 1, 1, 1)),
+    Target("sample, the fill", "sample", ("filling the output",), (*[None] * 3, *[1 / 1.5] * 2)),
+]
+
+
+def _speedup(times: dict[str, Any], target: Target) -> float | None:
+    theirs = [times[target.rivals_operation or target.operation].get(r) for r in target.rivals]
+    measured = [time for time in theirs if isinstance(time, float)]
+    return min(measured) / times[target.operation][target.ours] if measured else None
+
+
+def _number(value: Any) -> str:
+    if not isinstance(value, float | int):
+        return value or ""
+    return f"{value:,.0f}" if value >= 20 else f"{value:.1f}" if value >= 2 else f"{value:.2f}"
+
+
+def _verdict(shown: str, holds: bool, goal: str) -> str:
+    return f"{shown} ({goal})" if holds else f"**{shown} (misses {goal})**"
+
+
+def _table(header: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
+    header = list(header)
+    lines = [header, ["---", *["--:"] * (len(header) - 1)], *rows]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _target_table(times: dict[str, Any], targets: list[Target]) -> str:
+    def cell(figures: dict[str, Any], target: Target, goal: float | None) -> str:
+        if (ratio := _speedup(figures, target)) is None:
+            return "not measured"
+        shown = f"{_number(ratio)}x"
+        return shown if goal is None else _verdict(shown, ratio >= goal, f"{goal:.2g}")
+
+    return _table(
+        ["Operation, against", *times],
+        (
+            [target.title, *map(cell, times.values(), [target] * len(times), target.ratios)]
+            for target in targets
+        ),
+    )
+
+
+def _time_table(times: dict[str, Any]) -> str:
+    rows = {
+        (operation, library): [_number(t.get(operation, {}).get(library)) for t in times.values()]
+        for operation, libraries in next(iter(times.values())).items()
+        for library in libraries
+    }
+    return _table(["Microseconds", *times], ([": ".join(name), *row] for name, row in rows.items()))
+
+
+def _memory_table(memory: dict[str, Any]) -> str:
+    def cell(peak: int, output: int) -> str:
+        limit = 1.1 * output + 8e6
+        return _verdict(f"{peak / 1e6:.2f}", peak <= limit, f"{limit / 1e6:.1f}")
+
+    return _table(
+        ["Peak MB (limit)", *memory],
+        ([name, *(cell(*peaks[name]) for peaks in memory.values())] for name in memory["step"]),
+    )
+
+
+def _machine() -> str:
+    info = Path("/proc/cpuinfo")
+    model = re.search(r"model name\s*: (.*)", info.read_text() if info.exists() else "")
+    packages = ", ".join(
+        f"{p} {version(p)}" for p in ("numpy", "torch", "jax", "gymnasium", "torchrl")
+    )
+    kernel, threads = sn.kernel_info()
+    return (
+        f"Measured on {model[1] if model else platform.machine()} with the {kernel} kernel and "
+        f"{threads} threads; Python {platform.python_version()}, {packages}."
+    )
+
+
+def markdown(results: Results) -> str:
+    standard = {name: results.times[name] for name in WORKLOADS}
+    real = {name: times for name, times in results.times.items() if name not in WORKLOADS}
+    growth = (
+        [name, *(_verdict(f"{r[name]:.1f}x", r[name] <= 12, "12") for r in results.growth.values())]
+        for name in results.growth["rows"]
+    )
+    loading = _verdict(
+        _number(results.import_milliseconds), results.import_milliseconds <= 30, "30"
+    )
+    gpu = results.gpu_times
+    sections = [
+        _machine(),
+        "## Against the targets",
+        "How many times faster specnest is. The target is in brackets.",
+        _target_table(standard, _targets(results.jax_platform)),
+        _memory_table(results.memory),
+        _table(["Time for ten times the", *results.growth], growth),
+        f"`import specnest`, in milliseconds beyond NumPy and ml_dtypes: {loading}.",
+        "## GPU",
+        *([_target_table(gpu, _GPU_TARGETS), _time_table(gpu)] if gpu else ["Not measured."]),
+        "## Times",
+        _time_table(standard),
+        *(["## Real environments, 256 rows", _time_table(real)] if real else []),
+    ]
+    return "\n\n".join(sections)
+
+
+def write_docs(results: Results, docs: Path) -> None:
+    page = docs / "performance.md"
+    page.write_text(f"{page.read_text().partition(_MARK)[0]}{_MARK}\n\n{markdown(results)}\n")
+    _chart(results.times, docs / "speed.svg")
+
+
+def _chart(times: dict[str, Any], path: Path) -> None:
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    matplotlib.rcParams |= {"svg.fonttype": "none", "svg.hashsalt": "specnest", "font.size": 10}
+    figure = Figure(figsize=(7.5, 3.2), layout="constrained")
+    axes = figure.subplots()
+    rivals = {"NumPy by hand": ("NumPy by hand",), "the fastest peer library": PEERS}
+    for shift, colour, (label, names) in zip(
+        (-0.2, 0.2), ("#9db7d5", "#24548c"), rivals.items(), strict=True
+    ):
+        ratios = [_speedup(times[name], Target("", "sample", names, ())) for name in WORKLOADS]
+        places = [place + shift for place in range(len(ratios))]
+        bars = axes.bar(places, ratios, 0.38, color=colour, label=f"against {label}")
+        axes.bar_label(bars, [f"{_number(ratio)}x" for ratio in ratios], padding=2)
+    axes.set_xticks(range(len(WORKLOADS)), list(WORKLOADS))
+    axes.set(title="sample_spec_nest: times faster", yticks=[])
+    axes.margins(y=0.12)
+    axes.spines[["top", "right", "left"]].set_visible(False)
+    axes.legend(frameon=False)
+    figure.savefig(path, metadata={"Date": None, "Creator": None})

@@ -1,0 +1,49 @@
+"""Measure TF-Agents, which needs an environment of its own. Prints JSON for main.py."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tf_agents.specs import array_spec, tensor_spec
+from tf_agents.utils import nest_utils
+from timing import STACKED, Forms, example, measure
+from workloads import WORKLOADS, Workload, map_leaves, real_workloads
+
+
+def tf_agents(workload: Workload) -> Forms:
+    arrays = map_leaves(lambda leaf: array_spec.BoundedArraySpec(*leaf), workload.nest)
+    tensors, outer = tensor_spec.from_spec(arrays), workload.outer
+    batched, generator = array_spec.add_outer_dims_nest(arrays, outer), np.random.RandomState(0)
+    batches = [example(workload, outer, spoil) for spoil in (False, True)]
+    items, batch = (
+        [example(workload, ()) for _ in range(STACKED)],
+        map_leaves(tf.constant, batches[0]),
+    )
+
+    def sample() -> Any:
+        return tensor_spec.sample_spec_nest(tensors, outer_dims=outer)
+
+    def zeros() -> Any:
+        return tensor_spec.zero_spec_nest(tensors, outer)
+
+    return {
+        "sample": [
+            sample,
+            tf.function(sample),
+            lambda: array_spec.sample_spec_nest(arrays, generator, outer),
+        ],
+        # Not in a tf.function, which would hand out one constant and make nothing.
+        "zeros": [zeros],
+        "outer shape": [lambda: nest_utils.get_outer_shape(batch, tensors)],
+        "validate": [lambda spoil=False: array_spec.check_arrays_nest(batches[spoil], batched)],
+        "stack": [lambda: nest_utils.stack_nested_arrays(items)],
+    }
+
+
+if __name__ == "__main__":
+    workloads = WORKLOADS | real_workloads(Path(sys.argv[1]))
+    results = {name: measure(w, {"TF-Agents": tf_agents(w)}) for name, w in workloads.items()}
+    print(json.dumps(results))
