@@ -58,7 +58,9 @@ def test_what_a_trace_cannot_do_is_refused():
 def test_one_generator_serves_all_leaves():
     def multiplications(count):
         nest = [Spec((size + 1,), "uint8") for size in range(count)]
-        return str(jax.make_jaxpr(lambda key: sn.sample_spec_nest(nest, key))(0)).count("mulhi")
+        return str(jax.make_jaxpr(lambda key: sn.sample_spec_nest(nest, key))(0)).count(
+            "_multiply_wide"
+        )
 
     assert multiplications(40) - multiplications(1) <= 39  # one each, to scale the bits
 

@@ -147,13 +147,18 @@ def test_containers_and_foreign_specs_under_compile():
     assert_same(compile_counting(sample)[0](torch.tensor(1)), sample(torch.tensor(1)))
 
 
-def test_what_compile_cannot_trace_runs_between_graphs():
+def test_the_numpy_backend_runs_between_graphs():
     nest = {"x": Spec((2,), "float32", 0, [1, 7]), "s": Spec((), "string")}
 
     def both(seed):
-        return sn.sample_spec_nest(nest, 5), sn.sample_spec_nest(nest, seed)
+        return sn.sample_spec_nest(nest, 5), sn.sample_spec_nest(nest["x"], seed)
 
     assert_same(torch.compile(both, backend="eager")(torch.tensor(5)), both(5))
+
+
+def test_errors_keep_their_type_without_fullgraph():
+    with pytest.raises(sn.SpecError, match=r"^x: expected shape \(3,\)"):
+        torch.compile(lambda x: sn.clip({"x": x, "n": [1]}, NEST), backend="eager")(torch.ones(2))
 
 
 def test_export():

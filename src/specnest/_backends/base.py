@@ -220,9 +220,9 @@ class Backend(abc.ABC):
         total = a * b + c + d
         return self.shift_right(total, 32) & WORD, total & WORD
 
-    def interleave(self, arrays: list[Any]) -> Any:
-        """One flat array that takes an element from each in turn."""
-        return self.reshape(self.stack(arrays, -1), (-1,))
+    def offset(self, position: int) -> Any:
+        """Where one leaf's words begin among those of a whole nest, as `window` should see it."""
+        return position
 
     def window(self, x: Any, first: Any, length: Any) -> Any:
         return x[first : first + length]

@@ -11,7 +11,7 @@ from specnest._core.bounds import Array
 from specnest._core.compiled import shortcuts
 from specnest._core.dtypes import NUMPY, name_of
 from specnest._core.errors import brief
-from specnest._core.tracing import compiling
+from specnest._core.tracing import compiling, outside_graph
 from specnest._random import host
 from specnest._random.plan import Plan
 
@@ -58,8 +58,7 @@ class NumpyBackend(Backend):
         return array
 
     def strings(self, letters: Any) -> Any:
-        length = letters.shape[-1]
-        return letters.view(f"S{length}")[..., 0].astype(f"U{length}")
+        return outside_graph(_join_letters)(letters)
 
     def sparse(self, indices: Any, values: Any, shape: tuple[int, ...]) -> Any:
         try:
@@ -86,6 +85,11 @@ class NumpyBackend(Backend):
 
     def complex(self, parts: Any) -> Any:
         return np.ascontiguousarray(parts).view(f"c{2 * parts.itemsize}")[..., 0]
+
+
+def _join_letters(letters: Array) -> Array:
+    length = letters.shape[-1]
+    return letters.view(f"S{length}")[..., 0].astype(f"U{length}")
 
 
 BACKEND: Backend = NumpyBackend()

@@ -56,6 +56,9 @@ class TensorflowBackend(Backend):
         if not checks:
             return sizes
         with tf.control_dependencies([tf.debugging.Assert(*check) for check in checks]):
+            # Shape inference sees the known sizes through a stack, but not through an identity.
+            if outer and None in outer:
+                return tf.stack([sizes[i] if dim is None else dim for i, dim in enumerate(outer)])
             return tf.identity(sizes)
 
     def shapes_hold(self, outer: Dims | None, nest: FrozenNest, leaves: list[Any]) -> list[Any]:

@@ -114,9 +114,9 @@ def generate(xp: Any, key: Wide, runs: Sequence[Run], device: Any) -> list[Any]:
     high = xp.to_word(carry + by_tile([run.first[0] for run in runs]))
     streams = [by_tile([run.stream >> shift & WORD for run in runs]) for shift in (0, 32)]
     seed = [xp.constant(pack(w, xp.word), device) if isinstance(w, int) else w for w in key[::-1]]
-    flat = xp.interleave(philox([low, high, *streams], seed, xp.multiply))
+    flat = xp.reshape(xp.stack(philox([low, high, *streams], seed, xp.multiply), -1), (-1,))
     return [
-        flat[4 * tile * begin : 4 * (tile * begin + run.blocks)]
+        xp.window(flat, xp.offset(4 * tile * begin), 4 * run.blocks)
         for begin, run in zip(begins.tolist(), runs, strict=True)
     ]
 

@@ -81,7 +81,7 @@ class JaxBackend(Backend):
 
     def draw(self, plan: Plan, key: Any, outer: Dims, start: Any, device: Any) -> list[Any]:
         if isinstance(key, int) and isinstance(start, int) and self._is_eager_cpu(device):
-            return self.from_host(host.sample(plan, key % 2**64, outer, start), device)  # type: ignore[arg-type]
+            return jax.device_put(host.sample(plan, key % 2**64, outer, start), device)
         # A start of 0 is worth a program of its own, which needs no run-time offsets.
         first = None if isinstance(start, int) and not start else self._as_words(start)
         which = ("jax", outer, device)
@@ -89,7 +89,9 @@ class JaxBackend(Backend):
             which, jax.jit(functools.partial(self._trace, plan.draws, outer, device))
         )
         arrays = program(self._as_words(key), first)
-        return arrays if sharded.is_split(device) else self.from_host(arrays, device)
+        return (
+            arrays if device is None or sharded.is_split(device) else jax.device_put(arrays, device)
+        )
 
     def _is_eager_cpu(self, device: Any) -> bool:
         if self.tracing() or isinstance(device, jax.sharding.Sharding):
@@ -114,7 +116,7 @@ class JaxBackend(Backend):
     def from_host(self, array: Array, device: Any) -> Any:
         if isinstance(array, np.ndarray) and not jax.config.jax_enable_x64:
             narrow.require_32_bit_integers(array)
-        return jax.device_put(array, device)
+        return jax.device_put(array, None if sharded.is_split(device) else device)
 
     def constant(self, packed: Packed, device: Any) -> Any:
         return jnp.asarray(packed.unpack())
@@ -127,6 +129,10 @@ class JaxBackend(Backend):
     def bitcast(self, x: Any, dtype: str) -> Any:
         return lax.bitcast_convert_type(x, NUMPY[dtype])
 
+    def take(self, table: Any, indices: Any) -> Any:
+        sharding = jax.typeof(indices).sharding  # a mesh with explicit axes must be told
+        return table.at[indices].get(out_sharding=sharding if any(sharding.spec) else None)
+
     def complex(self, parts: Any) -> Any:
         return lax.complex(parts[..., 0], parts[..., 1])
 
@@ -137,18 +143,30 @@ class JaxBackend(Backend):
         if isinstance(b, int) and b == 1:
             high, low = _word(0), _word(a)
         else:
-            a, b = jnp.broadcast_arrays(_word(a), _word(b))
-            high, low = lax.mulhi(a, b), a * b
+            high, low = _multiply_wide(_word(a), _word(b))
         for addend in (c, d):
             if not isinstance(addend, int) or addend:
                 low = low + _word(addend)
                 high = high + (low < _word(addend)).astype(np.uint32)
         return high, low
 
+    def offset(self, position: int) -> Any:
+        """Hidden from XLA, so that like leaves become one compiled kernel and not one each."""
+        zero = lax.optimization_barrier(np.int32(0))
+        return lax.dynamic_index_in_dim(np.array([position, 0], np.uint32), zero, keepdims=False)
+
     def window(self, x: Any, first: Any, length: Any) -> Any:
         if isinstance(first, int):
             return super().window(x, first, length)
         return lax.dynamic_slice(x, (first,), (length,))
+
+
+@jax.jit
+def _multiply_wide(a: Any, b: Any) -> words.Wide:
+    """`lax.mulhi` does not compile for more than one device. No 64-bit array leaves this jit."""
+    with jax.enable_x64(True):
+        product = a.astype(np.uint64) * b.astype(np.uint64)
+        return (product >> 32).astype(np.uint32), a * b
 
 
 def _word(x: Any) -> Any:

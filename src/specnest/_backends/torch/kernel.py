@@ -39,7 +39,7 @@ def fill(
 
 @triton.jit
 def _unsigned(x: tl.tensor) -> tl.tensor:
-    return tl.cast(x, tl.int64).to(tl.uint64, bitcast=True)
+    return (x + tl.zeros((), tl.int64)).to(tl.uint64, bitcast=True)
 
 
 @triton.jit
