@@ -1,0 +1,76 @@
+"""What the converters share."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from specnest._core import tree
+from specnest._core.bounds import Array
+from specnest._core.containers import LEAF, Form, is_tensordict, rebuild
+from specnest._core.dtypes import INTEGERS, LIMITS
+from specnest._core.errors import Path, at_leaf
+from specnest._core.frozen import each_leaf, freeze
+from specnest._core.spec import BaseSpec, SparseSpec
+
+
+def same_container(form: Form, children: dict[Any, Any]) -> Any:
+    """The nest's own container, unless that is a TensorDict, which is for tensors."""
+    return children if is_tensordict(form.cls) else rebuild(form, list(children.values()), ())
+
+
+def convert(
+    spec: Any,
+    leaf: Callable[[BaseSpec], Any],
+    container: Callable[[Form, dict[Any, Any]], Any] = same_container,
+) -> Any:
+    """Convert a nest from its leaves up. An error comes to name its place."""
+
+    def visit(node: tree.Node, leaves: Iterator[Any], path: Path) -> Any:
+        if node.form.kind == LEAF:
+            return next(leaves)
+        pairs = zip(node.keys, node.children, strict=True)
+        children = {key: visit(child, leaves, (*path, key)) for key, child in pairs}
+        try:
+            return container(node.form, {key: children[key] for key in node.form.keys})
+        except (TypeError, ValueError) as error:
+            raise at_leaf(path, error) from None
+
+    nest = freeze(spec)
+    return visit(nest._tree, iter(each_leaf(nest, leaf)), ())
+
+
+def require_dense(spec: BaseSpec, library: str) -> None:
+    if isinstance(spec, SparseSpec):
+        raise TypeError(f"{library} has no sparse specs")
+
+
+def fixed_shape(spec: BaseSpec, library: str) -> tuple[int, ...]:
+    require_dense(spec, library)
+    sizes = tuple(dim for dim in spec.shape if isinstance(dim, int))
+    if sizes != spec.shape:
+        raise ValueError(f"{library} needs a size for every dim of {spec.shape}")
+    return sizes
+
+
+def has_bounds(spec: BaseSpec) -> bool:
+    return spec.minimum is not None or spec.maximum is not None
+
+
+def full_bounds(spec: BaseSpec) -> tuple[Array, Array]:
+    """Fresh arrays of the leaf's shape, with 1 for a dim of unknown size."""
+    sizes = [dim if isinstance(dim, int) else 1 for dim in spec.shape]
+    low, high = (np.broadcast_to(end.unpack(), sizes).copy() for end in (spec._low, spec._high))
+    return low, high
+
+
+def count_values(spec: BaseSpec) -> Array | None:
+    """How many values each element of an integer leaf has, unless its range is open or vast."""
+    if spec._dtype not in INTEGERS or 0 in spec.shape:
+        return None
+    least, greatest = LIMITS[spec._dtype]
+    low, high = full_bounds(spec)
+    if (high == greatest).any() or (least < 0 and (low == least).any()):
+        return None
+    counts = np.asarray(high.astype(object) - low.astype(object) + 1)
+    return counts.astype(spec.dtype) if counts.max() <= greatest else None

@@ -1,0 +1,39 @@
+"""Specs as TensorFlow specs."""
+
+from typing import Any
+
+import tensorflow as tf
+
+# TensorFlow has no public name for it, though SavedModels and TF-Agents both use it.
+from tensorflow.python.framework.tensor import BoundedTensorSpec
+
+from specnest._core.spec import BaseSpec, SparseSpec
+from specnest._core.tracing import public
+from specnest.interop._convert import convert, has_bounds
+
+__all__ = ["to_tensorflow"]
+
+
+@public
+def to_tensorflow(spec: Any) -> Any:
+    """The same nest with TensorFlow's specs at its leaves, fit for an `input_signature`.
+
+    A leaf with a bound is a `BoundedTensorSpec`, a subclass of `tf.TensorSpec`. A named dim
+    becomes `None`.
+
+    Example:
+        >>> from specnest.interop.tensorflow import to_tensorflow
+        >>> to_tensorflow({"ids": sn.Spec(("T",), "int32")})
+        {'ids': TensorSpec(shape=(None,), dtype=tf.int32, name=None)}
+    """
+    return convert(spec, _leaf)
+
+
+def _leaf(spec: BaseSpec) -> Any:
+    shape = [dim if isinstance(dim, int) else None for dim in spec.shape]
+    dtype = tf.as_dtype(spec._dtype)
+    if isinstance(spec, SparseSpec):
+        return tf.SparseTensorSpec(shape, dtype)
+    if has_bounds(spec):
+        return BoundedTensorSpec(shape, dtype, spec._low.unpack(), spec._high.unpack(), spec.name)
+    return tf.TensorSpec(shape, dtype, spec.name)

@@ -1,0 +1,77 @@
+"""Specs as TorchRL specs."""
+
+from typing import Any
+
+import torch
+from torchrl import data
+
+from specnest._backends import named
+from specnest._core.containers import LIST, NONE, TUPLE, Form
+from specnest._core.dtypes import COMPLEX_PARTS
+from specnest._core.errors import brief
+from specnest._core.spec import BaseSpec, is_open
+from specnest._core.tracing import public
+from specnest.interop._convert import convert, count_values, full_bounds, require_dense
+
+__all__ = ["to_torchrl"]
+
+
+@public
+def to_torchrl(spec: Any) -> Any:
+    """The TorchRL spec with the same values as a nest of specs.
+
+    Mappings, named tuples and dataclasses become `Composite`. Integers counted from zero become
+    `Categorical`, `MultiCategorical` or `Binary`, as do bools; strings become `NonTensor`; the
+    rest are `Bounded` or `Unbounded`. A dim of unknown size is -1. Names are dropped.
+
+    Raises:
+        TypeError: The nest holds a list, a tuple, a key that is no string, or a sparse or complex
+            leaf.
+
+    Example:
+        >>> from specnest.interop.torchrl import to_torchrl
+        >>> to_torchrl({"gear": sn.Spec((), "int64", 0, 5)})["gear"].n
+        6
+    """
+    return convert(spec, _leaf, _container)
+
+
+def _leaf(spec: BaseSpec) -> Any:
+    require_dense(spec, "TorchRL")
+    shape = torch.Size([dim if isinstance(dim, int) else -1 for dim in spec.shape])
+    if spec._dtype == "string" and shape != (1,):  # to TorchRL, (1,) means one bare string
+        return data.NonTensor(shape, example_data="")
+    if spec._dtype in ("string", *COMPLEX_PARTS):
+        raise TypeError(f"TorchRL has no spec for {spec._dtype} arrays of shape {spec.shape}")
+    dtype = getattr(torch, spec._dtype)
+    if is_open(spec) and dtype == torch.bool:
+        return data.Categorical(2, shape, dtype=dtype)
+    if is_open(spec):
+        return data.Unbounded(shape, dtype=dtype)
+    low, high = full_bounds(spec)
+    if not low.any() and (counts := count_values(spec)) is not None:
+        is_uniform = not spec._high.shape
+        if is_uniform and shape and dtype == torch.int8 and counts.max() == 2:
+            return data.Binary(shape=shape)
+        if is_uniform and (not shape or dtype == torch.int64):
+            return data.Categorical(int(counts.max()), shape, dtype=dtype)
+        if len(shape) == 1 and dtype == torch.int64:
+            return data.MultiCategorical(counts.tolist())
+    low, high = (named("torch").from_host(end, None) for end in (low, high))
+    return data.Bounded(low, high, shape, dtype=dtype)
+
+
+def _container(form: Form, children: dict[Any, Any]) -> Any:
+    if form.kind == NONE:
+        return None
+    if form.kind in (LIST, TUPLE):
+        raise TypeError("TorchRL has no spec for a list or tuple; use a dict")
+    composite = data.Composite()
+    for key, child in children.items():
+        if not isinstance(key, str):
+            raise TypeError(f"TorchRL's keys are strings, got {brief(key)}")
+        try:
+            composite[key] = child
+        except AttributeError:
+            raise ValueError(f"TorchRL reserves the key {brief(key)}") from None
+    return composite
