@@ -59,9 +59,9 @@ class Classes:
         raise ValueError(f"the given class {name} has no member {brief(member)}")
 
     def adopt(self, node: Node) -> Node:
-        """The same structure, with the user's classes where the names are theirs."""
+        """The same structure, with the user's classes or stand-ins for those that it names."""
         form = node.form
-        if form.kind in (NAMED_TUPLE, RECORD) and form.cls.__name__ in self._by_name:
+        if form.kind in (NAMED_TUPLE, RECORD):
             form = self.form(form.kind, form.cls.__name__, form.keys)
         return node._replace(form=form, children=tuple(map(self.adopt, node.children)))
 

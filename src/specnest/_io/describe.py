@@ -17,13 +17,13 @@ _HEADINGS = ("path", "shape", "dtype", "bounds", "bytes")
 def describe(spec: Any) -> "Description":
     """A table of each leaf's path, shape, dtype, bounds and bytes. Notebooks show it as HTML.
 
-    Bounds that differ between elements are shown as their range, such as `1..3`. The bytes of a
+    A bound with many different elements is shown as their range, such as `1..9`. The bytes of a
     leaf are `?` if it is sparse, holds strings or has a dim of unknown size.
 
     Example:
-        >>> sn.describe({"joints": sn.Spec((3,), "float32", -1, [1, 2, 3])})
-        path    shape  dtype    bounds            bytes
-        joints  (3,)   float32  [-1.0, 1.0..3.0]     12
+        >>> sn.describe({"joints": sn.Spec((3,), "float32", -1, 1)})
+        path    shape  dtype    bounds       bytes
+        joints  (3,)   float32  [-1.0, 1.0]     12
         1 leaf, 12 bytes
     """
     return Description(freeze(spec))

@@ -150,7 +150,16 @@ def _spec(raw: dict[str, Any]) -> BaseSpec:
     return as_scalar(spec) if is_scalar else spec
 
 
+def looks_like_size(name: str) -> bool:
+    return name.strip(" -").isdecimal()
+
+
 def _dim(raw: Any) -> int | str | None:
+    if type(raw) is dict:
+        _require_fields(raw, ("name",))
+        return _name(raw["name"], "name")
+    if type(raw) is str and looks_like_size(raw):
+        raise ValueError(f'write the size {raw[:20]} without quotes, or a name as {{"name": ...}}')
     if raw is None or (type(raw) is str and raw):
         return raw
     size = _whole(raw, 'a whole number, a name or null in "shape"')

@@ -16,7 +16,7 @@ from specnest._core.frozen import freeze
 from specnest._core.spec import BaseSpec, SparseSpec
 from specnest._core.tree import Node
 from specnest._io.classes import PLAIN
-from specnest._io.json_reader import KINDS, MAX_KEY_DEPTH, VERSION
+from specnest._io.json_reader import KINDS, MAX_KEY_DEPTH, VERSION, looks_like_size
 from specnest._io.json_text import require_small
 from specnest._io.stand_ins import stand_in_form
 
@@ -35,7 +35,10 @@ def write_json(spec: Any) -> bytes:
 
 def leaf_fields(spec: BaseSpec) -> dict[str, Any]:
     fields = {
-        "shape": list(spec.shape),
+        "shape": [
+            {"name": dim} if isinstance(dim, str) and looks_like_size(dim) else dim
+            for dim in spec.shape
+        ],
         "dtype": spec._dtype,
         "minimum": None if spec.minimum is None else _bound(spec._low),
         "maximum": None if spec.maximum is None else _bound(spec._high),

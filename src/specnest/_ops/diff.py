@@ -16,6 +16,8 @@ from specnest._core.tracing import public
 
 _Specs = dict[Path, BaseSpec]
 
+_SHOWN_ELEMENTS = 4
+
 
 class Change(NamedTuple):
     """One difference.
@@ -212,4 +214,8 @@ def spell_bounds(spec: BaseSpec) -> str:
 def _spell_bound(bound: Array | None) -> str:
     if bound is None:
         return "none"
-    return str(bound[()]) if not bound.ndim else f"{bound.min()!s}..{bound.max()!s}"
+    if not bound.ndim:
+        return str(bound[()])
+    if bound.ndim == 1 and bound.size <= _SHOWN_ELEMENTS:
+        return f"[{', '.join(map(str, bound))}]"
+    return f"{bound.min()!s}..{bound.max()!s}"

@@ -1,0 +1,60 @@
+"""How `save` replaces a file."""
+
+import os
+
+import pytest
+
+import specnest as sn
+from specnest._io.atomic import write_atomically
+
+OLD, NEW = sn.Spec((), "int8"), sn.Spec((3,), "bool")
+
+
+@pytest.fixture
+def path(tmp_path):
+    sn.save(OLD, tmp_path / "spec.json")
+    return tmp_path / "spec.json"
+
+
+def test_a_failed_write_leaves_the_old_file_and_nothing_else(path, monkeypatch):
+    def fail(_):
+        raise OSError("disk full")
+
+    monkeypatch.setattr(os, "fsync", fail)
+    with pytest.raises(OSError, match="disk full"):
+        sn.save(NEW, path)
+    assert (sn.load(path), list(path.parent.iterdir())) == (OLD, [path])
+
+
+def test_permissions_are_kept_and_a_new_file_honours_the_umask(path):
+    path.chmod(0o604)
+    previous = os.umask(0o027)
+    try:
+        sn.save(NEW, path)
+        sn.save(NEW, path.with_name("new"))
+    finally:
+        os.umask(previous)
+    assert [file.stat().st_mode & 0o777 for file in (path, path.with_name("new"))] == [0o604, 0o640]
+
+
+def test_a_link_is_followed(path):
+    link = path.with_name("link")
+    link.symlink_to(path.name)
+    sn.save(NEW, link)
+    assert link.is_symlink()
+    assert sn.load(path) == NEW
+
+
+def test_errors_name_the_users_path(tmp_path):
+    with pytest.raises(FileNotFoundError, match=r"absent.spec\.json"):
+        sn.save(NEW, tmp_path / "absent" / "spec.json")
+    with pytest.raises(IsADirectoryError):
+        sn.save(NEW, tmp_path)
+
+
+def test_a_file_that_appears_meanwhile_is_not_overwritten(tmp_path, monkeypatch):
+    path = tmp_path / "late"
+    monkeypatch.setattr(os, "fsync", lambda _: path.write_bytes(b"theirs"))
+    with pytest.raises(FileExistsError):
+        write_atomically(path, b"ours", overwrite=False)
+    assert (path.read_bytes(), list(tmp_path.iterdir())) == (b"theirs", [path])
