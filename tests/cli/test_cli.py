@@ -200,6 +200,13 @@ def test_convert_from_an_environment_to_pbtxt_and_back():
     assert run("diff gym:Blackjack-v1 back.json").status == 0
 
 
+@pytest.mark.parametrize("node", [{"class": "A", "record": {}}, {"dict": [[0, None]]}])
+def test_what_pbtxt_cannot_hold_is_named(node):
+    Path("odd.json").write_text(json.dumps({"specnest": 1, "spec": {"dict": {"x": node}}}))
+    status, _, err = run("convert odd.json odd.pbtxt")
+    assert (status, "x: a .pbtxt file" in err) == (2, True)
+
+
 @pytest.mark.parametrize(
     "line",
     [

@@ -54,6 +54,7 @@ def test_variants_give_the_same_spec(load, old, new):
     ("old", "new", "message"),
     [
         (CLEAN, " \n", "the file is empty"),
+        (CLEAN, f"```json\n{CLEAN}\n```", "line 1, .*Markdown fence"),
         (CLEAN, "[]", "expected an object at the top"),
         ('"specnest": 1', '"specnest": 2, "more": 0', "version 2.*upgrade"),
         ('"specnest": 1', '"specnest": true', "expected a version number"),
@@ -96,6 +97,11 @@ def test_faults_are_named_with_their_place(load, old, new, message):
     assert old in CLEAN
     with pytest.raises(ValueError, match=rf"spec\.json: .*{message}"):
         load(CLEAN.replace(old, new))
+
+
+def test_a_whole_number_typed_with_a_point_stays_exact(load):
+    text = CLEAN.replace("float32", "int64").replace("[1, ", f"[{2**53 + 1}.0, ")
+    assert load(text)["x"].maximum[0] == 2**53 + 1
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be", "cp1252"])

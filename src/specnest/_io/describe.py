@@ -1,7 +1,6 @@
 """A nest of specs as a table: in plain text, in HTML and for rich."""
 
 import math
-import unicodedata
 from typing import Any
 
 from specnest._core.errors import spell_path
@@ -100,5 +99,7 @@ def _width(text: str) -> int:
     """In a terminal's columns."""
     if text.isascii():
         return len(text)
+    import unicodedata
+
     shown = [letter for letter in text if not unicodedata.combining(letter)]
     return sum(2 if unicodedata.east_asian_width(letter) in "WF" else 1 for letter in shown)

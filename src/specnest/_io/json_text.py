@@ -22,6 +22,7 @@ _HINTS = (
     (r"['\u2018\u2019\u201c\u201d]", 'JSON needs straight double quotes (")'),
     (r"(?i)(true|false|none|null)\b", "JSON spells them true, false and null"),
     (r"(?i)[-+]?inf", 'write an infinity as "inf" or "-inf", with the quotes'),
+    (r"`", "remove the Markdown fence (```)"),
     (r"\(", "JSON has square brackets only"),
     (r"[\u00a0\u200b\ufeff]", "there is an invisible character here that is no plain space"),
     (r"\x00", "the file is not UTF-8 text"),
@@ -97,7 +98,10 @@ def _integer(text: str) -> int | Flaw:
 
 
 def _float(text: str) -> float | Flaw:
-    return number if math.isfinite(number := float(text)) else _too_large(text)
+    number = float(text)
+    if abs(number) >= 2**53 and (whole := re.fullmatch(r"(-?\d+)\.0+", text)):
+        return _integer(whole[1])  # a float would round it
+    return number if math.isfinite(number) else _too_large(text)
 
 
 def _too_large(text: str) -> Flaw:

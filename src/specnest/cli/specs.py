@@ -5,10 +5,13 @@ import os
 import sys
 from typing import Any
 
+from specnest._core.containers import MAPPING, RECORD, Form
+from specnest._core.errors import brief
 from specnest._core.frozen import FrozenNest, freeze
 from specnest._io.atomic import write_atomically
 from specnest._io.files import is_pbtxt, load
 from specnest._io.json_writer import write_json
+from specnest.interop._convert import convert, same_container
 
 
 def read_spec(source: str) -> FrozenNest:
@@ -45,9 +48,18 @@ def write_spec(spec: Any, path: str, *, overwrite: bool) -> None:
 
 
 def _write_pbtxt(spec: Any, path: str) -> None:
+    spec = convert(spec, lambda leaf: leaf, _pbtxt_container)
     try:
         from specnest.compat.tf_agents.specs.tensor_spec import to_pbtxt_file
         from specnest.interop.tensorflow import to_tensorflow
     except ImportError:
         raise ImportError("writing .pbtxt needs TensorFlow: pip install tensorflow") from None
     to_pbtxt_file(os.path.abspath(path), to_tensorflow(spec))  # so that it is no URL
+
+
+def _pbtxt_container(form: Form, children: dict[Any, Any]) -> Any:
+    if form.kind == RECORD:
+        raise ValueError(f"a .pbtxt file cannot hold the record {form.cls.__name__}")
+    if form.kind == MAPPING and not all(isinstance(key, str) for key in children):
+        raise ValueError(f"a .pbtxt file has only string keys, got {brief(form.keys)}")
+    return same_container(form, children)
