@@ -100,16 +100,9 @@ def gymnasium_spaces(workload: Workload) -> Forms:
     batched = vector.batch_space(single, rows) if rows else single
     (batches, items), out = _data(workload), vector.create_empty_array(single, STACKED)
 
-    def zeros(nest: Any) -> Any:  # create_empty_array always adds a dim
-        return (
-            np.zeros(nest.shape, nest.dtype)
-            if nest.shape is not None
-            else {key: zeros(child) for key, child in nest.spaces.items()}
-        )
-
     return {
         "sample": [batched.sample],
-        "zeros": [lambda: vector.create_empty_array(single, rows) if rows else zeros(single)],
+        "zeros": [lambda: vector.create_empty_array(single, rows or 1)],
         "validate": [lambda spoil=False: batched.contains(batches[spoil])],
         "stack": [lambda: vector.concatenate(single, items, out)],
     }

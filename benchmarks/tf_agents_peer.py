@@ -10,11 +10,16 @@ import tensorflow as tf
 from tf_agents.specs import array_spec, tensor_spec
 from tf_agents.utils import nest_utils
 from timing import STACKED, Forms, example, measure
-from workloads import WORKLOADS, Workload, map_leaves, real_workloads
+from workloads import WORKLOADS, Leaf, Workload, map_leaves, real_workloads
 
 
 def tf_agents(workload: Workload) -> Forms:
-    arrays = map_leaves(lambda leaf: array_spec.BoundedArraySpec(*leaf), workload.nest)
+    def spec(leaf: Leaf) -> Any:
+        if leaf.dtype == "bool":
+            return array_spec.ArraySpec(leaf.shape, leaf.dtype)
+        return array_spec.BoundedArraySpec(*leaf)
+
+    arrays = map_leaves(spec, workload.nest)
     tensors, outer = tensor_spec.from_spec(arrays), workload.outer
     batched, generator = array_spec.add_outer_dims_nest(arrays, outer), np.random.RandomState(0)
     batches = [example(workload, outer, spoil) for spoil in (False, True)]

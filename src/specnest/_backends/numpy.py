@@ -8,10 +8,9 @@ import numpy as np
 
 from specnest._backends.base import Backend, Dims
 from specnest._core.bounds import Array
-from specnest._core.compiled import shortcuts
 from specnest._core.dtypes import NUMPY, name_of
 from specnest._core.errors import brief
-from specnest._core.tracing import compiling, outside_graph
+from specnest._core.tracing import outside_graph
 from specnest._random import host
 from specnest._random.plan import Plan
 
@@ -50,8 +49,6 @@ class NumpyBackend(Backend):
         return host.sample(plan, key % 2**64, outer, start)
 
     def zeros(self, dtypes: Sequence[str], shapes: Sequence[Dims], outer: Dims, device: Any) -> Any:
-        if shortcuts and not compiling():
-            return shortcuts.zeros(tuple(map(NUMPY.__getitem__, dtypes)), shapes, outer)
         return [np.zeros(outer + s, NUMPY[dtype]) for dtype, s in zip(dtypes, shapes, strict=True)]
 
     def from_host(self, array: Array, device: Any) -> Any:

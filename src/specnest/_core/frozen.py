@@ -18,15 +18,16 @@ _CACHED_PLANS_PER_NEST = 32
 
 
 class BoundedCache(dict[Hashable, Any]):
-    """A dict that forgets its oldest entry when it is full. Reading needs no lock."""
+    """A dict that forgets its older half when it is full. Reading needs no lock."""
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
 
     def keep(self, key: Hashable, value: T) -> T:
         # Each step is atomic. A lock could be inherited, held, by a forked child.
-        for stale in list(self)[: max(0, len(self) + 1 - self._limit)]:
-            self.pop(stale, None)
+        if len(self) >= self._limit:
+            for stale in list(self)[: -(self._limit // 2)]:
+                self.pop(stale, None)
         self[key] = value
         return value
 
@@ -73,7 +74,7 @@ class FrozenNest:
 
 
 FrozenNest.__module__ = "specnest"
-_nests = BoundedCache(_CACHED_NESTS)
+_by_content, _by_id = BoundedCache(_CACHED_NESTS), BoundedCache(_CACHED_NESTS)
 
 
 def _hash(nest: FrozenNest) -> int:
@@ -113,6 +114,24 @@ def freeze(nest: Any) -> FrozenNest:
     """
     if type(nest) is FrozenNest:
         return nest
+    if compiling():
+        return _fill(object.__new__(FrozenNest), *_read(nest))
+    # Both caches compare the whole content, so a nest that has changed cannot find its old entry.
+    seen = _by_id.get(id(nest))
+    if seen is not None and shortcuts.is_unchanged(seen[0], nest, seen[1]):
+        return seen[2]
+    node, specs, backend = _read(nest)
+    key = (node, backend, *[getattr(spec, "_exact", None) for spec in specs])
+    frozen = _by_content.get(key) or _by_content.keep(
+        key, _fill(FrozenNest(), node, specs, backend)
+    )
+    if shortcuts and shortcuts.is_unchanged(node, nest, specs):
+        _by_id.keep(id(nest), (node, specs, frozen))
+    return frozen
+
+
+def _read(nest: Any) -> tuple[tree.Node, tuple[Any, ...], str | None]:
+    """The structure, the leaves, and the backend that foreign specs imply."""
     backends: list[str | None] = []
 
     def convert(obj: Any) -> Any:
@@ -127,12 +146,7 @@ def freeze(nest: Any) -> FrozenNest:
         return outside_graph(foreign.read)(source, obj)
 
     node, specs = tree.split(nest, (BaseSpec,), convert)
-    backend = next((name for name in backends if name), None)
-    if compiling():
-        return _fill(object.__new__(FrozenNest), node, specs, backend)
-    # The key is the whole content, so a nest that has changed cannot find its old entry.
-    key = (node, backend, *[getattr(spec, "_exact", None) for spec in specs])
-    return _nests.get(key) or _nests.keep(key, _fill(FrozenNest(), node, specs, backend))
+    return node, tuple(specs), next((name for name in backends if name), None)
 
 
 @public

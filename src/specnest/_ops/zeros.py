@@ -7,9 +7,10 @@ import numpy as np
 
 from specnest._backends import NUMPY_BACKEND, Backend
 from specnest._backends.base import Dims
+from specnest._core.compiled import shortcuts
 from specnest._core.frozen import FrozenNest, build, cached, each_leaf, freeze
-from specnest._core.spec import BaseSpec
-from specnest._core.tracing import public
+from specnest._core.spec import BaseSpec, SparseSpec
+from specnest._core.tracing import compiling, public
 from specnest._ops.arguments import (
     Layout,
     Sizes,
@@ -45,6 +46,11 @@ def zero_spec_nest(
         {'done': array([False, False, False])}
     """
     nest = freeze(specs)
+    if backend is None and device is None and sizes is None and shortcuts and not compiling():
+        plain = cached(nest, _plain_numpy_leaves)
+        leaves = plain and shortcuts.zeros(*plain, () if outer_dims is None else outer_dims)
+        if leaves:
+            return build(nest, leaves)
     xp = choose_backend(nest, backend, device, outer_dims) or NUMPY_BACKEND
     outer = parse_outer_dims(xp, outer_dims)
     device = xp.parse_device(device)
@@ -59,10 +65,20 @@ def zero_spec_nest(
     return build(nest, as_scalars(xp, nest, leaves), outer)
 
 
+def _plain_numpy_leaves(nest: FrozenNest) -> tuple[Any, ...]:
+    """The dtypes and shapes for the compiled shortcut, or nothing if a leaf needs more than it."""
+    if nest._backend or any(_is_special(spec) for spec in nest._specs):
+        return ()
+    return tuple(spec.dtype for spec in nest._specs), nest._shapes
+
+
+def _is_special(spec: BaseSpec) -> bool:
+    return spec._scalar or spec._dtype == "string" or isinstance(spec, SparseSpec)
+
+
 def _prepare(nest: FrozenNest, sizes: Sizes) -> tuple[Layout, bool]:
     each_leaf(nest, require_dense)
-    is_plain = not any(spec._scalar or spec._dtype == "string" for spec in nest._specs)
-    return lay_out(nest, sizes), is_plain
+    return lay_out(nest, sizes), not any(_is_special(spec) for spec in nest._specs)
 
 
 def _zeros(xp: Backend, spec: BaseSpec, shape: Dims, device: Any) -> Any:

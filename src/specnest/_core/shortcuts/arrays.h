@@ -46,22 +46,36 @@ static PyObject *outer_shape(PyObject *module, PyObject *const *args, Py_ssize_t
     return PyArray_IntTupleFromIntp((int)outer_rank, outer);
 }
 
-/* zeros(dtypes, shapes, outer) -> list of arrays */
+#define MAX_RANK 32 /* as in spec.py */
+
+static bool are_plain_ints(PyObject *dims) {
+    bool plain = PyTuple_CheckExact(dims) && PyTuple_GET_SIZE(dims) <= MAX_RANK;
+    for (Py_ssize_t i = 0; plain && i < PyTuple_GET_SIZE(dims); i++) {
+        plain = PyLong_CheckExact(PyTuple_GET_ITEM(dims, i));
+    }
+    return plain;
+}
+
+/* zeros(dtypes, shapes, outer) -> list of arrays, or None unless every shape is plainly possible */
 static PyObject *zeros(PyObject *module, PyObject *const *args, Py_ssize_t given) {
     if (!has_arguments(given, 3) || !is_tuple(args[0], 0)) return NULL;
     Py_ssize_t count = PyTuple_GET_SIZE(args[0]);
+    if (!is_tuple(args[1], count)) return NULL;
     npy_intp dims[NPY_MAXDIMS];
-    int outer_rank = is_tuple(args[1], count) ? append_dims(dims, 0, args[2]) : -1;
+    int outer_rank = are_plain_ints(args[2]) ? append_dims(dims, 0, args[2]) : -1;
     PyObject *arrays = outer_rank < 0 ? NULL : PyList_New(count);
     for (Py_ssize_t i = 0; arrays && i < count; i++) {
         PyObject *dtype = PyTuple_GET_ITEM(args[0], i), *shape = PyTuple_GET_ITEM(args[1], i);
         int rank = is_plain_dtype(dtype) ? append_dims(dims, outer_rank, shape) : -1;
-        PyObject *array =
-            rank < 0 ? NULL : PyArray_Zeros(rank, dims, (PyArray_Descr *)Py_NewRef(dtype), 0);
+        PyObject *array = rank < 0 || rank > MAX_RANK
+                              ? NULL
+                              : PyArray_Zeros(rank, dims, (PyArray_Descr *)Py_NewRef(dtype), 0);
         if (array) PyList_SET_ITEM(arrays, i, array);
         else Py_CLEAR(arrays);
     }
-    return arrays;
+    if (arrays) return arrays;
+    PyErr_Clear(); /* the Python code meets the same fault, and names its leaf */
+    Py_RETURN_NONE;
 }
 
 /* A leaf's memory, if it is contiguous, aligned and of the given dtype. */

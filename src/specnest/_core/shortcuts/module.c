@@ -6,8 +6,10 @@
 
 #define METHOD(name) {#name, (PyCFunction)(void (*)(void))name, METH_FASTCALL, NULL}
 
-static PyMethodDef methods[] = {METHOD(gather), METHOD(build),    METHOD(outer_shape),  METHOD(zeros),
-                                METHOD(stack),  METHOD(suspects), {NULL, NULL, 0, NULL}};
+static PyMethodDef methods[] = {
+    METHOD(gather), METHOD(is_unchanged), METHOD(build),    METHOD(outer_shape),
+    METHOD(zeros),  METHOD(stack),        METHOD(suspects), {NULL, NULL, 0, NULL},
+};
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_shortcuts", .m_methods = methods};
 
 PyMODINIT_FUNC PyInit__shortcuts(void) {

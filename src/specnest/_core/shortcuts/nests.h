@@ -87,6 +87,41 @@ static PyObject *gather(PyObject *module, PyObject *const *args, Py_ssize_t give
     return status == FAILED ? NULL : Py_NewRef(Py_None);
 }
 
+static int compare(PyObject *tree, PyObject *value, PyObject *specs, Py_ssize_t *next, int depth) {
+    Node node;
+    if (!read_node(&node, tree, depth)) return FAILED;
+    if (node.kind == LEAF) {
+        return *next < PyTuple_GET_SIZE(specs) && PyTuple_GET_ITEM(specs, (*next)++) == value;
+    }
+    if (!fits(&node, value)) return DECLINED;
+    int status = node.kind == NONE || (PyObject *)Py_TYPE(value) == node.cls;
+    if (status && node.kind == MAPPING) {
+        PyObject *keys = PyObject_GetIter(value);
+        for (Py_ssize_t i = 0; keys && status && i < node.size; i++) {
+            PyObject *key = PyIter_Next(keys);
+            status = key == PyTuple_GET_ITEM(node.own_keys, i);
+            Py_XDECREF(key);
+        }
+        Py_XDECREF(keys);
+        if (PyErr_Occurred()) return FAILED;
+    }
+    for (Py_ssize_t i = 0; status == DONE && i < node.size; i++) {
+        PyObject *child = child_of(&node, value, i);
+        if (!child) return PyErr_Occurred() ? FAILED : DECLINED;
+        status = compare(PyTuple_GET_ITEM(node.children, i), child, specs, next, depth + 1);
+        Py_DECREF(child);
+    }
+    return status;
+}
+
+/* is_unchanged(tree, nest, specs) -> whether the nest has those very classes, keys and leaves */
+static PyObject *is_unchanged(PyObject *module, PyObject *const *args, Py_ssize_t given) {
+    if (!has_arguments(given, 3) || !is_tuple(args[2], 0)) return NULL;
+    Py_ssize_t next = 0;
+    int status = compare(args[0], args[1], args[2], &next, 0);
+    return status == FAILED ? NULL : PyBool_FromLong(status);
+}
+
 /* An empty container for the node, whose keys are already in their final order.
    NULL without an error means that this is no built-in container. */
 static PyObject *start_container(const Node *node, PyObject *like) {

@@ -30,7 +30,35 @@ INLINE uint64_t high_half(uint64_t a, uint64_t b, uint64_t c, uint64_t d) {
 #endif
 }
 
-/* bits[i] * (span + 1) >> width */
+/* Replace each word by word * (span + 1) >> 32. A pass of its own, since compilers vectorise this
+   product poorly. `stride` is 0 for one span, and 1 for a span each. */
+typedef void ScaleWords(uint32_t *words, const uint32_t *spans, size_t stride, size_t count);
+
+static void scale_portable(uint32_t *words, const uint32_t *spans, size_t stride, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        words[i] = (uint32_t)(((uint64_t)words[i] * spans[i * stride] + words[i]) >> 32);
+    }
+}
+
+#if WITH_AVX2
+AVX2 static void scale_avx2(uint32_t *words, const uint32_t *spans, size_t stride, size_t count) {
+    size_t i = 0;
+    for (; i + 8 <= count; i += 8) {
+        __m256i x = _mm256_loadu_si256((__m256i *)(words + i));
+        __m256i span = stride ? _mm256_loadu_si256((const __m256i *)(spans + i)) : SPLAT(*spans);
+        __m256i n = _mm256_add_epi32(span, SPLAT(1)); /* 0 for the full range, which keeps x */
+        __m256i even = _mm256_srli_epi64(_mm256_mul_epu32(x, n), 32);
+        __m256i odd = _mm256_mul_epu32(_mm256_srli_epi64(x, 32), _mm256_srli_epi64(n, 32));
+        __m256i kept = x & _mm256_cmpeq_epi32(n, SPLAT(0));
+        _mm256_storeu_si256((__m256i *)(words + i), _mm256_blend_epi32(even, odd, 0xAA) | kept);
+    }
+    scale_portable(words + i, spans + i * stride, stride, count - i);
+}
+#else
+#define scale_avx2 scale_portable
+#endif
+
+/* bits[i] * (span + 1) >> width, which a ScaleWords has already worked out for a width of 32. */
 INLINE uint64_t scale(const char *bits, size_t i, int width, uint32_t span_low, uint32_t span_high) {
     uint16_t x16;
     uint32_t x32;
@@ -43,7 +71,7 @@ INLINE uint64_t scale(const char *bits, size_t i, int width, uint32_t span_low, 
         return x16 * (span_low + 1) >> 16;
     case 32:
         memcpy(&x32, bits + 4 * i, 4);
-        return (uint32_t)(((uint64_t)x32 * span_low + x32) >> 32);
+        return x32;
     case 64:
         memcpy(x, bits + 8 * i, 8);
         return high_half(x[0], span, x[0], 0);
@@ -130,10 +158,14 @@ static bool is_supported(const Job *job) {
     return false;
 }
 
-INLINE void map(const Job *job, const char *bits, size_t index, size_t end) {
+INLINE void map(const Job *job, char *bits, size_t index, size_t end, ScaleWords *scale_words) {
     while (index < end) {
         size_t column, count = next_run(job->runs, index, end - index, &column);
         char *out = job->out + index * (size_t)job->item_size;
+        if (job->width == 32) {
+            const uint32_t *spans = job->table + SPAN_LOW * job->runs.columns + column;
+            scale_words((uint32_t *)bits, spans, !is_constant(job->runs), count);
+        }
         switch (VARIANT(job->width, job->item_size, job->kind)) {
 #define X(width, size, kind)                                                                       \
     case VARIANT(width, size, kind):                                                               \
@@ -149,7 +181,8 @@ INLINE void map(const Job *job, const char *bits, size_t index, size_t end) {
 }
 
 /* Write elements `index` to `end` of the job, through a buffer that stays in the first cache. */
-INLINE void fill(const Job *job, uint64_t key, size_t index, size_t end, Philox *philox) {
+INLINE void fill(const Job *job, uint64_t key, size_t index, size_t end, Philox *philox,
+                 ScaleWords *scale_words) {
     _Alignas(32) uint32_t buffer[4 * (BUFFER_BLOCKS + SPARE_BLOCKS)];
     const size_t bytes = (size_t)job->width / 8, per_block = 16 / bytes;
     while (index < end) {
@@ -158,7 +191,7 @@ INLINE void fill(const Job *job, uint64_t key, size_t index, size_t end, Philox 
         uint64_t before_wrap = ((uint64_t)1 << 32) - (uint32_t)block;
         size_t count = MIN((size_t)MIN(before_wrap, BUFFER_BLOCKS) * per_block - skip, end - index);
         philox(buffer, key, job->stream, block, (skip + count + per_block - 1) / per_block);
-        map(job, (const char *)buffer + skip * bytes, index, index + count);
+        map(job, (char *)buffer + skip * bytes, index, index + count, scale_words);
         index += count;
     }
 }
@@ -166,9 +199,9 @@ INLINE void fill(const Job *job, uint64_t key, size_t index, size_t end, Philox 
 typedef void Fill(const Job *job, uint64_t key, size_t index, size_t end);
 
 static void fill_portable(const Job *job, uint64_t key, size_t index, size_t end) {
-    fill(job, key, index, end, philox_portable);
+    fill(job, key, index, end, philox_portable, scale_portable);
 }
 
 AVX2 static void fill_avx2(const Job *job, uint64_t key, size_t index, size_t end) {
-    fill(job, key, index, end, philox_avx2);
+    fill(job, key, index, end, philox_avx2, scale_avx2);
 }

@@ -43,25 +43,25 @@ typedef struct {
 AVX2 INLINE void multiply8(__m256i x, uint32_t factor, __m256i *high, __m256i *low) {
     __m256i even = _mm256_mul_epu32(x, SPLAT(factor));
     __m256i odd = _mm256_mul_epu32(_mm256_srli_epi64(x, 32), SPLAT(factor));
-    /* These shuffles swap the middle two of each four lanes. See round8. */
     __m256 a = _mm256_castsi256_ps(even), b = _mm256_castsi256_ps(odd);
     *high = _mm256_castps_si256(_mm256_shuffle_ps(a, b, _MM_SHUFFLE(3, 1, 3, 1)));
-    *low = _mm256_castps_si256(_mm256_shuffle_ps(a, b, _MM_SHUFFLE(2, 0, 2, 0)));
+    *low = _mm256_mullo_epi32(x, SPLAT(factor));
 }
 
-/* Words 1 and 3 meet the products a round after they were made, when the lanes have been swapped
-   once more, so they are swapped again to match. Ten swaps leave the lanes as they began. */
+/* `high` comes with the middle two of each four lanes swapped, and `low` does not. That suits,
+   since a low word meets the high words of the next round, which have been swapped back. After an
+   even number of rounds, only words 1 and 3 are left swapped. */
 AVX2 INLINE Eight round8(Eight x, __m256i k0, __m256i k1) {
     __m256i high0, low0, high1, low1;
     multiply8(x.c[0], M0, &high0, &low0);
     multiply8(x.c[2], M1, &high1, &low1);
-    __m256i c1 = _mm256_shuffle_epi32(x.c[1], _MM_SHUFFLE(3, 1, 2, 0));
-    __m256i c3 = _mm256_shuffle_epi32(x.c[3], _MM_SHUFFLE(3, 1, 2, 0));
-    return (Eight){{high1 ^ (c1 ^ k0), low1, high0 ^ (c3 ^ k1), low0}};
+    return (Eight){{high1 ^ (x.c[1] ^ k0), low1, high0 ^ (x.c[3] ^ k1), low0}};
 }
 
 /* The lanes hold blocks 0 2 4 6 1 3 5 7, so that a transpose within each half puts them in order. */
 AVX2 INLINE void store8(uint32_t *out, Eight x) {
+    x.c[1] = _mm256_shuffle_epi32(x.c[1], _MM_SHUFFLE(3, 1, 2, 0));
+    x.c[3] = _mm256_shuffle_epi32(x.c[3], _MM_SHUFFLE(3, 1, 2, 0));
     __m256i a = _mm256_unpacklo_epi32(x.c[0], x.c[1]), b = _mm256_unpacklo_epi32(x.c[2], x.c[3]);
     __m256i c = _mm256_unpackhi_epi32(x.c[0], x.c[1]), d = _mm256_unpackhi_epi32(x.c[2], x.c[3]);
     _mm256_storeu_si256((__m256i *)out, _mm256_unpacklo_epi64(a, b));
