@@ -7,7 +7,7 @@ from typing import Any
 
 import specnest
 from specnest._core.tracing import public
-from specnest.compat.tf_agents._leaves import fillable, require_spec
+from specnest.compat.tf_agents._leaves import fillable, require_spec, wrong_leaf
 from specnest.compat.tf_agents._nests import map_leaves
 from specnest.compat.tf_agents._tensorflow import tf
 
@@ -56,7 +56,13 @@ def zero_spec_nest(specs: Any, outer_dims: Any = None) -> Any:
         >>> specs.zero_spec_nest(specs.TensorSpec([2], "int32"), [1]).numpy()
         array([[0, 0]], dtype=int32)
     """
-    nest = map_leaves(lambda leaf: fillable(leaf, keep_bounds=False), specs)
+
+    def dense(leaf: Any) -> Any:
+        if isinstance(leaf, tf.SparseTensorSpec):
+            raise wrong_leaf("a dense spec", leaf)
+        return fillable(leaf, keep_bounds=False)
+
+    nest = map_leaves(dense, specs)
     return _with_outer_dims(
         outer_dims, lambda outer: specnest.zero_spec_nest(nest, outer, backend="tensorflow")
     )

@@ -3,6 +3,7 @@
 from typing import Any
 
 import specnest
+from specnest._core.spec import parse_shape
 from specnest._core.tracing import public
 from specnest.compat.tf_agents._leaves import fillable, require_spec, wrong_leaf
 from specnest.compat.tf_agents._nests import flatten, map_leaves
@@ -96,9 +97,10 @@ def add_outer_dims_nest(structure: Any, outer_dims: Any) -> Any:
         >>> array_spec.add_outer_dims_nest(array_spec.ArraySpec([2], "int32"), [5]).shape
         (5, 2)
     """
+    outer = parse_shape(outer_dims, "outer_dims")
 
     def extend(leaf: Any) -> ArraySpec:
         spec = array_spec_of(leaf)
-        return spec.replace(shape=(*outer_dims, *spec.shape))
+        return spec.replace(shape=outer + spec.shape)
 
     return map_leaves(extend, structure)
