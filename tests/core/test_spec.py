@@ -46,6 +46,7 @@ def test_unsupported_dtype(dtype):
         (((), "float32", np.nan), ValueError, "NaN"),
         (((2,), "int8", 0, [1, np.nan]), ValueError, "NaN"),
         (((2,), "int8", [0, 3], 2), ValueError, r"minimum 3 is above maximum 2 at \[1\]"),
+        (((2, 2), "int8", [[0], [3]], [2, 5]), ValueError, "minimum 3 is above maximum 2$"),
         (((), "int8", 0, 128), ValueError, "128 is outside the range of int8"),
         (((), "uint8", np.int64(-1)), ValueError, "outside the range of uint8"),
         (((), "int64", 0, 2.0**63), ValueError, "outside the range of int64"),
@@ -157,3 +158,5 @@ def test_removing_outer_dims_keeps_every_bound_or_refuses():
 def test_a_broadcast_bound_is_never_spread_out():
     huge = (10**6, 10**6)
     assert Spec(huge, "float32", np.broadcast_to(0.0, huge)) == Spec(huge, "float32", 0)
+    ramp = np.arange(10**6)
+    assert Spec(huge, "int32", -ramp[:, None], ramp).minimum.shape == (10**6, 1)

@@ -126,11 +126,26 @@ def first_index(flags: Array) -> tuple[int, ...]:
     return tuple(int(i) for i in np.unravel_index(np.argmax(flags), np.shape(flags)))
 
 
+def closest_pairs(low: Array, high: Array) -> tuple[Array, Array]:
+    """Two arrays of one shape that cross somewhere exactly if `low` and `high` do.
+
+    Broadcasting would do, but makes a whole table of a row and a column.
+    """
+    rank = max(low.ndim, high.ndim)
+    low, high = (x.reshape((1,) * (rank - x.ndim) + x.shape) for x in (low, high))
+    greatest = low.max(tuple(i for i in range(rank) if high.shape[i] == 1), keepdims=True)
+    least = high.min(tuple(i for i in range(rank) if low.shape[i] == 1), keepdims=True)
+    return np.asarray(greatest), np.asarray(least)
+
+
 def require_ordered(low: Array, high: Array) -> None:
-    if np.any(crossed := low > high):
+    is_elementwise = not low.ndim or not high.ndim or low.shape == high.shape
+    if not is_elementwise:
+        low, high = closest_pairs(low, high)
+    if (crossed := low > high).any():
         index = first_index(crossed)
         low, high = np.broadcast_arrays(low, high)
-        where = f" at {list(index)}" if index else ""
+        where = f" at {list(index)}" if index and is_elementwise else ""
         raise ValueError(f"minimum {low[index]!s} is above maximum {high[index]!s}{where}")
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from specnest._core import tree
-from specnest._core.bounds import Array, first_index
+from specnest._core.bounds import Array, closest_pairs, first_index
 from specnest._core.containers import LEAF, NAMED_TUPLE, RECORD, Form
 from specnest._core.errors import Path, locate
 from specnest._core.frozen import freeze
@@ -157,17 +157,8 @@ def _fits(source: BaseSpec, target: BaseSpec) -> bool:
         return False
     if source._low is None or 0 in source.shape:
         return True
-    lows = target._low.unpack(), source._low.unpack()
-    return _all_at_most(*lows) and _all_at_most(source._high.unpack(), target._high.unpack())
-
-
-def _all_at_most(a: Array, b: Array) -> bool:
-    """Without broadcasting, which would make a table of a row and a column."""
-    rank = max(a.ndim, b.ndim)
-    a, b = (x.reshape((1,) * (rank - x.ndim) + x.shape) for x in (a, b))
-    greatest = a.max(tuple(i for i in range(rank) if b.shape[i] == 1), keepdims=True)
-    least = b.min(tuple(i for i in range(rank) if a.shape[i] == 1), keepdims=True)
-    return bool(np.all(greatest <= least))
+    pairs = (target._low, source._low), (source._high, target._high)
+    return all(np.less_equal(*closest_pairs(a.unpack(), b.unpack())).all() for a, b in pairs)
 
 
 def _detail(old: BaseSpec, new: BaseSpec) -> str:
