@@ -276,7 +276,7 @@ def test_a_damaged_npz_is_never_a_traceback(at, byte):
     assert "a.npz: " in (err if status == 2 else out)
 
 
-@pytest.mark.parametrize(("has_rich", "shown"), [(True, "100%"), (False, "specnest[cli]")])
+@pytest.mark.parametrize(("has_rich", "shown"), [(True, "100%"), (False, "pip install rich")])
 def test_long_work_on_a_terminal_shows_progress(has_rich, shown, monkeypatch, capsys):
     support.need("rich") if has_rich else monkeypatch.setitem(sys.modules, "rich", None)
     monkeypatch.setattr(terminal, "_QUIET_SECONDS", 0)

@@ -71,7 +71,7 @@ def progress(label: str, total: int) -> Iterator[Advance]:
 @contextlib.contextmanager
 def _bar(label: str, total: int) -> Iterator[Advance]:
     if not importlib.util.find_spec("rich"):
-        print(f"{label}... (for a progress bar: pip install 'specnest[cli]')", file=sys.stderr)
+        print(f"{label}... (for a progress bar: pip install rich)", file=sys.stderr)
         yield lambda done: None
         return
     from rich.console import Console
