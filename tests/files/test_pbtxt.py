@@ -166,6 +166,7 @@ ZERO = tensor("int_val: 0")
         (bounded(ZERO, tensor("int_val: 1", -1), 3), "unknown shape"),
         (bounded(ZERO, tensor("int_val: 300", dtype="DT_UINT8")), "outside the range of uint8"),
         (bounded(ZERO, tensor("", dtype="DT_STRING")), "no order"),
+        (bounded(ZERO, ZERO, dtype="DT_FLOAT"), "its bounds hold int32"),
         (
             bounded(
                 tensor(f"int_val: {[0, 1] * 1500}", 3000, 1),
@@ -192,6 +193,12 @@ def test_limits(load):
             load(nested(depth))
     with pytest.raises(ValueError, match="limit of 16 MiB"):
         load(SCALAR + " " * 2**24)
+
+
+def test_a_long_run_of_backslashes(load):
+    name = "\\" * 100_000 + '"7'
+    escaped = name.replace("\\", "\\\\").replace('"', '\\"')
+    assert load(f'tensor_spec_value {{ dtype: 1 name: "{escaped}" }}').name == name
 
 
 def test_mutations_meet_only_value_errors(load):

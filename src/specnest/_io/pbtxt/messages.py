@@ -96,6 +96,8 @@ def read_dense(value: Any) -> Dense | None:
     if kind == "tensor_spec_value":
         return Dense(shape, dtype, None, None, name)
     low, high = (_read_bound(spec, side, shape) for side in ("minimum", "maximum"))
+    if not low.dtype.name == high.dtype.name == dtype:
+        raise ValueError(f"it holds {dtype}, but its bounds hold {low.dtype} and {high.dtype}")
     table = math.prod(np.broadcast_shapes(low.shape, high.shape))
     if table > max(low.size, high.size, MAX_BOUND_TABLE):
         raise ValueError(f"its bounds broadcast to more than {MAX_BOUND_TABLE:,} pairs")

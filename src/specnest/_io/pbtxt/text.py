@@ -34,13 +34,15 @@ def parse(data: bytes) -> Any:
         nonlocal reached
         for line in lines:
             reached += 1
-            yield line
+            # The same byte in octal: the parser is quadratic in a run of backslashes.
+            yield line.replace("\\\\", "\\134")
 
     try:
         message = text_format.ParseLines(counted(), structured_value()())
     except RecursionError:
         raise ValueError(f"line {reached}: {TOO_DEEP}") from None
-    except (text_format.ParseError, ValueError) as error:
+    # An unknown escape is a warning, which a filter may turn into an error.
+    except (text_format.ParseError, ValueError, DeprecationWarning) as error:
         line = getattr(error, "GetLine", lambda: None)() or reached
         raise ValueError(f"line {line}: not a complete spec file: {_cause(error)}") from None
     if message.WhichOneof("kind") is None:

@@ -92,7 +92,9 @@ def fillable(leaf: Any, keep_bounds: bool = True) -> Any:
     dims = known_dims(leaf)
     if not has_bounds(leaf):
         return leaf
-    low, high = bounds_of(leaf, len(dims)) if keep_bounds else (None, None)
+    # The core remembers what it made of a Python number.
+    sides = bounds_of(leaf, len(dims)) if keep_bounds else (None, None)
+    low, high = (x.item() if isinstance(x, np.ndarray) and not x.ndim else x for x in sides)
     return Spec(dims, leaf.dtype, low, high)
 
 
