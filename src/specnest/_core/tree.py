@@ -82,7 +82,7 @@ class _Walk:
 def _sort(keys: tuple[Any, ...]) -> tuple[tuple[Any, ...], str]:
     for key in keys:
         if type(key) is not str:
-            return tuple(sorted(keys, key=canonical_key)), repr(keys)
+            return tuple(sorted(keys, key=canonical_key)), repr([(type(key), key) for key in keys])
     return tuple(sorted(keys)), ""
 
 
