@@ -2,7 +2,7 @@ import pytest
 
 import support
 
-# It needs the original's own environment: run differential/run.py.
+# It needs the original's own environment: see scripts/compare-tf-agents.
 collect_ignore = ["differential"]
 
 

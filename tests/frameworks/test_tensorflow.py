@@ -113,6 +113,14 @@ def test_a_mismatch_at_run_time_is_an_assertion(shapes):
         measure(bad)
 
 
+def test_the_assertion_in_a_session():
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        a, b = (tf.compat.v1.placeholder(tf.uint8, [None]) for _ in range(2))
+        outer = sn.get_outer_shape([a, b], [NEST["n"]] * 2)
+        with pytest.raises(tf.errors.InvalidArgumentError, match=r"\[1\]: expected shape"):
+            session.run(outer, {a: [1], b: [1, 2]})
+
+
 def test_operations_with_an_unknown_batch_size():
     @tf.function(input_signature=[tf.TensorSpec((None, 11))])
     def there_and_back(vector):

@@ -225,7 +225,8 @@ def _measure(outer: Dims | None, nest: FrozenNest, leaves: list[Any]) -> tuple[A
         expected = tf.concat([sizes, tf.convert_to_tensor(wanted, tf.int32)], 0)
         rank = tf.minimum(tf.size(actual), tf.size(expected))
         same = tf.reduce_all(tf.equal(actual[:rank], expected[:rank]))
-        message = [f"{locate(path)}: expected shape", expected, "got", actual]
+        # A session misreads a message that begins with a bracket as the name of a node.
+        message = [f"leaf {locate(path)}: expected shape", expected, "got", actual]
         checks.append((same & tf.equal(tf.size(actual), tf.size(expected)), message))
     return sizes, checks
 

@@ -1,6 +1,6 @@
 """Compare the drop-in with TF-Agents 0.19, which is called and never read.
 
-Run it with an interpreter that has specnest and TensorFlow. It fails on any difference that
+scripts/compare-tf-agents sets up and calls this. It fails on any difference that
 docs/tf-agents.md does not list.
 """
 
@@ -18,23 +18,6 @@ from expected import RULES
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[2]
-REQUIREMENTS = [
-    *("tensorflow-cpu==2.15.1", "tensorflow-probability==0.23.0", "tf-keras==2.15.1"),
-    *("gin-config", "gym==0.23.0", "typing-extensions==4.5.0", "pillow"),
-]
-
-
-def prepare(environment, base_python):
-    """The interpreter of an environment that has the original. It is made if it is absent."""
-    python = environment / "bin" / "python"
-    if not python.exists():
-        subprocess.run([base_python, "-m", "venv", environment], check=True)
-    pip = [python, "-m", "pip", "--quiet"]
-    probe = "import importlib.util as u; raise SystemExit(not u.find_spec('tf_agents'))"
-    if subprocess.run([python, "-c", probe]).returncode:
-        subprocess.run([*pip, "install", *REQUIREMENTS], check=True)
-        subprocess.run([*pip, "install", "--no-deps", "tf-agents==0.19.0"], check=True)
-    return python
 
 
 def record(python, package):
@@ -80,15 +63,11 @@ def compare(theirs, ours):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--env",
-        type=Path,
-        default=ROOT / "build" / "tf-agents-0.19",
-        help="the original's virtual environment; made if absent (default: %(default)s)",
-    )
-    parser.add_argument("--python", default="python3.11", help="the Python 3.11 to make it with")
-    options = parser.parse_args()
-    theirs = record(prepare(options.env.absolute(), options.python), "tf_agents")
+    parser.add_argument("--tf-agents", metavar="PYTHON", help="an interpreter that has TF-Agents")
+    python = parser.parse_args().tf_agents
+    if python is None:
+        python = subprocess.check_output(ROOT / "scripts" / "tf-agents-python", text=True).strip()
+    theirs = record(os.path.abspath(python), "tf_agents")
     sys.exit(not compare(theirs, record(sys.executable, "specnest.compat.tf_agents")))
 
 
