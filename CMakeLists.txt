@@ -7,7 +7,7 @@ function(add_extension name package sources)
   python_add_library(${name} MODULE src/specnest/${package}/${sources}/module.c WITH_SOABI)
   target_compile_features(${name} PRIVATE c_std_11)
   target_include_directories(${name} PRIVATE src/specnest/_core/shortcuts)
-  target_link_libraries(${name} PRIVATE Python::NumPy)
+  target_link_libraries(${name} PRIVATE Python::NumPy $<$<BOOL:${UNIX}>:m>)
   install(TARGETS ${name} DESTINATION specnest/${package})
 endfunction()
 

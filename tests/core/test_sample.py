@@ -136,6 +136,8 @@ def test_limits_round_inward_and_may_be_arrays():
     assert 0.1 <= tight.min() <= tight.max() <= 0.1002
     exact = sn.sample_spec_nest(Spec((2,), "int64"), 0, (), [2**60 + 1, 3], [2**60 + 1, 3.5])
     assert exact.tolist() == [2**60 + 1, 3]
+    between = sn.sample_spec_nest(Spec((), "float64"), 0, 20, 2**53 + 1, 2**53 + 3)
+    assert set(between.tolist()) == {2**53 + 2}
     assert_same(*(sn.sample_spec_nest(Spec((9,), "float32"), 0, (), m) for m in (None, -1e300)))
 
 

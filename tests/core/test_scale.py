@@ -87,3 +87,28 @@ def test_round_trip(spec):
     precision = {"float16": 2e-3, "bfloat16": 2e-2, "float32": 1e-6}.get(spec.dtype.name, 1e-14)
     tolerance = precision * max([1e-30, *(end.max() for end in ends)])
     np.testing.assert_allclose(back.astype(float), value.astype(float), rtol=0, atol=tolerance)
+
+
+@pytest.mark.parametrize("source", FLOATS)
+@pytest.mark.parametrize("dtype", ["int32", "int64", "uint64"])
+def test_clip_takes_large_floats_to_the_nearer_end(backend, source, dtype):
+    value = to_backend(np.array([np.inf, 1, -np.inf], Spec((), source).dtype), backend)
+    limits = np.iinfo(dtype)
+    assert_same(sn.clip(value, Spec((), dtype)), np.array([limits.max, 1, limits.min], dtype))
+
+
+def test_clip_keeps_finite_values_finite(mode):
+    nest = [Spec((), "float16", 0)] * 2
+    got = mode.run(lambda x: sn.clip(x, nest), [np.int32([70000, 1]), np.float32([7e4, np.inf])])
+    assert_same(got, [np.float16([65504, 1]), np.float16([65504, np.inf])])
+
+
+def test_clip_reads_python_numbers_and_any_byte_order():
+    assert_same(sn.clip(300, Spec((), "uint8", 0, 9)), np.uint8(9))
+    assert_same(sn.clip(np.array([1, 2], ">i4"), Spec((), "int32")), np.int32([1, 2]))
+    assert sn.unflatten(np.array([1, 2], ">f4"), Spec((), "complex64")) == 1 + 2j
+
+
+def test_denormalize_far_outside():
+    got = sn.denormalize(np.float32([np.inf, 1e8]), Spec((2,), "float32", [0, 5], [1, 5]))
+    assert got.tolist() == [np.inf, 5]

@@ -8,7 +8,7 @@ from hypothesis import assume, given
 
 import specnest as sn
 from specnest import Spec
-from support import assert_same, corpus, leaves, map_nest, to_backend
+from support import BACKENDS, assert_same, corpus, leaves, map_nest, to_backend
 
 NEST = corpus.EVERY_DTYPE | {"scalar": Spec((), "float32")}
 
@@ -66,9 +66,9 @@ def test_an_item_that_differs(backend, second, error, message):
 
 
 def test_python_numbers_are_never_wrapped_or_truncated():
-    with pytest.raises(ValueError, match="item 1: 300 is outside the range of int8"):
+    with pytest.raises(ValueError, match="item 1: 300 is no value of int8"):
         sn.stack([1, 300], Spec((), "int8"))
-    with pytest.raises(ValueError, match="item 1 has dtype float64"):
+    with pytest.raises(ValueError, match=r"item 1: 1\.5 is no value of int8"):
         sn.stack([1, 1.5], Spec((), "int8"))
 
 
@@ -124,3 +124,16 @@ def test_where_with_strings(backend):
 def test_where_refuses(backend, condition, b, error, message):
     with pytest.raises(error, match=message):
         sn.where(*to_backend([condition, {"x": np.zeros((3, 2))}, b], backend))
+
+
+@pytest.mark.parametrize("name", [name for name in BACKENDS if name in ("numpy", "torch")])
+def test_out_may_hold_the_rows_themselves(name):
+    nest = [Spec((), "int64")] * 2
+    out = to_backend([np.arange(3), np.arange(3, 6)], name)
+    sn.stack([row[::-1] for row in sn.unstack(out, nest)[::-1]], nest, out=out)
+    assert_same(out, [np.int64([5, 4, 3]), np.int64([2, 1, 0])])
+
+
+def test_python_scalars_beside_arrays(mode):
+    got = mode.run(lambda x: sn.stack([1.0, x, 2], Spec((), "float32")), np.float32(7))
+    assert_same(got, np.float32([1, 7, 2]))

@@ -135,6 +135,9 @@ def test_options(backend):
         (np.int8(-1), "uint64", False),
         (np.uint64(2**63), "int64", False),
         (np.int32(3), "float32", True),
+        (np.int32(70000), "float16", False),
+        (np.float64(1e300), "float32", False),
+        (np.float64("inf"), "float32", True),
         (np.float32(3), "int32", False),
     ],
 )
@@ -155,6 +158,8 @@ def test_lenient_dtypes_never_wrap(mode, value, dtype, fits):
         (200, Spec((), "int8"), "bounds"),
         (2**70, Spec((), "int64"), "bounds"),
         (0.5, Spec((), "int8"), "dtype"),
+        (70000, Spec((), "float16"), "bounds"),
+        pytest.param(10**400, Spec((), "float64"), "bounds", id="huge"),
         ("1", Spec((), "int8"), "dtype"),
         (float("nan"), Spec((), "float32"), "nan"),
         (np.zeros(2, "float32"), SparseSpec((2,), "float32"), "type"),
@@ -210,3 +215,14 @@ def test_no_temporary_as_large_as_the_data(layout):
     tracemalloc.stop()
     assert fault.count == 3 * len(value)
     assert peak < value.size / 2
+
+
+@pytest.mark.parametrize("number", [0.5, 5.0])
+def test_a_python_number_beside_traced_leaves(mode, number):
+    nest = [Spec((), "float32", 0, 1)] * 2
+    assert mode.run(lambda x: sn.conforms([x, number], nest), np.float32(1)) == (number < 1)
+
+
+def test_required_outer_dims_are_read_as_everywhere_else():
+    with pytest.raises(TypeError, match="outer_dims"):
+        sn.validate(np.zeros(1), Spec((), "float64"), outer_dims=[[1, 2]])

@@ -192,3 +192,28 @@ def test_sharded_masks_strings_and_inner_dims(kind):
     assert_same(to_numpy(unbatched), sn.sample_spec_nest(NEST["w"], 1))
     with pytest.raises(ValueError, match=r"^n: shape \(3,\) cannot be split"):
         sn.sample_spec_nest(NEST, 1, 3, device=sharding)
+
+
+def test_a_sparse_verdict_under_jit():
+    spec = SparseSpec((4,), "float32")
+    assert jax.jit(lambda key: sn.conforms(sn.sample_spec_nest(spec, key), spec))(0)
+
+
+def test_a_result_never_shares_a_numpy_leafs_memory():
+    memory = np.zeros(4096 + 16, "float32")
+    aligned = memory[-memory.ctypes.data % 64 // 4 :][:4096]
+    result = sn.clip([aligned, jnp.zeros(4096)], [Spec((), "float32")] * 2)
+    aligned[:] = 7
+    assert not result[0].any()
+
+
+def test_with_rank_promotion_switched_off():
+    nest = {"x": NEST["x"], "n": Spec((2,), "uint8", 0, [1, 2])}
+
+    def step(key):
+        batch = sn.sample_spec_nest(nest, key, 2, mask={"n": [1, 1, 0]})
+        vector = sn.flatten(sn.normalize(batch, nest), nest, one_hot=True)
+        return sn.conforms(sn.clip(sn.unflatten(vector, nest, one_hot=True), nest), nest)
+
+    with jax.numpy_rank_promotion("raise"):
+        assert jax.jit(step)(0)

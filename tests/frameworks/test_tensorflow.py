@@ -151,3 +151,41 @@ def test_gradients_flow():
         value = sn.normalize(sn.clip(sn.unflatten(vector, NEST), NEST), NEST)
         loss = tf.reduce_sum(sn.flatten(value, NEST))
     np.testing.assert_allclose(tape.gradient(loss, vector), [0, 1, 2 / 3, 0], rtol=1e-6)
+
+
+def unknown(function, count):
+    return tf.function(function, input_signature=[tf.TensorSpec((None, None))] * count)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a, b: sn.flatten([a, b], [Spec((), "float32")] * 2),
+        lambda a, b: sn.flatten([a, b], [Spec(("T", None), "float32")] * 2),
+        lambda a, b: sn.clip([b], [NEST["x"]]),
+        lambda a, b: sn.stack([[b]], [NEST["x"]]),
+        lambda a, b: sn.where(a[:, 0] > 0, [a], [b]),
+    ],
+)
+def test_operations_assert_unknown_sizes(function):
+    compiled = unknown(function, 2)
+    compiled(tf.ones((2, 3)), tf.ones((2, 3)))
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"leaf \[\d\]: "):
+        compiled(tf.ones((2, 3)), tf.ones((1, 1)))
+
+
+def test_conforms_with_unknown_sizes():
+    spec = NEST["x"]
+    check = unknown(lambda a, b: sn.conforms(a, spec, outer_dims=tf.shape(b)[:1]), 2)
+    verdicts = [check(tf.zeros(shape), tf.zeros((2, 1))) for shape in [(2, 3), (1, 3), (2, 2)]]
+    assert list(map(bool, verdicts)) == [True, False, False]
+
+
+def test_constant_limits_and_sparse_verdicts_in_a_function():
+    @tf.function
+    def sample():
+        sparse = SparseSpec((4,), "float32")
+        verdict = sn.conforms(sn.sample_spec_nest(sparse, 0, backend="tensorflow"), sparse)
+        return sn.sample_spec_nest(NEST, 0, (), tf.constant(0.5), backend="tensorflow"), verdict
+
+    assert_same(sample(), (sn.sample_spec_nest(NEST, 0, (), 0.5), np.True_))

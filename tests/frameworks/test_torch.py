@@ -170,6 +170,81 @@ def test_export():
     assert_same(program.module()(torch.tensor(9)), sn.sample_spec_nest(NEST, 9, 2))
 
 
+def test_export_keeps_the_batch_size_free():
+    class Blank(torch.nn.Module):
+        def forward(self, x):
+            outer = sn.get_outer_shape(x, NEST["x"])
+            zeros = sn.zero_spec_nest(NEST, outer, backend="torch")
+            return zeros, sn.sample_spec_nest(NEST, 1, outer, backend="torch")
+
+    shapes = [{0: torch.export.Dim("batch")}]
+    program = torch.export.export(Blank(), (torch.ones(2, 3),), dynamic_shapes=shapes).module()
+    expected = sn.zero_spec_nest(NEST, 5), sn.sample_spec_nest(NEST, 1, 5)
+    assert_same(program(torch.ones(5, 3)), expected)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("tracer", ["make_fx", "jit"])
+def test_other_tracers_do_not_freeze_a_sample(tracer):
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    def noisy(x):
+        return x + sn.sample_spec_nest(NEST["x"], backend="torch")
+
+    x = torch.zeros(3)
+    traced = make_fx(noisy)(x) if tracer == "make_fx" else torch.jit.trace(noisy, x)
+    assert not torch.equal(traced(x), traced(x))
+
+
+def test_fake_tensors_leave_no_trace_in_the_caches():
+    spec = Spec((2,), "float32", [0.125, 0.375])
+    with torch._subclasses.FakeTensorMode():
+        assert sn.clip(torch.zeros(2), spec).shape == (2,)
+    assert sn.clip(torch.zeros(2), spec).tolist() == [0.125, 0.375]
+
+
+def test_function_transforms():
+    def loss(x, seed, start):
+        sn.validate(x, NEST["x"])
+        return (x * sn.sample_spec_nest(NEST["x"], seed, 1, start=start)).sum()
+
+    rows = torch.arange(4)
+    gradients = torch.vmap(torch.func.grad(loss))(torch.zeros(4, 3), rows * 0 + 7, rows)
+    assert_same(gradients, sn.sample_spec_nest(NEST["x"], 7, 4))
+
+
+def test_numpy_data_under_compile():
+    spec = [NEST["x"]] * 2
+    call = torch.compile(
+        lambda a, b: (sn.conforms([a, b], spec), sn.clip(b, spec[0])), backend="eager"
+    )
+    verdict, clipped = call(torch.zeros(3), np.float32([9, 9, 9]))
+    assert (verdict, clipped.tolist()) == (False, [1, 2, 3])
+
+
+def test_specs_from_sizes_that_change():
+    def sample(x, high):
+        spec = sn.add_outer_dims(Spec((x.shape[0],), "float32", 0, high), x.shape)
+        return sn.sample_spec_nest(spec, 1, backend="torch")
+
+    compiled = compile_counting(sample, dynamic=True)[0]
+    for n in (2, 3):
+        assert_same(compiled(torch.zeros(n), n / 2), sample(torch.zeros(n), n / 2))
+
+
+def test_flushing_subnormals_does_not_change_the_values():
+    def sample(high):
+        return sn.sample_spec_nest(Spec((9,), "float32", 1e-41, high), 0)
+
+    torch.set_flush_denormal(True)
+    try:
+        flushed = sample(3e-40)
+    finally:
+        torch.set_flush_denormal(False)
+    assert flushed.min() > 0
+    assert_same(flushed, sample([3e-40]))
+
+
 def test_plain_operations_give_the_same_bits():
     """The path of devices without a kernel, which vmap over seeds takes as well."""
     nest = corpus.EVERY_DTYPE | corpus.EDGES

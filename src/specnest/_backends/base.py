@@ -1,8 +1,11 @@
 """The protocol that operations are written against. Dtypes are names, as in `_core.dtypes`."""
 
 import abc
+import contextlib
 from collections.abc import Sequence
 from typing import Any
+
+import numpy
 
 from specnest._core.bounds import Array, Packed
 from specnest._core.dtypes import NUMPY, name_of
@@ -58,9 +61,19 @@ class Backend(abc.ABC):
         """The outer shape in the framework's own type."""
         return outer
 
-    def shapes_hold(self, outer: Dims | None, nest: FrozenNest, leaves: list[Any]) -> list[Any]:
-        """Traced verdicts on the sizes that are unknown until a graph runs."""
-        return []
+    # Sizes that are unknown until a graph runs. `outer` is as `measure` found it.
+
+    def checked(self, outer: Dims | None, nest: FrozenNest, leaves: list[Any]) -> list[Any]:
+        """The leaves, behind assertions that their shapes fit."""
+        return leaves
+
+    def verdict(self, outer: Dims | None, nest: FrozenNest, leaves: list[Any], rest: Any) -> Any:
+        """`rest()` if the shapes fit, and else false."""
+        return rest()
+
+    def assuming_equal(self, x: Any, a: Dims, b: Dims, message: str) -> Any:
+        """`x`, behind an assertion that the dims are equal."""
+        return x
 
     # Reading arguments
 
@@ -107,6 +120,11 @@ class Backend(abc.ABC):
     @abc.abstractmethod
     def from_host(self, array: Array, device: Any) -> Any: ...
 
+    def scalar(self, number: Any, dtype: str, device: Any) -> Any:
+        return self.from_host(
+            numpy.asarray(number, None if dtype == "string" else NUMPY[dtype]), device
+        )
+
     def move(self, x: Any, device: Any) -> Any:
         """Only for a framework that does not bring arrays together by itself."""
         return x
@@ -128,6 +146,10 @@ class Backend(abc.ABC):
         """From sorted, distinct `indices` of shape `(entries, rank)`."""
 
     # Computing
+
+    def broadcasting(self) -> Any:
+        """A context in which arrays of different ranks broadcast."""
+        return contextlib.nullcontext()
 
     def cast(self, x: Any, dtype: str) -> Any:
         return x.astype(NUMPY[dtype])
@@ -151,6 +173,10 @@ class Backend(abc.ABC):
 
     def stack(self, arrays: list[Any], axis: int = 0) -> Any:
         return self.np.stack(arrays, axis)
+
+    def memory_of(self, x: Any) -> Any:
+        """A value that is equal for all views of one mutable array."""
+        raise NotImplementedError
 
     def stack_into(self, arrays: list[Any], out: Any) -> None:
         self.np.stack(arrays, out=out)

@@ -74,6 +74,11 @@ class NumpyBackend(Backend):
     def copy(self, x: Any) -> Any:
         return np.array(x)
 
+    def memory_of(self, x: Any) -> Any:
+        while isinstance(x, np.ndarray) and x.base is not None:
+            x = x.base
+        return id(x)
+
     def unstack(self, x: Any) -> list[Any]:
         return list(x) if x.ndim > 1 else [x[row, ...] for row in range(len(x))]
 

@@ -1,6 +1,7 @@
 """Bounds: exact conversion to a dtype, and a compact form that ignores broadcasting."""
 
 import math
+import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -57,6 +58,9 @@ def read_numbers(value: Any, what: str) -> Array:
     """Real numbers from a scalar, list or tensor, with no integer rounded on the way."""
     if type(value).__module__.startswith("torch"):
         value = value.tolist()  # NumPy reads neither bfloat16 nor other devices
+    elif type(value).__module__.startswith("tensorflow"):
+        known = sys.modules["tensorflow"].get_static_value(value)
+        value = value if known is None else known
     try:
         array = np.asarray(value, object if isinstance(value, list | tuple) else None)
         if array.dtype == object:
@@ -82,19 +86,30 @@ def _item(item: Any) -> int | float:
 def round_floats(values: Array, dtype: str, rounding: Callable[[Array], Array]) -> Array:
     """Round to values of `dtype`, held as float64. What is too large for it stays too large."""
     form = FORMATS[dtype]
-    if values.dtype == object:  # Python ints have no upper limit
-        huge = 2**1024 - 2**970
-        values = np.where(abs(values) < huge, values, np.where(values > 0, np.inf, -np.inf))
-    values = values.astype(np.float64)
+    values = _nearest_float64(values)
     exponent = np.maximum(np.frexp(values)[1] - 1 - form.fraction_bits, form.least_step_exponent)
     with np.errstate(over="ignore", under="ignore"):
         return np.asarray(np.ldexp(rounding(np.ldexp(values, -exponent)), exponent) + 0.0)
 
 
+def _nearest_float64(values: Array) -> Array:
+    if values.dtype == object:  # Python ints have no upper limit
+        huge = 2**1024 - 2**970
+        values = np.where(abs(values) < huge, values, np.where(values > 0, np.inf, -np.inf))
+    return values.astype(np.float64)
+
+
 def round_inward(values: Array, dtype: str, is_minimum: bool) -> Array:
     """Round a bound towards the inside of its range: as float64, or else as Python numbers."""
     if dtype in FORMATS:
-        return round_floats(values, dtype, np.ceil if is_minimum else np.floor)
+        near = _nearest_float64(values)
+        if values.dtype.kind in "Oiu":  # a large integer may just have been rounded outward
+            exact, rounded = values.astype(object), near.astype(object)
+            is_outside = rounded < exact if is_minimum else rounded > exact
+            with np.errstate(all="ignore"):
+                inside = np.nextafter(near, np.inf if is_minimum else -np.inf)
+            near = np.where(is_outside, inside, near)
+        return round_floats(near, dtype, np.ceil if is_minimum else np.floor)
     rounding = math.ceil if is_minimum else math.floor
     whole = [x if abs(x) == math.inf else rounding(x) for x in values.ravel().tolist()]
     return np.array(whole, object).reshape(values.shape)

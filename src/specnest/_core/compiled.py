@@ -2,7 +2,10 @@
 
 import importlib
 import os
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 KERNELS = ("avx2", "portable", "numpy")
 
@@ -24,3 +27,8 @@ shortcuts = load("specnest._core._shortcuts")
 
 # Each class of array met so far, with its backend. The shortcuts take these for leaves.
 array_types: dict[type, Any] = {}
+
+
+def exactly(function: Callable[..., T], *args: Any) -> T:
+    """`function(*args)`, safe from a thread that flushes subnormals, as TensorFlow's threads do."""
+    return shortcuts.with_default_floats(function, *args) if shortcuts else function(*args)

@@ -15,6 +15,8 @@ from specnest._core.tracing import precomputed
 # Containers of one kind can stand for each other. shortcuts/nests.h has the same numbers.
 LEAF, NONE, MAPPING, LIST, TUPLE, NAMED_TUPLE, RECORD = range(7)
 
+_PLAINLY_LEAVES = (np.ndarray, int, float, complex, str, bytes)
+
 
 class Form(NamedTuple):
     """A container without its children."""
@@ -29,6 +31,8 @@ def open_container(obj: Any) -> tuple[Form, Sequence[Any]] | None:
     """The form and children of a container, or `None` for anything else."""
     if obj is None:
         return Form(NONE, None, ()), ()
+    if isinstance(obj, _PLAINLY_LEAVES):
+        return None
     cls = obj.__class__  # not type(): tf.Module wraps dicts and tuples in proxies
     if cls is dict:
         return Form(MAPPING, cls, tuple(obj)), list(obj.values())

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NoReturn, TypeVar
 
 from specnest._core import foreign, tree
-from specnest._core.compiled import array_types, shortcuts
+from specnest._core.compiled import array_types, exactly, shortcuts
 from specnest._core.containers import is_tensordict
 from specnest._core.errors import Path, at_leaf, brief, locate, raise_for
 from specnest._core.match import match
@@ -192,14 +192,14 @@ def cached(nest: FrozenNest, compute: Callable[..., T], *options: Hashable) -> T
     key = (compute, options)
     found: T | None = nest._cache.get(key)
     if found is None:
-        found = nest._cache.keep(key, outside_graph(compute)(nest, *options))
+        found = nest._cache.keep(key, exactly(outside_graph(compute), nest, *options))
     return found
 
 
 @precomputed
 def _compute_ahead(compute: Callable[..., T], paths: Any, exact: Any, options: Any) -> T:
     specs = [from_exact(*spec) for spec in exact]
-    return compute(_fill(FrozenNest(), tree.LEAF_NODE, specs, None, paths), *options)
+    return exactly(compute, _fill(FrozenNest(), tree.LEAF_NODE, specs, None, paths), *options)
 
 
 def each_leaf(nest: FrozenNest, function: Callable[..., T], *columns: Sequence[Any]) -> list[T]:

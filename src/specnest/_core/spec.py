@@ -11,9 +11,10 @@ import numpy as np
 
 from specnest._core import bounds
 from specnest._core.bounds import Array, Packed
+from specnest._core.compiled import exactly
 from specnest._core.dtypes import LIMITS, NUMPY, parse_dtype
 from specnest._core.errors import brief
-from specnest._core.tracing import precomputed, public
+from specnest._core.tracing import compiling, pinned, precomputed, public
 
 Dim = int | str | None
 Shape = tuple[Dim, ...]
@@ -144,6 +145,8 @@ class Spec(BaseSpec):
         maximum: Any = None,
         name: str | None = None,
     ) -> Self:
+        if compiling():
+            shape, minimum, maximum = pinned((shape, minimum, maximum))
         return _create(cls, shape, dtype, minimum, maximum, name)
 
     def _arguments(self) -> dict[str, Any]:
@@ -193,13 +196,13 @@ def _side(value: Any, shape: Shape, dtype: str, is_minimum: bool) -> _Side:
     given = bounds.read_numbers(value, what)
     if not bounds.broadcasts(given.shape, shape):
         raise ValueError(f"{what} of shape {given.shape} does not broadcast to shape {shape}")
-    packed = bounds.convert_bound(given, dtype, is_minimum)
+    packed = exactly(bounds.convert_bound, given, dtype, is_minimum)
     return _spread(packed, given.shape), packed
 
 
 @functools.lru_cache(maxsize=1024)
 def _scalar_bound(value: float, dtype: str, is_minimum: bool) -> Packed:
-    return bounds.convert_bound(np.array(value, object), dtype, is_minimum)
+    return exactly(bounds.convert_bound, np.array(value, object), dtype, is_minimum)
 
 
 def _fill(

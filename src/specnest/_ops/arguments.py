@@ -75,7 +75,7 @@ def parse_outer_dims(xp: Backend, outer_dims: Any) -> Dims:
 
 
 def _sizes_in(xp: Backend, given: Any, max_rank: int) -> list[Any]:
-    if compiling() and type(given) is int and given >= 0:
+    if type(given).__name__ == "SymInt" or (compiling() and type(given) is int and given >= 0):
         return [given]  # it may be symbolic, and must stay so
     if (owner := owner_of(given)) is None:
         return [parse_size(given, "outer_dims")]

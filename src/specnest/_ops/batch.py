@@ -1,5 +1,6 @@
 """A value that has been checked against its spec, ready for one backend to compute with."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 from specnest._backends import NUMPY_BACKEND, Backend, backend_of, owner_of
 from specnest._backends.base import Dims
 from specnest._core.compiled import shortcuts
-from specnest._core.dtypes import LIMITS, NUMPY
+from specnest._core.dtypes import FORMATS, LIMITS
 from specnest._core.errors import brief, raise_for
 from specnest._core.frozen import FrozenNest, build, cached, each_leaf, freeze, gather
 from specnest._core.spec import BaseSpec
@@ -34,8 +35,9 @@ def read_batch(value: Any, spec: Any) -> Batch:
     if shortcuts and not compiling():
         outer = shortcuts.outer_shape(leaves, nest._shapes)
     if outer is None:
-        xp, (_, faults) = backend_of_leaves(leaves), measure(nest, leaves)
+        xp, (known, faults) = backend_of_leaves(leaves), measure(nest, leaves)
         raise_for(faults)
+        leaves = xp.checked(known, nest, leaves)
     device = device_of_leaves(xp, leaves)
     nest = xp.hold(nest, device)
 
@@ -65,28 +67,37 @@ def holder(xp: Backend, dtype: str) -> Backend:
 
 
 def adopt(xp: Backend, leaf: Any, dtype: str, device: Any) -> Any:
-    """A dense leaf as an array of `xp`. A Python scalar takes `dtype` if it is of that kind."""
+    """A dense leaf as an array of `xp`. A Python scalar takes `dtype` if that can hold it."""
     xp, owner = holder(xp, dtype), owner_of(leaf)
     if owner is None:
-        return xp.from_host(_from_python(leaf, dtype), device)
+        return xp.scalar(leaf, _dtype_for(leaf, dtype), device)
     if owner.stored_values(leaf) is not None:
         raise TypeError("expected a dense array, got a sparse one")
     if owner is NUMPY_BACKEND:
-        return xp.from_host(np.asarray(leaf), device)
+        array = np.asarray(leaf)
+        if not array.dtype.isnative:
+            array = array.astype(array.dtype.newbyteorder("="))
+        return xp.from_host(array, device)
     if owner is not xp:
         raise TypeError(f"got a {owner.name} array in a nest of {xp.name} arrays")
     return leaf
 
 
-def _from_python(scalar: Any, dtype: str) -> Any:
+def _dtype_for(scalar: Any, dtype: str) -> str:
     if backend_of(scalar) is None:
         raise TypeError(f"expected an array, got {type(scalar).__name__}")
-    if not reads_as(NUMPY_BACKEND.dtype(scalar), dtype):
-        return np.asarray(scalar)
-    least, greatest = LIMITS.get(dtype, (None, None))
-    if isinstance(least, int) and not least <= scalar <= greatest:
+    own = NUMPY_BACKEND.dtype(scalar)
+    if reads_as(own, dtype) and _fits(scalar, dtype):
+        return dtype
+    if not _fits(scalar, own):
         raise ValueError(f"{brief(scalar)} is outside the range of {dtype}")
-    return np.asarray(scalar, NUMPY[dtype])
+    return own
+
+
+def _fits(scalar: Any, dtype: str) -> bool:
+    if dtype in FORMATS:
+        return not FORMATS[dtype].largest < abs(scalar) < math.inf
+    return dtype not in LIMITS or LIMITS[dtype][0] <= scalar <= LIMITS[dtype][1]
 
 
 def map_leaves(value: Any, spec: Any, function: Callable[..., Any], *tables: Any) -> Any:
@@ -96,7 +107,8 @@ def map_leaves(value: Any, spec: Any, function: Callable[..., Any], *tables: Any
 
     def apply(spec: BaseSpec, leaf: Any, *entries: Any) -> Any:
         owner = holder(xp, spec._dtype)
-        result = function(owner, spec, leaf, *entries)
+        with owner.broadcasting():
+            result = function(owner, spec, leaf, *entries)
         return owner.copy(leaf) if result is leaf else owner.as_array(result)
 
     leaves = each_leaf(nest, apply, batch.leaves, *[cached(nest, table) for table in tables])

@@ -1,5 +1,7 @@
 """Move values between dtypes without wrapping around."""
 
+import functools
+import math
 from typing import Any
 
 import numpy as np
@@ -7,7 +9,7 @@ import numpy as np
 from specnest._backends import Backend
 from specnest._core.bounds import Packed, pack, round_inward
 from specnest._core.dtypes import COMPLEX_PARTS, FORMATS, INTEGERS, LIMITS
-from specnest._core.tracing import precomputed
+from specnest._core.tracing import compiling, pinned, precomputed
 
 # A value can be read as any dtype of its own rank or above.
 _RANKS = {
@@ -23,9 +25,15 @@ def reads_as(source: str, target: str) -> bool:
     return source == target or _RANKS.get(source, 4) <= _RANKS.get(target, -1)
 
 
+def limits_in(dtype: str, least: float, greatest: float) -> tuple[Packed, Packed]:
+    """The finite values of `dtype` that come nearest to a range around zero without leaving it."""
+    if compiling():
+        return _limits_in(dtype, *pinned((least, greatest)))
+    return _remembered_limits(dtype, least, greatest)
+
+
 @precomputed
-def limits_in(dtype: str, least: int, greatest: int) -> tuple[Packed, Packed]:
-    """The values of `dtype` that come nearest to a range around zero without leaving it."""
+def _limits_in(dtype: str, least: float, greatest: float) -> tuple[Packed, Packed]:
     low, high = LIMITS[dtype]
     if dtype in FORMATS:
         low, high = -FORMATS[dtype].largest, FORMATS[dtype].largest
@@ -33,6 +41,9 @@ def limits_in(dtype: str, least: int, greatest: int) -> tuple[Packed, Packed]:
         pack(round_inward(np.array(max(least, low), object), dtype, True), dtype),
         pack(round_inward(np.array(min(greatest, high), object), dtype, False), dtype),
     )
+
+
+_remembered_limits = functools.lru_cache(maxsize=512)(_limits_in)
 
 
 def is_between(xp: Backend, x: Any, low: Packed, high: Packed) -> Any:
@@ -46,17 +57,36 @@ def clip_to(xp: Backend, x: Any, low: Packed, high: Packed) -> Any:
     return xp.clip(x, xp.constant(low, device), xp.constant(high, device))
 
 
+def overflow_limits(source: str, target: str) -> tuple[Packed, Packed] | None:
+    """The ends of a float dtype `target` as values of `source`, if that has any beyond them."""
+    largest = FORMATS[target].largest
+    reach = FORMATS[source].largest if source in FORMATS else LIMITS[source][1]
+    return limits_in(source, -largest, largest) if reach > largest else None
+
+
+def is_finite(xp: Backend, x: Any) -> Any:
+    return is_between(xp, x, *limits_in(xp.dtype(x), -math.inf, math.inf))
+
+
 def convert(xp: Backend, x: Any, dtype: str) -> Any:
-    """The nearest values of `dtype`."""
+    """The nearest values of `dtype`. A finite value stays finite."""
     source = xp.dtype(x)
     if source == dtype:
         return x
     if source not in _RANKS or dtype not in _RANKS or _RANKS[source] == 3 > _RANKS[dtype]:
         raise TypeError(f"cannot read {source} values as {dtype}")
+    if dtype in FORMATS and (limits := overflow_limits(source, dtype)):
+        x = xp.where(is_finite(xp, x), clip_to(xp, x, *limits), x)
     if _RANKS[dtype] >= 2:
         return xp.cast(x, dtype)
-    if source in FORMATS:
-        if xp.on_host(x) and not xp.all(xp.equal(x, x)):
-            raise ValueError(f"NaN has no nearest {dtype}")
-        x = xp.round(x)
-    return xp.cast(clip_to(xp, x, *limits_in(source, *LIMITS[dtype])), dtype)
+    low, high = limits_in(source, *LIMITS[dtype])
+    if source not in FORMATS:
+        return xp.cast(clip_to(xp, x, low, high), dtype)
+    if xp.on_host(x) and not xp.all(xp.equal(x, x)):
+        raise ValueError(f"NaN has no nearest {dtype}")
+    # The ends of the integers may lie between two floats, so they are put in after the cast.
+    x, device = xp.round(x), xp.device_of(x)
+    least, greatest = (xp.constant(end, device) for end in limits_in(dtype, *LIMITS[dtype]))
+    nearest = xp.cast(clip_to(xp, x, low, high), dtype)
+    nearest = xp.where(xp.at_most(x, xp.constant(high, device)), nearest, greatest)
+    return xp.where(xp.at_most(xp.constant(low, device), x), nearest, least)

@@ -11,7 +11,7 @@ from specnest._core.bounds import Array, as_runs
 from specnest._core.dtypes import COMPLEX_PARTS, FORMATS, LIMITS, NUMPY
 from specnest._core.errors import Path, Violation, brief
 from specnest._core.spec import BaseSpec, SparseSpec, is_open
-from specnest._ops.casting import is_between, limits_in
+from specnest._ops.casting import is_between, is_finite, limits_in, overflow_limits
 
 _HOST_CHUNK = 2**15  # elements
 _DEVICE_CHUNK = 2**24
@@ -33,18 +33,22 @@ def compiled_check(spec: BaseSpec) -> tuple[Any, int, bytes | None]:
 
 def is_within(xp: Backend, x: Any, spec: BaseSpec) -> list[Any]:
     """Scalar verdicts, computed where `x` is, that are all true if its elements are valid."""
-    verdicts = []
-    for part in [x] if xp.is_traced(x) else _device_chunks(xp, x, spec):
-        if spec._dtype in COMPLEX_PARTS:
-            verdicts.append(xp.all(xp.equal(part, part)))
-            continue
-        if xp.dtype(part) != spec._dtype:
-            if spec._dtype not in FORMATS:
-                limits = limits_in(xp.dtype(part), *LIMITS[spec._dtype])
-                verdicts.append(xp.all(is_between(xp, part, *limits)))
-            part = xp.cast(part, spec._dtype)
-        verdicts.append(xp.all(is_between(xp, part, spec._low, spec._high)))
-    return verdicts
+    parts = [x] if xp.is_traced(x) else _device_chunks(xp, x, spec)
+    with xp.broadcasting():
+        return [xp.all(_are_valid(xp, part, spec)) for part in parts]
+
+
+def _are_valid(xp: Backend, x: Any, spec: BaseSpec) -> Any:
+    dtype = xp.dtype(x)
+    if spec._dtype in COMPLEX_PARTS:
+        return xp.equal(x, x)
+    if dtype == spec._dtype:
+        return is_between(xp, x, spec._low, spec._high)
+    valid = is_between(xp, xp.cast(x, spec._dtype), spec._low, spec._high)
+    if spec._dtype not in FORMATS:
+        return valid & is_between(xp, x, *limits_in(dtype, *LIMITS[spec._dtype]))
+    ends = overflow_limits(dtype, spec._dtype)
+    return valid & (is_between(xp, x, *ends) | ~is_finite(xp, x)) if ends else valid
 
 
 def _device_chunks(xp: Backend, x: Any, spec: BaseSpec) -> list[Any]:
@@ -89,10 +93,18 @@ def _host_flags(x: Array, spec: BaseSpec) -> Iterator[dict[str, Array]]:
                 flags = {"nan": chunk != chunk}
             else:
                 values, low, high = chunk
-                if spec._dtype in FORMATS:
-                    values = values.astype(spec.dtype, copy=False)
-                flags = {"nan": values != values, "bounds": (values < low) | (values > high)}
+                too_large = False
+                if spec._dtype in FORMATS and values.dtype != spec.dtype:
+                    too_large = _overflows(values, spec)
+                    values = np.where(too_large, 0, values).astype(spec.dtype)
+                outside = (values < low) | (values > high) | too_large
+                flags = {"nan": values != values, "bounds": outside}
         yield flags
+
+
+def _overflows(values: Any, spec: BaseSpec) -> Any:
+    """Whether each value is finite, but too large for the spec's float dtype."""
+    return (abs(values) > FORMATS[spec._dtype].largest) & (abs(values) != np.inf)
 
 
 def _describe(path: Path, x: Array, spec: BaseSpec, kind: str, at: int, count: int) -> Violation:
@@ -104,7 +116,10 @@ def _describe(path: Path, x: Array, spec: BaseSpec, kind: str, at: int, count: i
         low, high = (
             np.broadcast_to(end.unpack(), x.shape)[index] for end in (spec._low, spec._high)
         )
-        side = f"below the minimum {low!s}" if value < low else f"above the maximum {high!s}"
+        if spec._dtype in FORMATS and _overflows(x.item(at), spec):
+            side = f"outside the range of {spec._dtype}"
+        else:
+            side = f"below the minimum {low!s}" if value < low else f"above the maximum {high!s}"
         shown = brief(value) if isinstance(value, int) else str(value)
         detail = f"{shown} is {side} ({count:,} of {x.size:,} values out of bounds)"
         expected = (low.item(), high.item())

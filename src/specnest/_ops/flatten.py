@@ -14,12 +14,13 @@ from specnest._core.frozen import FrozenNest, build, cached, each_leaf, freeze
 from specnest._core.spec import BaseSpec
 from specnest._core.tracing import precomputed, public
 from specnest._ops.arguments import Sizes, as_scalars, lay_out, parse_sizes, require_dense
-from specnest._ops.batch import read_batch
+from specnest._ops.batch import adopt, read_batch
 from specnest._ops.casting import convert, is_between, limits_in, reads_as
 from specnest._ops.columns import Columns, columns_of, within_bounds
+from specnest._ops.entry import takes_data
 
 
-@public
+@takes_data("value")
 def flatten(value: Any, spec: Any, *, dtype: Any = "float32", one_hot: bool = False) -> Any:
     """All leaves side by side, in one array of shape `outer + (n,)`. Mapping keys are sorted.
 
@@ -57,7 +58,8 @@ def flatten(value: Any, spec: Any, *, dtype: Any = "float32", one_hot: bool = Fa
         return xp.reshape(xp.cast(x, dtype), (*outer, math.prod(xp.dims(x)[len(outer) :])))
 
     tables = cached(nest, _columns, one_hot), cached(nest, _bounds_are_exact, dtype)
-    pieces = each_leaf(nest, encode, leaves, *tables)
+    with xp.broadcasting():
+        pieces = each_leaf(nest, encode, leaves, *tables)
     return xp.concat(pieces) if pieces else xp.zeros((dtype,), ((0,),), outer, device)[0]
 
 
@@ -112,7 +114,7 @@ def _one_hot(xp: Backend, spec: BaseSpec, x: Any, columns: Columns) -> Any:
     return hot
 
 
-@public
+@takes_data("vector")
 def unflatten(
     vector: Any, spec: Any, *, one_hot: bool = False, sizes: Mapping[Any, int] | None = None
 ) -> Any:
@@ -130,6 +132,7 @@ def unflatten(
     device = xp.device_of(vector)
     nest = xp.hold(freeze(spec), device)
     shapes, edges = cached(nest, _places, one_hot, parse_sizes(sizes))
+    vector = adopt(xp, vector, xp.dtype(vector), device)
     dims = xp.dims(vector)
     if not dims or (isinstance(dims[-1], int) and dims[-1] != edges[-1]):
         raise ValueError(f"vector must have {edges[-1]} numbers in its last dim, got shape {dims}")
@@ -146,7 +149,9 @@ def unflatten(
             leaf = convert(xp, piece, spec._dtype)
         return xp.copy(leaf) if leaf is piece else xp.as_array(leaf)
 
-    leaves = each_leaf(nest, decode, cached(nest, _columns, one_hot), shapes, edges[:-1], edges[1:])
+    columns = cached(nest, _columns, one_hot)
+    with xp.broadcasting():
+        leaves = each_leaf(nest, decode, columns, shapes, edges[:-1], edges[1:])
     return build(nest, as_scalars(xp, nest, leaves), outer)
 
 

@@ -111,7 +111,8 @@ def sample_spec_nest(
 
     def finish(spec: BaseSpec, shape: Dims, columns: Columns | None, leaf_mask: Any) -> Any:
         if columns is not None:
-            return xp.as_array(choose(xp, next(drawn), leaf_mask, columns, device))
+            with xp.broadcasting():
+                return xp.as_array(choose(xp, next(drawn), leaf_mask, columns, device))
         if isinstance(spec, SparseSpec):
             indices, values = next(drawn), _decode(xp, spec, next(drawn))
             return _sparse(xp, indices, values, outer, shape, device)

@@ -9,12 +9,12 @@ from specnest._core.bounds import Packed, compact, pack
 from specnest._core.dtypes import FORMATS
 from specnest._core.frozen import FrozenNest
 from specnest._core.spec import BaseSpec, is_open
-from specnest._core.tracing import public
 from specnest._ops.batch import map_leaves
 from specnest._ops.casting import clip_to, convert, is_between
+from specnest._ops.entry import takes_data
 
 
-@public
+@takes_data("value")
 def clip(value: Any, spec: Any) -> Any:
     """The nearest value within the bounds, in the spec's dtypes. A NaN stays NaN.
 
@@ -25,11 +25,11 @@ def clip(value: Any, spec: Any) -> Any:
     return map_leaves(value, spec, _clip, _bounds)
 
 
-@public
+@takes_data("value")
 def normalize(value: Any, spec: Any) -> Any:
     """Map each float with two finite bounds onto [-1, 1]. All else is copied as it is.
 
-    A value outside its bounds lands outside [-1, 1]. Where the bounds are equal, the result is 0.
+    A value outside its bounds lands outside [-1, 1]. Equal bounds map to 0.
 
     Example:
         >>> sn.normalize(np.float32([0, 5, 10]), sn.Spec((), "float32", 0, 10))
@@ -38,7 +38,7 @@ def normalize(value: Any, spec: Any) -> Any:
     return map_leaves(value, spec, _normalize, _scales)
 
 
-@public
+@takes_data("value")
 def denormalize(value: Any, spec: Any) -> Any:
     """The inverse of `normalize`. Whatever is within [-1, 1] comes out within the bounds.
 
@@ -110,10 +110,12 @@ def _denormalize(xp: Backend, spec: BaseSpec, x: Any, scale: _Scale | None) -> A
     if scale is None:
         return x
     wide = convert(xp, x, scale.low.dtype)
-    low, high, _, one, unit = (xp.constant(c, xp.device_of(x)) for c in scale[1:6])
-    # Weighting the two ends reaches each exactly.
-    share = (wide + one) / (one + one)
-    mapped = (low * unit * (one - share) + high * unit * share) / unit
+    constants = (xp.constant(c, xp.device_of(x)) for c in scale[2:])
+    high, _, one, unit, origin, half_width, shift = constants
+    # Measuring from the nearer end reaches each end exactly.
+    slope = half_width * shift
+    from_low, from_high = origin + (wide + one) * slope, high * unit + (wide - one) * slope
+    mapped = xp.where(wide < 0, from_low, from_high) / unit
     ranges = (scale.minus_one, scale.one), (scale.low, scale.high)
     return _settle(xp, spec, scale, wide, mapped, *ranges)
 

@@ -7,17 +7,18 @@ import numpy as np
 
 from specnest._backends import NUMPY_BACKEND, Backend, owner_of
 from specnest._core.compiled import shortcuts
-from specnest._core.errors import SpecError, raise_for
+from specnest._core.errors import SpecError, brief, raise_for
 from specnest._core.frozen import FrozenNest, build, cached, each_leaf, freeze, gather
 from specnest._core.spec import BaseSpec
-from specnest._core.tracing import compiling, public
+from specnest._core.tracing import compiling
 from specnest._ops.arguments import as_scalars, require_dense
 from specnest._ops.batch import adopt, device_of_leaves, holder, read_batch
+from specnest._ops.entry import takes_data
 from specnest._ops.measure import agree, backend_of_leaves, measure
 from specnest._ops.zeros import zero_spec_nest
 
 
-@public
+@takes_data("values")
 def stack(values: Iterable[Any], spec: Any, *, out: Any = None) -> Any:
     """One nest whose leaves have a new first dim, with a row for each of `values`.
 
@@ -54,9 +55,11 @@ def stack(values: Iterable[Any], spec: Any, *, out: Any = None) -> Any:
     outer, faults = measure(nest, rows[0])
     raise_for([fault._replace(path=(0, *fault.path)) for fault in faults])
     targets = [] if out is None else gather(nest, out)
-    xp = backend_of_leaves([*targets, *rows[0], *rows[-1]])
-    device = device_of_leaves(xp, [*targets, *rows[0], *rows[-1]])
+    everything = [*targets, *[leaf for row in rows for leaf in row]]
+    xp = backend_of_leaves(everything)
+    device = device_of_leaves(xp, everything)
     nest = xp.hold(nest, device)
+    rows = (xp.checked(outer, nest, rows[0]), *rows[1:])
 
     def read(spec: BaseSpec, done: Any, column: Any) -> list[Any]:
         return _read_column(xp, spec, column, device) if done is None else []
@@ -71,8 +74,15 @@ def stack(values: Iterable[Any], spec: Any, *, out: Any = None) -> Any:
         leaves = each_leaf(nest, join, stacked, columns)
         return build(nest, leaves, (len(items), *(outer or ())), items[0])
     each_leaf(nest, lambda spec, *pair: _require_room(xp, spec, *pair), columns, targets)
-    for leaf_spec, column, target in zip(nest._specs, columns, targets, strict=True):
-        holder(xp, leaf_spec._dtype).stack_into(column, target)
+    holders = [holder(xp, leaf_spec._dtype) for leaf_spec in nest._specs]
+    # Rows that are views of `out`, as `unstack` gives, would be overwritten before they are read.
+    written = {on.memory_of(target) for on, target in zip(holders, targets, strict=True)}
+    columns = [
+        [on.copy(row) if on.memory_of(row) in written else row for row in column]
+        for on, column in zip(holders, columns, strict=True)
+    ]
+    for on, column, target in zip(holders, columns, targets, strict=True):
+        on.stack_into(column, target)
     return out
 
 
@@ -101,11 +111,14 @@ def _read_column(xp: Backend, spec: BaseSpec, column: Any, device: Any) -> list[
         try:
             arrays.append(adopt(xp, leaf, spec._dtype, device))
         except (TypeError, ValueError) as error:
-            raise type(error)(f"item {position}: {error}") from None
+            kind = TypeError if isinstance(error, TypeError) else ValueError
+            raise kind(f"item {position}: {error}") from None
         shape, first, dtype = on.dims(arrays[-1]), on.dims(arrays[0]), on.dtype(arrays[-1])
         if not agree(shape, first):
             raise ValueError(f"item {position} has shape {shape}, but item 0 has {first}")
         if dtype != spec._dtype:
+            if owner_of(leaf) is None:
+                raise ValueError(f"item {position}: {brief(leaf)} is no value of {spec._dtype}")
             raise ValueError(f"item {position} has dtype {dtype}, but the spec has {spec._dtype}")
     return arrays
 
@@ -126,7 +139,7 @@ def _require_room(xp: Backend, spec: BaseSpec, column: list[Any], target: Any) -
         raise ValueError(f"out, of dtype {target.dtype}, would cut a string short")
 
 
-@public
+@takes_data("value")
 def unstack(value: Any, spec: Any) -> list[Any]:
     """A nest for each row of the first outer dim. In NumPy and PyTorch the leaves are views.
 

@@ -2,21 +2,22 @@
 
 from typing import Any, NamedTuple
 
-from specnest._backends import NUMPY_BACKEND, Backend, backend_of, owner_of
+from specnest._backends import NUMPY_BACKEND, Backend, backend_of, named, owner_of
 from specnest._backends.base import Dims
 from specnest._core.compiled import array_types, shortcuts
 from specnest._core.errors import Path, SpecError, Violation
 from specnest._core.frozen import FrozenNest, cached, freeze
 from specnest._core.match import match
 from specnest._core.spec import BaseSpec, SparseSpec
-from specnest._core.tracing import compiling, public
+from specnest._core.tracing import compiling
 from specnest._ops import elements
 from specnest._ops.arguments import parse_outer_dims
 from specnest._ops.casting import reads_as
-from specnest._ops.measure import backend_of_leaves, measure
+from specnest._ops.entry import takes_data
+from specnest._ops.measure import agree, backend_of_leaves, measure
 
 
-@public
+@takes_data("value")
 def validate(
     value: Any,
     spec: Any,
@@ -65,7 +66,7 @@ def _is_of_leaf(fault: Violation) -> bool:
     return fault.kind not in ("missing", "extra", "structure", "container")
 
 
-@public
+@takes_data("value")
 def conforms(
     value: Any,
     spec: Any,
@@ -90,12 +91,16 @@ def conforms(
     if not traced:
         return not found.faults and not _failing(found.elsewhere)
     device = xp.device_of(traced[0])
-    verdicts = [xp.zeros(("bool",), ((),), (), device)[0]]
-    if not found.faults:
-        verdicts = [~verdicts[0], *xp.shapes_hold(found.outer, nest, found.leaves)]
+    if found.faults:
+        return xp.scalar(False, "bool", device)
+
+    def elements_conform() -> Any:
+        verdicts = [xp.scalar(True, "bool", device)]
         for leaf in found.elsewhere:
             verdicts += [xp.move(v, device) for v in elements.is_within(xp, leaf.array, leaf.spec)]
-    return xp.all(xp.stack(verdicts))
+        return xp.all(xp.stack(verdicts))
+
+    return xp.verdict(found.outer, nest, found.leaves, elements_conform)
 
 
 def _plainly_conforms(nest: FrozenNest, value: Any, outer_dims: Any) -> bool:
@@ -104,7 +109,9 @@ def _plainly_conforms(nest: FrozenNest, value: Any, outer_dims: Any) -> bool:
         return False
     leaves = shortcuts.gather(nest._tree, value, array_types)
     outer = None if leaves is None else shortcuts.outer_shape(leaves, nest._shapes)
-    if outer is None or (outer_dims is not None and _required(outer_dims) != outer):
+    if outer is None:
+        return False
+    if outer_dims is not None and not agree(_required(outer_dims), outer):
         return False
     return not shortcuts.suspects(leaves, cached(nest, _compiled_checks))
 
@@ -115,11 +122,12 @@ def _compiled_checks(nest: FrozenNest) -> tuple[Any, ...]:
 
 
 def _required(outer_dims: Any) -> Dims:
-    """With `None` for each dim that is free, or known only at run time."""
-    if isinstance(outer_dims, list | tuple):
-        return tuple([None if dim is None else _required(dim)[0] for dim in outer_dims])
-    dims = parse_outer_dims(backend_of(outer_dims) or NUMPY_BACKEND, outer_dims)
-    return tuple([dim if isinstance(dim, int) else None for dim in dims])
+    """With `None` for each dim that is free."""
+    if not isinstance(outer_dims, list | tuple):
+        return parse_outer_dims(backend_of(outer_dims) or NUMPY_BACKEND, outer_dims)
+    given = [0 if dim is None else dim for dim in outer_dims]
+    dims = parse_outer_dims(backend_of_leaves(given), given)
+    return tuple([None if a is None else b for a, b in zip(outer_dims, dims, strict=True)])
 
 
 class _Leaf(NamedTuple):
@@ -155,7 +163,10 @@ def _inspect(
             found.faults.append(fault)
         elif path not in unreadable:
             array = leaf if stored is None else stored
-            if xp.on_host(array):
+            if compiling() and owner_of(leaf) is None and spec._dtype != "string":
+                xp = named("torch")  # a Python number, which the graph may take as an input
+                array = xp.scalar(leaf, NUMPY_BACKEND.dtype(leaf), None)
+            if xp.on_host(array) and not compiling():
                 found.faults.extend(_check_on_host(source, position, xp.to_host(array)))
             elif spec._dtype != "string":
                 found.elsewhere.append(_Leaf(xp, path, spec, array))
@@ -177,8 +188,6 @@ def _type_fault(
 
 
 def _check_on_host(nest: FrozenNest, position: int, array: Any) -> list[Violation]:
-    if compiling():  # a Python or NumPy leaf beside the tensors: Dynamo cannot look into it
-        return []
     if shortcuts and not shortcuts.suspects([array], (cached(nest, _compiled_checks)[position],)):
         return []
     return elements.find_faults(nest._paths[position], array, nest._specs[position])

@@ -6,14 +6,14 @@ import numpy as np
 
 from specnest._backends import NUMPY_BACKEND, backend_of, owner_of
 from specnest._core import tree
-from specnest._core.errors import at_leaf, raise_for
+from specnest._core.errors import Path, at_leaf, locate, raise_for
 from specnest._core.match import match
-from specnest._core.tracing import public
 from specnest._ops.batch import adopt, device_of_leaves, holder
+from specnest._ops.entry import takes_data
 from specnest._ops.measure import agree, backend_of_leaves
 
 
-@public
+@takes_data("condition", "a", "b")
 def where(condition: Any, a: Any, b: Any) -> Any:
     """Rows of `a` where `condition` is true, and of `b` elsewhere.
 
@@ -38,7 +38,7 @@ def where(condition: Any, a: Any, b: Any) -> Any:
     flags = xp.move(adopt(xp, condition, "bool", device), device)
     rows = xp.dims(flags)
 
-    def choose(first: Any, second: Any) -> Any:
+    def choose(path: Path, first: Any, second: Any) -> Any:
         typed = first if owner_of(first) else second
         dtype = source.dtype(typed) if (source := backend_of(typed)) else ""
         on = holder(xp, dtype)
@@ -50,13 +50,15 @@ def where(condition: Any, a: Any, b: Any) -> Any:
             raise ValueError(f"a has shape {shape} but b has shape {other}")
         if not agree(rows, shape[: len(rows)]):
             raise ValueError(f"shape {shape} does not begin with the condition's, {rows}")
+        dims = (*rows, *shape), (*shape[: len(rows)], *other)
+        first = on.assuming_equal(first, *dims, f"{locate(path)}: the shapes differ")
         spread = (*rows, *[1] * (len(shape) - len(rows)))
         return on.where(on.reshape(flags if on is xp else xp.to_host(flags), spread), first, second)
 
     chosen = []
     for path, first, second in zip(tree.paths_of(node), firsts, seconds, strict=True):
         try:
-            chosen.append(choose(first, second))
+            chosen.append(choose(path, first, second))
         except (TypeError, ValueError) as error:
             raise at_leaf(path, error) from None
     return tree.build(node, iter(chosen), None, a)

@@ -32,7 +32,7 @@ class JaxBackend(Backend):
         return name_of(x.dtype) if isinstance(x.dtype, np.dtype) else str(x.dtype)
 
     def is_traced(self, x: Any) -> bool:
-        return isinstance(x, jax.core.Tracer)
+        return isinstance(x if isinstance(x, jax.Array) else x.data, jax.core.Tracer)
 
     def on_host(self, x: Any) -> bool:
         if self.is_traced(x):
@@ -51,7 +51,10 @@ class JaxBackend(Backend):
     def parse_device(self, device: Any) -> Any:
         if isinstance(device, str):
             platform, _, index = device.partition(":")
-            return jax.local_devices(backend=platform)[int(index or 0)]
+            try:
+                return jax.local_devices(backend=platform)[int(index or 0)]
+            except (IndexError, RuntimeError, ValueError):
+                raise ValueError(f"JAX has no device {brief(device)}") from None
         if device is None or isinstance(device, jax.Device | jax.sharding.Sharding):
             return device
         raise TypeError(f"device must be a JAX device or sharding, got {brief(device)}")
@@ -103,9 +106,10 @@ class JaxBackend(Backend):
         return _word(high), _word(low)
 
     def _trace(self, draws: Any, outer: Dims, device: Any, key: Any, start: Any) -> list[Any]:
-        if sharded.is_split(device):
-            return sharded.sample(self, draws, key, outer, start or (0, 0), device)
-        return words.sample(self, draws, key, outer, start or (0, 0), None)
+        with self.broadcasting():
+            if sharded.is_split(device):
+                return sharded.sample(self, draws, key, outer, start or (0, 0), device)
+            return words.sample(self, draws, key, outer, start or (0, 0), None)
 
     def zeros(self, dtypes: Sequence[str], shapes: Sequence[Dims], outer: Dims, device: Any) -> Any:
         return [
@@ -114,7 +118,8 @@ class JaxBackend(Backend):
         ]
 
     def from_host(self, array: Array, device: Any) -> Any:
-        if isinstance(array, np.ndarray) and not jax.config.jax_enable_x64:
+        array = np.array(array)  # JAX may keep the memory, which its owner could then change
+        if not jax.config.jax_enable_x64:
             narrow.require_32_bit_integers(array)
         return jax.device_put(array, None if sharded.is_split(device) else device)
 
@@ -125,6 +130,9 @@ class JaxBackend(Backend):
         from jax.experimental.sparse import BCOO
 
         return BCOO((values, indices), shape=shape, indices_sorted=True, unique_indices=True)
+
+    def broadcasting(self) -> Any:
+        return jax.numpy_rank_promotion("allow")
 
     def bitcast(self, x: Any, dtype: str) -> Any:
         return lax.bitcast_convert_type(x, NUMPY[dtype])

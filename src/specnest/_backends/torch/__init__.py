@@ -22,6 +22,8 @@ _NAMES = {dtype: name for name, dtype in DTYPES.items()}
 # PyTorch stores the wide unsigned types but computes little with them, so we go through these.
 _SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
 
+_TRACING_MODES = (torch._C._TorchDispatchModeKey.PROXY, torch._C._TorchDispatchModeKey.FAKE)
+
 
 class TorchBackend(Backend):
     name = "torch"
@@ -35,12 +37,10 @@ class TorchBackend(Backend):
         return x.device
 
     def is_traced(self, x: Any) -> bool:
-        return self.tracing() or x.is_meta or torch._C._functorch.is_batchedtensor(x)
+        return self.tracing() or x.is_meta or torch._C._functorch.is_functorch_wrapped_tensor(x)
 
     def on_host(self, x: Any) -> bool:
-        if self.is_traced(x):
-            return False
-        return bool(x.is_cpu and not torch._C._functorch.is_functorch_wrapped_tensor(x))
+        return not self.is_traced(x) and x.is_cpu
 
     def to_host(self, x: Any) -> Array:
         return unwrap(x)
@@ -54,7 +54,12 @@ class TorchBackend(Backend):
         return torch.Size(outer or ())
 
     def tracing(self) -> bool:
-        return torch.compiler.is_compiling()
+        if torch.compiler.is_compiling() or torch.jit.is_tracing():
+            return True
+        # make_fx and fake tensors
+        return torch._C._len_torch_dispatch_stack() > 0 and any(
+            torch._C._get_dispatch_mode(key) for key in _TRACING_MODES
+        )
 
     def parse_device(self, device: Any) -> Any:
         if device is None:
@@ -80,11 +85,12 @@ class TorchBackend(Backend):
             return compiled.draw(plan, key, outer, start, device)
         return self.draw_eagerly(plan, key, outer, start, device)
 
-    def draw_eagerly(self, plan: Plan, key: Any, outer: Dims, start: int, device: Any) -> list[Any]:
+    def draw_eagerly(self, plan: Plan, key: Any, outer: Dims, start: Any, device: Any) -> list[Any]:
         if device.type == "meta":
             dtypes, shapes = [d.dtype for d in plan.draws], [d.shape for d in plan.draws]
             return self.zeros(dtypes, shapes, outer, device)
-        if not isinstance(key, int) and self.is_traced(key):  # under torch.vmap
+        if not isinstance(start, int) or (not isinstance(key, int) and self.is_traced(key)):
+            # Under torch.vmap or torch.func.grad.
             return self.draw_with_operations(plan, key, outer, start, device)
         if not isinstance(key, int) and (key.is_cpu or key.device.type != device.type):
             key = key_of(key.tolist())
@@ -97,7 +103,7 @@ class TorchBackend(Backend):
         return self.draw_with_operations(plan, key, outer, start, device)
 
     def draw_with_operations(
-        self, plan: Plan, key: Any, outer: Dims, start: int, device: Any
+        self, plan: Plan, key: Any, outer: Dims, start: Any, device: Any
     ) -> list[Any]:
         halves = [
             torch.full((), word, device=device) if isinstance(word, int) else word
@@ -114,6 +120,9 @@ class TorchBackend(Backend):
 
     def from_host(self, array: Array, device: Any) -> Any:
         return torch.as_tensor(array, device=device) if self.tracing() else upload(array, device)
+
+    def scalar(self, number: Any, dtype: str, device: Any) -> Any:
+        return torch.tensor(number, dtype=DTYPES[dtype], device=device)
 
     def move(self, x: Any, device: Any) -> Any:
         return x.to(device)
@@ -140,6 +149,9 @@ class TorchBackend(Backend):
     def stack(self, arrays: list[Any], axis: int = 0) -> Any:
         return _restore(torch.stack([_signed(x) for x in arrays], axis), arrays[0].dtype)
 
+    def memory_of(self, x: Any) -> Any:
+        return None if self.is_traced(x) else x.untyped_storage().data_ptr()
+
     def stack_into(self, arrays: list[Any], out: Any) -> None:
         if self.tracing() or any(x.requires_grad for x in arrays):
             out.copy_(self.stack(arrays))
@@ -164,6 +176,11 @@ class TorchBackend(Backend):
 
     def equal(self, a: Any, b: Any) -> Any:
         return _signed(a) == _signed(b)
+
+    def window(self, x: Any, first: Any, length: Any) -> Any:
+        if isinstance(first, int):
+            return super().window(x, first, length)
+        return x[first + torch.arange(length, device=x.device)]
 
     def complex(self, parts: Any) -> Any:
         return torch.complex(parts[..., 0], parts[..., 1])

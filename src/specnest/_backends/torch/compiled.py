@@ -48,7 +48,7 @@ def _draw(
     key: int,
     outer: list[int],
     start: int,
-    device: torch.device,
+    device: str,
 ) -> list[torch.Tensor]:
     from specnest._backends.torch import BACKEND
 
@@ -57,9 +57,10 @@ def _draw(
         raise ValueError(f"start cannot be negative, got {start}")
     if start:
         parsed.require_room(outer, start)
-    drawn = BACKEND.draw_eagerly(parsed, key if seed is None else seed, tuple(outer), start, device)
+    place = torch.device(device)
+    drawn = BACKEND.draw_eagerly(parsed, key if seed is None else seed, tuple(outer), start, place)
     # The outputs of an operator may not share storage, as those of the CUDA kernel do.
-    return [tensor.clone() for tensor in drawn] if device.type == "cuda" else drawn
+    return [tensor.clone() for tensor in drawn] if place.type == "cuda" else drawn
 
 
 @_draw.register_fake
@@ -71,12 +72,12 @@ def _(plan: str, seed: Any, key: int, outer: Any, start: int, device: Any) -> li
 
 
 @torch.library.custom_op("specnest::constant", mutates_args=())
-def _constant(packed: str, device: torch.device) -> torch.Tensor:
-    return cached_constant(_read_packed(packed), device).clone()
+def _constant(packed: str, device: str) -> torch.Tensor:
+    return cached_constant(_read_packed(packed), torch.device(device)).clone()
 
 
 @_constant.register_fake
-def _(packed: str, device: torch.device) -> torch.Tensor:
+def _(packed: str, device: str) -> torch.Tensor:
     dtype, shape, _ = _read_packed(packed)
     return torch.empty(shape, dtype=DTYPES[dtype], device=device)
 
@@ -88,8 +89,8 @@ def draw(plan: Plan, key: Any, outer: Any, start: Any, device: Any) -> list[torc
     if isinstance(start, torch.Tensor):
         start = start.item()
     text = _as_text(pinned(plan.draws))
-    return torch.ops.specnest.draw(text, seed, key, list(outer), start, device)
+    return torch.ops.specnest.draw(text, seed, key, list(outer), start, str(device))
 
 
 def constant(packed: Packed, device: Any) -> torch.Tensor:
-    return torch.ops.specnest.constant(_as_text(pinned(packed)), device)
+    return torch.ops.specnest.constant(_as_text(pinned(packed)), str(device))

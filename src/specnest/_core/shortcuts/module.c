@@ -4,11 +4,25 @@
 #include "nests.h"
 #include "within.h"
 
+#include <fenv.h>
+
+/* with_default_floats(function, *args) -> function(*args), with no subnormal flushed to zero */
+static PyObject *with_default_floats(PyObject *module, PyObject *const *args, Py_ssize_t given) {
+    if (given < 1) return PyErr_Format(PyExc_TypeError, "expected a function");
+    fenv_t before;
+    fegetenv(&before);
+    fesetenv(FE_DFL_ENV);
+    PyObject *result = PyObject_Vectorcall(args[0], args + 1, (size_t)given - 1, NULL);
+    fesetenv(&before);
+    return result;
+}
+
 #define METHOD(name) {#name, (PyCFunction)(void (*)(void))name, METH_FASTCALL, NULL}
 
 static PyMethodDef methods[] = {
     METHOD(gather), METHOD(is_unchanged), METHOD(build),    METHOD(outer_shape),
-    METHOD(zeros),  METHOD(stack),        METHOD(suspects), {NULL, NULL, 0, NULL},
+    METHOD(zeros),  METHOD(stack),        METHOD(suspects), METHOD(with_default_floats),
+    {NULL, NULL, 0, NULL},
 };
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_shortcuts", .m_methods = methods};
 

@@ -40,10 +40,12 @@ def sample_spec_nest(
         TensorShape([5, 2])
     """
     specs = map_leaves(fillable, structure)
-    key, low, high = _key(seed), _static(minimum), _static(maximum)
+    key = _key(seed)
     return _with_outer_dims(
         outer_dims,
-        lambda outer: specnest.sample_spec_nest(specs, key, outer, low, high, backend="tensorflow"),
+        lambda outer: specnest.sample_spec_nest(
+            specs, key, outer, minimum, maximum, backend="tensorflow"
+        ),
     )
 
 
@@ -75,11 +77,6 @@ def _key(seed: Any) -> Any:
     if seed is not None:
         seed = int(seed) if isinstance(seed, numbers.Integral) else zlib.crc32(str(seed).encode())
     return tf.random.uniform((2,), 0, 2**32, tf.int64, seed)
-
-
-def _static(limit: Any) -> Any:
-    known = tf.get_static_value(limit) if tf.is_tensor(limit) else None
-    return limit if known is None else known
 
 
 def _with_outer_dims(outer_dims: Any, make: Callable[[Any], Any]) -> Any:

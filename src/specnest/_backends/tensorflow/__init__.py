@@ -9,9 +9,9 @@ import numpy as np
 import tensorflow as tf
 
 from specnest._backends.base import Backend, Dims
+from specnest._backends.tensorflow import shapes
 from specnest._core.bounds import Array, Packed
-from specnest._core.errors import brief, locate
-from specnest._core.frozen import FrozenNest
+from specnest._core.errors import brief
 from specnest._random import host, words
 from specnest._random.plan import Plan
 from specnest._random.stream import LETTERS
@@ -37,6 +37,8 @@ class TensorflowBackend(Backend):
         return str(x.dtype.base_dtype.name)
 
     def is_traced(self, x: Any) -> bool:
+        if isinstance(x, tf.SparseTensor):
+            x = x.values
         return tf.is_symbolic_tensor(x) or (isinstance(x, tf.Variable) and self.tracing())
 
     def on_host(self, x: Any) -> bool:
@@ -51,18 +53,10 @@ class TensorflowBackend(Backend):
     def stored_values(self, x: Any) -> Any:
         return x.values if isinstance(x, tf.SparseTensor) else None
 
-    def outer_shape(self, outer: Dims | None, nest: FrozenNest, leaves: list[Any]) -> Any:
-        sizes, checks = _measure(outer, nest, leaves)
-        if not checks:
-            return sizes
-        with tf.control_dependencies([tf.debugging.Assert(*check) for check in checks]):
-            # Shape inference sees the known sizes through a stack, but not through an identity.
-            if outer and None in outer:
-                return tf.stack([sizes[i] if dim is None else dim for i, dim in enumerate(outer)])
-            return tf.identity(sizes)
-
-    def shapes_hold(self, outer: Dims | None, nest: FrozenNest, leaves: list[Any]) -> list[Any]:
-        return [verdict for verdict, _ in _measure(outer, nest, leaves)[1]]
+    outer_shape = staticmethod(shapes.outer_shape)
+    checked = staticmethod(shapes.checked)
+    verdict = staticmethod(shapes.verdict)
+    assuming_equal = staticmethod(shapes.assuming_equal)
 
     def tracing(self) -> bool:
         return not tf.executing_eagerly()
@@ -196,39 +190,6 @@ def _join(numbers: list[words.Wide]) -> Any:
     """A uint64 vector from pairs of words."""
     high, low = (tf.convert_to_tensor(list(half), tf.int64) for half in zip(*numbers, strict=True))
     return tf.cast(tf.bitwise.left_shift(high, 32) | low, tf.uint64)
-
-
-def _measure(outer: Dims | None, nest: FrozenNest, leaves: list[Any]) -> tuple[Any, list[Any]]:
-    """The outer sizes, and a verdict and a message for each leaf if any size is unknown yet."""
-    if outer is not None and all(
-        not tf.is_tensor(leaf) or leaf.shape.is_fully_defined() for leaf in leaves
-    ):
-        return tf.constant(outer, tf.int32), []
-    shapes = [
-        tf.shape(leaf, tf.int32) if tf.is_tensor(leaf) else tf.constant(np.shape(leaf), tf.int32)
-        for leaf in leaves
-    ]
-    if outer is None:
-        sizes = shapes[0][: tf.size(shapes[0]) - len(nest._shapes[0])]
-    else:
-        sizes = [shapes[0][axis] if dim is None else dim for axis, dim in enumerate(outer)]
-        sizes = tf.convert_to_tensor(sizes, tf.int32)
-    named: dict[str, Any] = {}
-    checks = []
-    for path, inner, actual in zip(nest._paths, nest._shapes, shapes, strict=True):
-        # The padding makes a leaf of too low a rank fail the verdict, and not the lookup.
-        padded = tf.pad(actual, [[len(inner), 0]], constant_values=-1)
-        wanted = []
-        for axis, dim in enumerate(inner, -len(inner)):
-            size = dim if isinstance(dim, int) else padded[axis]
-            wanted.append(named.setdefault(dim, size) if isinstance(dim, str) else size)
-        expected = tf.concat([sizes, tf.convert_to_tensor(wanted, tf.int32)], 0)
-        rank = tf.minimum(tf.size(actual), tf.size(expected))
-        same = tf.reduce_all(tf.equal(actual[:rank], expected[:rank]))
-        # A session misreads a message that begins with a bracket as the name of a node.
-        message = [f"leaf {locate(path)}: expected shape", expected, "got", actual]
-        checks.append((same & tf.equal(tf.size(actual), tf.size(expected)), message))
-    return sizes, checks
 
 
 BACKEND = TensorflowBackend()

@@ -1,0 +1,36 @@
+"""The entry point of a function that computes with data."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
+
+import numpy as np
+
+from specnest._core import tree
+from specnest._core.tracing import compiling, outside_graph, public
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_NUMPY_TYPES = (np.ndarray, np.generic)
+
+
+def takes_data(*names: str) -> Callable[[Callable[P, T]], Callable[P, T]]:
+    """Mark a public function whose first arguments, of these names, are nests of arrays."""
+
+    def decorate(function: Callable[P, T]) -> Callable[P, T]:
+        @functools.wraps(function)
+        def call(*args: P.args, **kwargs: P.kwargs) -> T:
+            if compiling() and _holds_numpy([args[: len(names)], [kwargs.get(n) for n in names]]):
+                return outside_graph(function)(*args, **kwargs)
+            return function(*args, **kwargs)
+
+        # Dynamo counts recompilations for each code object, so each function needs its own.
+        call.__code__ = call.__code__.replace(co_name=function.__name__)  # type: ignore[attr-defined]
+        return public(call)
+
+    return decorate
+
+
+def _holds_numpy(data: Any) -> bool:
+    return any(isinstance(leaf, _NUMPY_TYPES) for leaf in tree.split(data)[1])
