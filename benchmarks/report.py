@@ -11,7 +11,8 @@ from workloads import WORKLOADS
 
 import specnest as sn
 
-PEERS = ("TF-Agents", "Gymnasium", "TorchRL")
+EAGER_PEERS = ("TF-Agents", "Gymnasium", "TorchRL")
+PEERS = (*EAGER_PEERS, "TF-Agents in tf.function")
 _MARK = "<!-- benchmarks/run --write-docs rewrites all below -->"
 
 
@@ -40,6 +41,7 @@ def _targets(jax_platform: str) -> list[Target]:
     jitted = 1 / 2.5 if jax_platform == "cpu" else 1 / 1.2
     return [
         Target("sample, fastest peer", "sample", PEERS, (25, 25, 8, 8, 10)),
+        Target("sample, fastest eager peer", "sample", EAGER_PEERS, (None,) * 5),
         Target("sample, NumPy by hand", "sample", hand, (3,) * 5),
         Target(
             "sample from a plain dict, fastest peer",

@@ -13,7 +13,7 @@ from timing import STACKED, Forms, example, measure
 from workloads import WORKLOADS, Leaf, Workload, map_leaves, real_workloads
 
 
-def tf_agents(workload: Workload) -> Forms:
+def tf_agents(workload: Workload) -> dict[str, Forms]:
     def spec(leaf: Leaf) -> Any:
         if leaf.dtype == "bool":
             return array_spec.ArraySpec(leaf.shape, leaf.dtype)
@@ -34,10 +34,9 @@ def tf_agents(workload: Workload) -> Forms:
     def zeros() -> Any:
         return tensor_spec.zero_spec_nest(tensors, outer)
 
-    return {
+    eager: Forms = {
         "sample": [
             sample,
-            tf.function(sample),
             lambda: array_spec.sample_spec_nest(arrays, generator, outer),
         ],
         # Not in a tf.function, which would hand out one constant and make nothing.
@@ -46,9 +45,10 @@ def tf_agents(workload: Workload) -> Forms:
         "validate": [lambda spoil=False: array_spec.check_arrays_nest(batches[spoil], batched)],
         "stack": [lambda: nest_utils.stack_nested_arrays(items)],
     }
+    return {"TF-Agents": eager, "TF-Agents in tf.function": {"sample": [tf.function(sample)]}}
 
 
 if __name__ == "__main__":
     workloads = WORKLOADS | real_workloads(Path(sys.argv[1]))
-    results = {name: measure(w, {"TF-Agents": tf_agents(w)}) for name, w in workloads.items()}
+    results = {name: measure(w, tf_agents(w)) for name, w in workloads.items()}
     print(json.dumps(results))

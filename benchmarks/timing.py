@@ -9,8 +9,8 @@ import numpy as np
 from workloads import Leaf, Workload, map_leaves
 
 STACKED = 64
-ROUNDS = 7
-SECONDS_PER_ROUND = 0.03
+ROUNDS = 25
+SECONDS_PER_ROUND = 0.012
 
 # What one library offers: for each operation, its forms. The fastest form counts.
 Forms = dict[str, list[Callable[[], Any]]]
@@ -74,7 +74,7 @@ def race(calls: dict[str, list[Callable[[], Any]]]) -> dict[str, float]:
     best = dict.fromkeys(calls, math.inf)
     for turn in range(ROUNDS):
         for name, call, number, once in entries:
-            if turn < 2 or once < 0.1:
+            if turn < 3 or once < 0.1:
                 best[name] = min(best[name], 1e6 * timeit.timeit(call, number=number) / number)
     return best
 

@@ -138,19 +138,27 @@ def _extent(dims: Dims) -> int:
     return math.prod([dim for dim in dims if isinstance(dim, int) and dim])
 
 
+def plainly_fit(outer: Any, layout: Layout) -> bool:
+    """Whether `outer` is a tuple of positive ints that suits every leaf."""
+    if type(outer) is not tuple or len(outer) > layout.safe_rank:
+        return False
+    rows = 1
+    for dim in outer:
+        if type(dim) is not int or dim < 1:
+            return False
+        rows *= dim
+    return rows <= layout.safe_rows
+
+
 def require_possible(
     xp: Backend, nest: FrozenNest, layout: Layout, outer: Dims, device: Any
 ) -> None:
     """Refuse a leaf that cannot exist with these outer dims."""
-    if xp is NUMPY_BACKEND:
-        if 0 < math.prod(outer) <= layout.safe_rows and len(outer) <= layout.safe_rank:
-            return
-    elif compiling():
+    if compiling():
         return
-    else:
-        xp.require_placeable(nest, layout.shapes, outer, device)
-        if _extent(outer) <= layout.safe_rows and len(outer) <= layout.safe_rank:
-            return
+    xp.require_placeable(nest, layout.shapes, outer, device)
+    if plainly_fit(outer, layout):
+        return
 
     def check(spec: BaseSpec, shape: tuple[int, ...]) -> None:
         if len(outer + shape) > MAX_RANK:

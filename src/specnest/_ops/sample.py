@@ -18,6 +18,7 @@ from specnest._ops import arguments
 from specnest._ops.columns import Columns, columns_of
 from specnest._ops.mask import choose, masks_by_leaf
 from specnest._ops.seeds import parse_seed, parse_start, read_key
+from specnest._random import host
 from specnest._random.plan import Plan, draws_for
 from specnest._random.ranges import Limit, narrow
 from specnest._random.stream import Draw
@@ -65,6 +66,11 @@ def sample_spec_nest(
         {'roll': array([1, 1, 4, 2, 5], dtype=int32)}
     """
     nest = freeze(structure)
+    is_plain = minimum is maximum is backend is device is sizes is mask is None
+    if is_plain and type(seed) is type(start) is int and not start and not compiling():
+        plain = cached(nest, _plain_recipe)
+        if plain and arguments.plainly_fit(outer_dims, plain.layout):
+            return build(nest, host.sample(plain.plan, seed % 2**64, outer_dims, 0))
     masks = None if mask is None else masks_by_leaf(nest._tree, mask)
     chosen = arguments.choose_backend(nest, backend, device, seed, outer_dims, start, masks)
     xp = chosen or NUMPY_BACKEND
@@ -174,6 +180,14 @@ def _prepare(
         spec._scalar or spec._low is None or isinstance(spec, SparseSpec) for spec in nest._specs
     )
     return _Recipe(layout, Plan(draws), Plan(host_draws), tuple(columns), is_plain)
+
+
+def _plain_recipe(nest: FrozenNest) -> _Recipe | tuple[()]:
+    """For the commonest call, which then skips the reading of arguments that it does not have."""
+    if nest._backend or not all(map(arguments.is_static, nest._shapes)):
+        return ()
+    recipe = cached(nest, _prepare, (), None, None, (), NUMPY_BACKEND.index_dtype(), True)
+    return recipe if recipe.is_plain else ()
 
 
 def _require_supported(xp: Backend, spec: BaseSpec, outer: Dims) -> None:
