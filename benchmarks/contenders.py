@@ -81,7 +81,13 @@ def by_hand(workload: Workload) -> Forms:
 def floor(workload: Workload) -> Forms:
     def filler(leaf: Leaf) -> Callable[[], Any]:
         shape, dtype = workload.outer + leaf.shape, np.dtype(leaf.dtype)
-        return lambda: np.empty(shape, dtype).fill(1)
+
+        def fill() -> Any:
+            array = np.empty(shape, dtype)
+            array.fill(1)
+            return array
+
+        return fill
 
     return {"sample": [_prepared(map_leaves(filler, workload.nest))]}
 

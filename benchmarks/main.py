@@ -76,11 +76,14 @@ def peak_memory(workload: Workload) -> dict[str, tuple[int, int]]:
 
 
 def growth(small: Workload, large: Workload) -> dict[str, float]:
-    sizes = {"small": _operations(small)[0], "large": _operations(large)[0]}
-    times = {
-        name: race({size: [calls[name]] for size, calls in sizes.items()})
-        for name in sizes["small"]
-    }
+    def calls(workload: Workload) -> dict[str, Callable[[], Any]]:
+        return _operations(workload)[0] | {
+            "`np.zeros` by hand": contenders.by_hand(workload)["zeros"][0],
+            "filling the output": contenders.floor(workload)["sample"][0],
+        }
+
+    smaller, larger = calls(small), calls(large)
+    times = {name: race({"small": [smaller[name]], "large": [larger[name]]}) for name in smaller}
     return {name: pair["large"] / pair["small"] for name, pair in times.items()}
 
 

@@ -132,6 +132,17 @@ def _memory_table(memory: dict[str, Any]) -> str:
     )
 
 
+def _growth_table(growth: dict[str, Any]) -> str:
+    def cell(name: str, ratio: float) -> str:
+        is_ours = name in ("sample", "zeros", "validate")
+        return _verdict(f"{ratio:.1f}x", ratio <= 12, "12") if is_ours else f"{ratio:.1f}x"
+
+    return _table(
+        ["Time for ten times the", *growth],
+        ([name, *(cell(name, r[name]) for r in growth.values())] for name in growth["rows"]),
+    )
+
+
 def _machine() -> str:
     info = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.*)", info.read_text() if info.exists() else "")
@@ -148,10 +159,6 @@ def _machine() -> str:
 def markdown(results: Results) -> str:
     standard = {name: results.times[name] for name in WORKLOADS}
     real = {name: times for name, times in results.times.items() if name not in WORKLOADS}
-    growth = (
-        [name, *(_verdict(f"{r[name]:.1f}x", r[name] <= 12, "12") for r in results.growth.values())]
-        for name in results.growth["rows"]
-    )
     loading = _verdict(
         _number(results.import_milliseconds), results.import_milliseconds <= 30, "30"
     )
@@ -162,7 +169,7 @@ def markdown(results: Results) -> str:
         "How many times faster specnest is. The target is in brackets.",
         _target_table(standard, _targets(results.jax_platform)),
         _memory_table(results.memory),
-        _table(["Time for ten times the", *results.growth], growth),
+        _growth_table(results.growth),
         f"`import specnest`, in milliseconds beyond NumPy and ml_dtypes: {loading}.",
         "## GPU",
         *([_target_table(gpu, _GPU_TARGETS), _time_table(gpu)] if gpu else ["Not measured."]),

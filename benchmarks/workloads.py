@@ -55,10 +55,11 @@ WORKLOADS = {
     "choices": Workload({"choice": Leaf((64,), "int64", 0, np.arange(2, 66))}, (4096,)),
 }
 
-# Each pair is a size and ten times that size. The smaller output is already larger than a cache.
+# Each pair is a size and ten times that size. The smaller output is already larger than the CPU's
+# cache, and than the 64 MB that malloc may keep between calls.
 GROWTH = {
     "rows": [WORKLOADS["control"]._replace(outer=(rows,)) for rows in (40_960, 409_600)],
-    "leaves": [Workload(_agents(count), (512,)) for count in (800, 8000)],
+    "leaves": [Workload(_agents(count), (512,)) for count in (2000, 20_000)],
 }
 
 

@@ -178,4 +178,7 @@ def as_scalars(xp: Backend, nest: FrozenNest, leaves: list[Any]) -> list[Any]:
     """Make unbatched NumPy leaves scalars, where their specs ask for that."""
     if xp is not NUMPY_BACKEND:
         return leaves
-    return [x[()] if spec._scalar else x for spec, x in zip(nest._specs, leaves, strict=True)]
+    return [
+        x[()] if spec._scalar and not x.ndim else x
+        for spec, x in zip(nest._specs, leaves, strict=True)
+    ]

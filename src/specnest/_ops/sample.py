@@ -2,26 +2,23 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from specnest._backends import NUMPY_BACKEND, Backend, backend_of
+from specnest._backends import NUMPY_BACKEND, Backend
 from specnest._backends.base import Dims
-from specnest._core.bounds import pack, read_numbers
+from specnest._core.bounds import pack
 from specnest._core.dtypes import COMPLEX_PARTS
-from specnest._core.errors import Path
-from specnest._core.frozen import FrozenNest, build, cached, each_leaf, freeze
+from specnest._core.frozen import build, cached, each_leaf, freeze
 from specnest._core.spec import BaseSpec, SparseSpec
-from specnest._core.tracing import compiling, outside_graph, pinned, precomputed, public
+from specnest._core.tracing import compiling, outside_graph, public
 from specnest._ops import arguments
-from specnest._ops.columns import Columns, columns_of
+from specnest._ops.columns import Columns
 from specnest._ops.mask import choose, masks_by_leaf
+from specnest._ops.recipe import make_recipe, parse_limit, plain_recipe
 from specnest._ops.seeds import parse_seed, parse_start, read_key
 from specnest._random import host
-from specnest._random.plan import Plan, draws_for
-from specnest._random.ranges import Limit, narrow
-from specnest._random.stream import Draw
 
 
 @public
@@ -66,11 +63,14 @@ def sample_spec_nest(
         {'roll': array([1, 1, 4, 2, 5], dtype=int32)}
     """
     nest = freeze(structure)
-    is_plain = minimum is maximum is backend is device is sizes is mask is None
-    if is_plain and type(seed) is type(start) is int and not start and not compiling():
-        plain = cached(nest, _plain_recipe)
+    has_defaults = minimum is maximum is backend is device is sizes is mask is None
+    if has_defaults and type(seed) is type(start) is int and not start and not compiling():
+        plain = cached(nest, plain_recipe)
         if plain and arguments.plainly_fit(outer_dims, plain.layout):
-            return build(nest, host.sample(plain.plan, seed % 2**64, outer_dims, 0))
+            leaves = host.sample(plain.plan, seed % 2**64, outer_dims, 0)
+            if plain.has_scalars:
+                leaves = arguments.as_scalars(NUMPY_BACKEND, nest, leaves)
+            return build(nest, leaves)
     masks = None if mask is None else masks_by_leaf(nest._tree, mask)
     chosen = arguments.choose_backend(nest, backend, device, seed, outer_dims, start, masks)
     xp = chosen or NUMPY_BACKEND
@@ -92,10 +92,10 @@ def sample_spec_nest(
     nest = xp.hold(nest, device)
     recipe = cached(
         nest,
-        _prepare,
+        make_recipe,
         arguments.parse_sizes(sizes),
-        None if minimum is None else _limit(minimum, "minimum"),
-        None if maximum is None else _limit(maximum, "maximum"),
+        None if minimum is None else parse_limit(minimum, "minimum"),
+        None if maximum is None else parse_limit(maximum, "maximum"),
         () if masks is None else tuple([m is not None for m in masks]),
         xp.index_dtype(),
         xp.has_strings,
@@ -107,7 +107,10 @@ def sample_spec_nest(
             recipe.plan.require_room(outer, start)
             recipe.host_plan.require_room(outer, start)
     if recipe.is_plain:
-        return build(nest, xp.draw(recipe.plan, key, outer, start, device), outer)
+        leaves = xp.draw(recipe.plan, key, outer, start, device)
+        if recipe.has_scalars:
+            leaves = arguments.as_scalars(xp, nest, leaves)
+        return build(nest, leaves, outer)
 
     each_leaf(nest, lambda spec: _require_supported(xp, spec, outer))
     drawn = iter(xp.draw(recipe.plan, key, outer, start, device) if recipe.plan.draws else ())
@@ -129,65 +132,6 @@ def sample_spec_nest(
     masks = masks or [None] * len(nest._specs)
     leaves = each_leaf(nest, finish, recipe.layout.shapes, recipe.columns, masks)
     return build(nest, arguments.as_scalars(xp, nest, leaves), outer)
-
-
-class _Recipe(NamedTuple):
-    layout: arguments.Layout
-    plan: Plan
-    host_plan: Plan  # the strings, for a backend that has none
-    columns: tuple[Columns | None, ...]  # of the masked leaves
-    is_plain: bool  # whether each draw is a finished leaf
-
-
-def _limit(value: Any, what: str) -> Limit:
-    if type(value) in (int, float):
-        return (), (value,)
-    if compiling() and backend_of(value):  # the graph would keep its first value for ever
-        raise TypeError(f"under torch.compile, {what} must be a Python number or a list of them")
-    return _read_limit(pinned(value) if compiling() else value, what)
-
-
-@precomputed
-def _read_limit(value: Any, what: str) -> Limit:
-    array = read_numbers(value, what)
-    return array.shape, tuple(array.ravel().tolist())
-
-
-def _prepare(
-    nest: FrozenNest,
-    sizes: arguments.Sizes,
-    minimum: Limit | None,
-    maximum: Limit | None,
-    masked: tuple[bool, ...],
-    index_dtype: str,
-    has_strings: bool,
-) -> _Recipe:
-    layout = arguments.lay_out(nest, sizes)
-    draws: list[Draw] = []
-    host_draws: list[Draw] = []
-
-    def add(spec: BaseSpec, path: Path, shape: tuple[int, ...], has_mask: bool) -> Columns | None:
-        target = host_draws if spec._dtype == "string" and not has_strings else draws
-        target += draws_for(spec, path, shape, has_mask, (minimum, maximum), index_dtype)
-        if not has_mask:
-            return None
-        return columns_of(
-            spec, spec._low and narrow(spec._low, spec._high, shape, minimum, maximum)
-        )
-
-    columns = each_leaf(nest, add, nest._paths, layout.shapes, masked or [False] * len(nest._specs))
-    is_plain = not any(masked) and not any(
-        spec._scalar or spec._low is None or isinstance(spec, SparseSpec) for spec in nest._specs
-    )
-    return _Recipe(layout, Plan(draws), Plan(host_draws), tuple(columns), is_plain)
-
-
-def _plain_recipe(nest: FrozenNest) -> _Recipe | tuple[()]:
-    """For the commonest call, which then skips the reading of arguments that it does not have."""
-    if nest._backend or not all(map(arguments.is_static, nest._shapes)):
-        return ()
-    recipe = cached(nest, _prepare, (), None, None, (), NUMPY_BACKEND.index_dtype(), True)
-    return recipe if recipe.is_plain else ()
 
 
 def _require_supported(xp: Backend, spec: BaseSpec, outer: Dims) -> None:
