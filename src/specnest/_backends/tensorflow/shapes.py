@@ -52,7 +52,7 @@ def assuming_equal(x: Any, a: Dims, b: Dims, message: str) -> Any:
 
 
 def _asserting(checks: list[Any]) -> Any:
-    # A session misreads a message that begins with a bracket as the name of a node.
+    # tf.compat.v1.Session misreads a message that begins with a bracket as a node's name.
     asserts = [
         tf.debugging.Assert(holds, [f"leaf {text}", *rest]) for holds, (text, *rest) in checks
     ]

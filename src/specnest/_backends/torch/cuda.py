@@ -50,9 +50,10 @@ def sample(plan: Plan, key: Any, outer: tuple[int, ...], start: int, device: Any
                     FORMATS[launch.dtype].fraction_bits if launch.dtype in FORMATS else 0,
                     _BLOCKS_PER_TILE,
                 )
+            storage = buffer.untyped_storage()
             for position, shape, strides, offset in launch.views:
                 # Unlike a view, this has its own version counter, so autograd sees no alias.
-                leaves[position] = buffer.new_empty(0).set_(buffer, offset, shape, strides)
+                leaves[position] = buffer.new_empty(0).set_(storage, offset, shape, strides)
     return leaves
 
 
