@@ -1,11 +1,11 @@
 """A random policy that makes only legal moves plays Connect Four to its end."""
 
 import numpy as np
-from pettingzoo.classic import connect_four_v3
+import pettingzoo
 
 import specnest as sn
 
-env = connect_four_v3.env()
+env = pettingzoo.make("aec", "classic/connect_four-v3")
 env.reset(seed=0)
 generator, moves, rewards = np.random.default_rng(0), 0, {}
 

@@ -113,7 +113,7 @@ def test_a_mismatch_at_run_time_is_an_assertion(shapes):
         measure(bad)
 
 
-def test_the_assertion_in_a_session():
+def test_the_assertion_in_a_v1_graph():
     with tf.Graph().as_default(), tf.compat.v1.Session() as session:
         a, b = (tf.compat.v1.placeholder(tf.uint8, [None]) for _ in range(2))
         outer = sn.get_outer_shape([a, b], [NEST["n"]] * 2)
