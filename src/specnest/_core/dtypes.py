@@ -43,6 +43,7 @@ LIMITS: dict[str, tuple[Any, Any]] = {
     **{name: (int(np.iinfo(name).min), int(np.iinfo(name).max)) for name in INTEGERS},
     **dict.fromkeys(FLOATS, (-np.inf, np.inf)),
 }
+FINITE_LIMITS = LIMITS | {name: (-form.largest, form.largest) for name, form in FORMATS.items()}
 
 
 def name_of(dtype: np.dtype[Any]) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from specnest._core.errors import RaggedError
-from specnest._core.spec import SparseSpec, Spec, as_scalar
+from specnest._core.spec import SparseSpec, Spec, as_scalar, full_bounds
 from specnest._core.tracing import precomputed
 
 # The backend that a library's specs imply.
@@ -128,9 +128,7 @@ def _stack(parts: list[Spec], axis: int) -> Spec:
     shape = (*first.shape[:axis], len(parts), *first.shape[axis:])
     if all(part.minimum is None for part in parts):
         return first.replace(shape=shape)
-    sizes = [dim if isinstance(dim, int) else 1 for dim in first.shape]
-    low = np.stack([np.broadcast_to(part._low.unpack(), sizes) for part in parts], axis)
-    high = np.stack([np.broadcast_to(part._high.unpack(), sizes) for part in parts], axis)
+    low, high = (np.stack(ends, axis) for ends in zip(*map(full_bounds, parts), strict=True))
     return Spec(shape, first.dtype, low, high)
 
 

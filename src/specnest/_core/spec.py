@@ -260,6 +260,13 @@ def reshaped(spec: Leaf, shape: Shape) -> Leaf:
     return _fill(new, shape, spec._dtype, sides[0], sides[1], spec.name, spec._scalar)
 
 
+def full_bounds(spec: BaseSpec) -> tuple[Array, Array]:
+    """Fresh arrays of the leaf's shape, with 1 for a dim of unknown size."""
+    sizes = [dim if isinstance(dim, int) else 1 for dim in spec.shape]
+    low, high = (np.broadcast_to(end.unpack(), sizes).copy() for end in (spec._low, spec._high))
+    return low, high
+
+
 def is_open(spec: BaseSpec) -> bool:
     """Whether the bounds exclude no value of the dtype."""
     return spec._low is None or (spec._low, spec._high) == _OPEN[spec._dtype]

@@ -133,6 +133,11 @@ def lay_out(nest: FrozenNest, sizes: Sizes) -> Layout:
     return Layout(dtypes, shapes, MAX_SIZE // (_WIDEST_ITEM * largest), MAX_RANK - deepest)
 
 
+def item_bytes(spec: BaseSpec) -> int:
+    """The size of one sampled element in NumPy."""
+    return spec.dtype.itemsize or _WIDEST_ITEM
+
+
 def _extent(dims: Dims) -> int:
     """The number of elements, with zero and unknown dims as 1: NumPy limits that even so."""
     return math.prod([dim for dim in dims if isinstance(dim, int) and dim])
@@ -163,7 +168,7 @@ def require_possible(
     def check(spec: BaseSpec, shape: tuple[int, ...]) -> None:
         if len(outer + shape) > MAX_RANK:
             raise ValueError(f"outer_dims and shape together have more than {MAX_RANK} dims")
-        if _extent(outer + shape) * (spec.dtype.itemsize or _WIDEST_ITEM) > MAX_SIZE:
+        if _extent(outer + shape) * item_bytes(spec) > MAX_SIZE:
             raise ValueError(f"outer_dims {brief(outer)} with shape {shape} is too large to exist")
 
     each_leaf(nest, check, layout.shapes)

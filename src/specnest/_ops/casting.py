@@ -8,7 +8,7 @@ import numpy as np
 
 from specnest._backends import Backend
 from specnest._core.bounds import Packed, pack, round_inward
-from specnest._core.dtypes import COMPLEX_PARTS, FORMATS, INTEGERS, LIMITS
+from specnest._core.dtypes import COMPLEX_PARTS, FINITE_LIMITS, FORMATS, INTEGERS, LIMITS
 from specnest._core.tracing import compiling, pinned, precomputed
 
 # A value can be read as any dtype of its own rank or above.
@@ -34,9 +34,7 @@ def limits_in(dtype: str, least: float, greatest: float) -> tuple[Packed, Packed
 
 @precomputed
 def _limits_in(dtype: str, least: float, greatest: float) -> tuple[Packed, Packed]:
-    low, high = LIMITS[dtype]
-    if dtype in FORMATS:
-        low, high = -FORMATS[dtype].largest, FORMATS[dtype].largest
+    low, high = FINITE_LIMITS[dtype]
     return (
         pack(round_inward(np.array(max(least, low), object), dtype, True), dtype),
         pack(round_inward(np.array(min(greatest, high), object), dtype, False), dtype),
@@ -59,9 +57,8 @@ def clip_to(xp: Backend, x: Any, low: Packed, high: Packed) -> Any:
 
 def overflow_limits(source: str, target: str) -> tuple[Packed, Packed] | None:
     """The ends of a float dtype `target` as values of `source`, if that has any beyond them."""
-    largest = FORMATS[target].largest
-    reach = FORMATS[source].largest if source in FORMATS else LIMITS[source][1]
-    return limits_in(source, -largest, largest) if reach > largest else None
+    least, greatest = FINITE_LIMITS[target]
+    return limits_in(source, least, greatest) if FINITE_LIMITS[source][1] > greatest else None
 
 
 def is_finite(xp: Backend, x: Any) -> Any:

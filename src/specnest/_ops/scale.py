@@ -100,7 +100,8 @@ def _normalize(xp: Backend, spec: BaseSpec, x: Any, scale: _Scale | None) -> Any
     if scale is None:
         return x
     wide = convert(xp, x, scale.low.dtype)
-    unit, origin, half_width, shift = (xp.constant(c, xp.device_of(x)) for c in scale[5:])
+    needed = scale.unit, scale.origin, scale.half_width, scale.shift
+    unit, origin, half_width, shift = (xp.constant(c, xp.device_of(x)) for c in needed)
     mapped = (wide * unit - origin) / half_width - shift
     ranges = (scale.low, scale.high), (scale.minus_one, scale.one)
     return _settle(xp, spec, scale, wide, mapped, *ranges)
@@ -110,8 +111,8 @@ def _denormalize(xp: Backend, spec: BaseSpec, x: Any, scale: _Scale | None) -> A
     if scale is None:
         return x
     wide = convert(xp, x, scale.low.dtype)
-    constants = (xp.constant(c, xp.device_of(x)) for c in scale[2:])
-    high, _, one, unit, origin, half_width, shift = constants
+    needed = scale.high, scale.one, scale.unit, scale.origin, scale.half_width, scale.shift
+    high, one, unit, origin, half_width, shift = (xp.constant(c, xp.device_of(x)) for c in needed)
     # Measuring from the nearer end reaches each end exactly.
     slope = half_width * shift
     from_low, from_high = origin + (wide + one) * slope, high * unit + (wide - one) * slope

@@ -33,8 +33,9 @@ def where(condition: Any, a: Any, b: Any) -> Any:
         owner, condition = NUMPY_BACKEND, np.asarray(condition)
     if owner.dtype(condition) != "bool":
         raise TypeError(f"condition must hold bools, got {owner.dtype(condition)}")
-    xp = backend_of_leaves([*firsts, *seconds, condition])
-    device = device_of_leaves(xp, [*firsts, *seconds, condition])
+    arrays = [*firsts, *seconds, condition]
+    xp = backend_of_leaves(arrays)
+    device = device_of_leaves(xp, arrays)
     flags = xp.move(adopt(xp, condition, "bool", device), device)
     rows = xp.dims(flags)
 

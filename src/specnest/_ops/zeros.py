@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from specnest._backends import NUMPY_BACKEND, Backend
 from specnest._backends.base import Dims
 from specnest._core.compiled import shortcuts
@@ -22,6 +20,7 @@ from specnest._ops.arguments import (
     require_dense,
     require_possible,
 )
+from specnest._ops.batch import holder
 
 
 @public
@@ -84,6 +83,4 @@ def _prepare(nest: FrozenNest, sizes: Sizes) -> tuple[Layout, bool]:
 def _zeros(xp: Backend, spec: BaseSpec, shape: Dims, device: Any) -> Any:
     if spec._dtype == "string":
         xp.require_strings()
-        if not xp.has_strings:
-            return np.zeros(shape, str)
-    return xp.zeros((spec._dtype,), (shape,), (), device)[0]
+    return holder(xp, spec._dtype).zeros((spec._dtype,), (shape,), (), device)[0]

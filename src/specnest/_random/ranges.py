@@ -6,7 +6,7 @@ import numpy as np
 
 from specnest._core import bounds
 from specnest._core.bounds import Array, Packed
-from specnest._core.dtypes import FORMATS, LIMITS, NUMPY
+from specnest._core.dtypes import FINITE_LIMITS, FORMATS, NUMPY
 from specnest._core.errors import brief
 from specnest._random.stream import WORD
 
@@ -25,9 +25,7 @@ def narrow(
     dtype = low.dtype
     held = np.dtype(np.float64) if dtype in FORMATS else NUMPY[dtype]
     ends = [low.unpack().astype(held), high.unpack().astype(held)]
-    least, greatest = LIMITS[dtype]
-    if dtype in FORMATS:
-        least, greatest = -FORMATS[dtype].largest, FORMATS[dtype].largest
+    least, greatest = FINITE_LIMITS[dtype]
     for side, (what, limit) in enumerate([("minimum", minimum), ("maximum", maximum)]):
         if limit is None or dtype == "bool":
             continue

@@ -11,7 +11,7 @@ from specnest._core.bounds import Array
 from specnest._core.errors import Path, locate
 from specnest._core.frozen import FrozenNest, with_specs
 from specnest._core.spec import BaseSpec, SparseSpec, Spec
-from specnest._ops.arguments import lay_out, require_possible
+from specnest._ops.arguments import item_bytes, lay_out, require_possible
 from specnest._ops.sample import sample_spec_nest
 from specnest._ops.zeros import zero_spec_nest
 from specnest.cli.members import member_name
@@ -22,7 +22,6 @@ Sizes = dict[str | None, int]
 Maker = Callable[[Path, BaseSpec, tuple[int, ...], int, Sizes], Array]
 
 _PIECE_BYTES = 2**24
-_STRING_BYTES = 32
 
 
 def plan_members(
@@ -43,7 +42,7 @@ def plan_members(
 
     members, total = [], 0
     for path, spec, shape in zip(nest._paths, nest._specs, layout.shapes, strict=True):
-        nbytes = math.prod(outer + shape) * (spec.dtype.itemsize or _STRING_BYTES)
+        nbytes = math.prod(outer + shape) * item_bytes(spec)
         members.append(Member(member_name(path), outer + shape, pieces(path, spec, nbytes)))
         total += nbytes
     return members, total

@@ -11,7 +11,7 @@ from specnest._core.containers import LEAF, Form, is_tensordict, rebuild
 from specnest._core.dtypes import INTEGERS, LIMITS
 from specnest._core.errors import Path, at_leaf
 from specnest._core.frozen import each_leaf, freeze
-from specnest._core.spec import BaseSpec, SparseSpec
+from specnest._core.spec import BaseSpec, SparseSpec, full_bounds
 
 
 def same_container(form: Form, children: dict[Any, Any]) -> Any:
@@ -55,13 +55,6 @@ def fixed_shape(spec: BaseSpec, library: str) -> tuple[int, ...]:
 
 def has_bounds(spec: BaseSpec) -> bool:
     return spec.minimum is not None or spec.maximum is not None
-
-
-def full_bounds(spec: BaseSpec) -> tuple[Array, Array]:
-    """Fresh arrays of the leaf's shape, with 1 for a dim of unknown size."""
-    sizes = [dim if isinstance(dim, int) else 1 for dim in spec.shape]
-    low, high = (np.broadcast_to(end.unpack(), sizes).copy() for end in (spec._low, spec._high))
-    return low, high
 
 
 def count_values(spec: BaseSpec) -> Array | None:

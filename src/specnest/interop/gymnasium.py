@@ -8,9 +8,9 @@ from gymnasium import spaces
 
 from specnest._core.containers import MAPPING, NONE, RECORD, Form
 from specnest._core.dtypes import COMPLEX_PARTS, LIMITS
-from specnest._core.spec import BaseSpec
+from specnest._core.spec import BaseSpec, full_bounds
 from specnest._core.tracing import public
-from specnest.interop._convert import convert, count_values, fixed_shape, full_bounds
+from specnest.interop._convert import convert, count_values, fixed_shape
 
 __all__ = ["to_gymnasium"]
 

@@ -9,9 +9,9 @@ from specnest._backends import named
 from specnest._core.containers import LIST, NONE, TUPLE, Form
 from specnest._core.dtypes import COMPLEX_PARTS
 from specnest._core.errors import brief
-from specnest._core.spec import BaseSpec, is_open
+from specnest._core.spec import BaseSpec, full_bounds, is_open
 from specnest._core.tracing import public
-from specnest.interop._convert import convert, count_values, full_bounds, require_dense
+from specnest.interop._convert import convert, count_values, require_dense
 
 __all__ = ["to_torchrl"]
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from specnest._core.bounds import Array, round_inward
-from specnest._core.dtypes import FORMATS, LIMITS
+from specnest._core.dtypes import FINITE_LIMITS, LIMITS
 from specnest._core.frozen import FrozenNest, each_leaf, with_specs
 from specnest._core.spec import BaseSpec, is_open
 
@@ -21,9 +21,7 @@ def _narrow(spec: BaseSpec) -> BaseSpec:
     dtype = _NARROWER[spec._dtype]
     if is_open(spec):
         return type(spec)(spec.shape, dtype)  # type: ignore[call-arg]
-    least, greatest = LIMITS[spec._dtype]
-    if dtype in FORMATS:
-        least, greatest = -FORMATS[spec._dtype].largest, FORMATS[spec._dtype].largest
+    least, greatest = FINITE_LIMITS[spec._dtype]
     low, high = spec._low.unpack(), spec._high.unpack()
     minimum = np.where(low <= least, -np.inf, round_inward(low, dtype, True))
     maximum = np.where(high >= greatest, np.inf, round_inward(high, dtype, False))

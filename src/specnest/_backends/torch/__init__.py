@@ -105,6 +105,7 @@ class TorchBackend(Backend):
     def draw_with_operations(
         self, plan: Plan, key: Any, outer: Dims, start: Any, device: Any
     ) -> list[Any]:
+        # Filled on the device, or each seed would take a place among the cached constants.
         halves = [
             torch.full((), word, device=device) if isinstance(word, int) else word
             for word in words.split(self, key)

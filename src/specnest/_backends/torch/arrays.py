@@ -13,6 +13,11 @@ DTYPES = {name: getattr(torch, name) for name in NUMPY if name != "string"}
 _BFLOAT16 = NUMPY["bfloat16"]
 
 
+def as_signed(number: int) -> int:
+    """The int64 with the same low 64 bits, since operators and kernels take no larger int."""
+    return (number + 2**63) % 2**64 - 2**63
+
+
 def wrap(array: Array) -> torch.Tensor:
     if array.dtype is _BFLOAT16:
         return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from specnest._backends.torch.arrays import DTYPES, cached_constant
+from specnest._backends.torch.arrays import DTYPES, as_signed, cached_constant
 from specnest._core.bounds import Packed
 from specnest._core.tracing import pinned, precomputed
 from specnest._random.plan import Plan
@@ -84,8 +84,8 @@ def _(packed: str, device: str) -> torch.Tensor:
 
 def draw(plan: Plan, key: Any, outer: Any, start: Any, device: Any) -> list[torch.Tensor]:
     seed, key = (key, 0) if isinstance(key, torch.Tensor) else (None, key)
-    if not -(2**63) <= key < 2**63:
-        key = (key + 2**63) % 2**64 - 2**63
+    if not -(2**63) <= key < 2**63:  # a symbolic key stays free of the arithmetic
+        key = as_signed(key)
     if isinstance(start, torch.Tensor):
         start = start.item()
     text = _as_text(pinned(plan.draws))

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from specnest._backends.torch import kernel
-from specnest._backends.torch.arrays import DTYPES, wrap
+from specnest._backends.torch.arrays import DTYPES, as_signed, wrap
 from specnest._core.bounds import Array, as_runs
 from specnest._core.dtypes import FORMATS, NUMPY
 from specnest._random.plan import Plan
@@ -44,8 +44,8 @@ def sample(plan: Plan, key: Any, outer: tuple[int, ...], start: int, device: Any
                     buffer.view(DTYPES[f"int{8 * buffer.itemsize}"]),
                     *launch.arguments,
                     key_on_device,
-                    _signed(key),
-                    _signed(start),
+                    as_signed(key),
+                    as_signed(start),
                     launch.widths,
                     FORMATS[launch.dtype].fraction_bits if launch.dtype in FORMATS else 0,
                     _BLOCKS_PER_TILE,
@@ -55,10 +55,6 @@ def sample(plan: Plan, key: Any, outer: tuple[int, ...], start: int, device: Any
                 # Unlike a view, this has its own version counter, so autograd sees no alias.
                 leaves[position] = buffer.new_empty(0).set_(storage, offset, shape, strides)
     return leaves
-
-
-def _signed(number: int) -> int:
-    return (number + 2**63) % 2**64 - 2**63
 
 
 def _as_int64(seed: torch.Tensor) -> torch.Tensor:
@@ -88,7 +84,7 @@ def _launch_for(dtype: str, draws: dict[int, Draw], outer: tuple[int, ...], devi
         repeat, runs = as_runs(draw.table.unpack(), draw.shape)
         low, high = runs[[0, 2]].astype(np.int64), runs[[1, 3]].astype(np.int64)
         tables.append(np.stack([*(low | high << 32), runs[4].astype(np.int32)], 1))
-        stream = _signed(draw.stream)
+        stream = as_signed(draw.stream)
         leaves.append([size, count, row, stream, draw.width, entries, repeat, runs.shape[1]])
         size += -(-count // step) * step
         entries += runs.shape[1]
