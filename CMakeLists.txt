@@ -6,6 +6,8 @@ find_package(Python REQUIRED COMPONENTS Interpreter Development.Module NumPy)
 function(add_extension name package sources)
   python_add_library(${name} MODULE src/specnest/${package}/${sources}/module.c WITH_SOABI)
   target_compile_features(${name} PRIVATE c_std_11)
+  # A fused multiply-add rounds once where NumPy rounds twice, and the bits must be NumPy's.
+  target_compile_options(${name} PRIVATE $<IF:$<BOOL:${MSVC}>,/fp:precise,-ffp-contract=off>)
   target_include_directories(${name} PRIVATE src/specnest/_core/shortcuts)
   target_link_libraries(${name} PRIVATE Python::NumPy $<$<BOOL:${UNIX}>:m>)
   install(TARGETS ${name} DESTINATION specnest/${package})
