@@ -19,24 +19,33 @@ import specnest as sn
 ROOT = Path(__file__).resolve().parents[2]
 DATA = ROOT.parent / "shared" / "data"
 CORE_ONLY = bool(os.environ.get("SPECNEST_TEST_CORE_ONLY"))
+# In a pinned stack, the packages that it has. None in the full environment.
+STACK = [] if CORE_ONLY else os.environ.get("SPECNEST_TEST_STACK", "").split() or None
+ONLY_IN_STACKS = ["gym", "tf_agents"]  # their pins rule out the full environment
 IN_CI = bool(os.environ.get("CI"))
 
-BACKENDS = ["numpy"] if CORE_ONLY else ["numpy", "torch", "jax", "tensorflow"]
+BACKENDS = ["numpy", *(n for n in ("torch", "jax", "tensorflow") if STACK is None or n in STACK)]
 INTEGERS = ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
 FLOATS = ["float16", "bfloat16", "float32", "float64"]
 NUMBERS = ["bool", *INTEGERS, *FLOATS, "complex64", "complex128"]
 
 
 def need(module):
-    """Import an optional package. Where CI has installed them all, a missing one is a failure."""
-    if IN_CI and not CORE_ONLY:
-        return importlib.import_module(module)
-    return pytest.importorskip(module)
+    """Import an optional package. Missing where CI or a stack should have it, it is a failure."""
+    package = module.partition(".")[0]
+    required = IN_CI and package not in ONLY_IN_STACKS if STACK is None else package in STACK
+    return importlib.import_module(module) if required else pytest.importorskip(module)
+
+
+def version_of(package):
+    """The first two numbers of an installed package's version."""
+    return tuple(int(part) for part in need(package).__version__.split(".")[:2])
 
 
 def data_files(pattern):
     """Files of the data folder as test parameters, or one skip if it is absent."""
     found = [pytest.param(path, id=path.stem) for path in sorted(DATA.glob(pattern))]
+    assert found or not IN_CI or CORE_ONLY, f"no {DATA / pattern}"
     return found or [pytest.param(None, marks=pytest.mark.skip(reason=f"no {DATA / pattern}"))]
 
 
@@ -73,7 +82,10 @@ def run_python(code, **environment):
 @contextlib.contextmanager
 def using(backend):
     module = need(backend)
-    with module.enable_x64(True) if backend == "jax" else contextlib.nullcontext():
+    if backend != "jax":
+        yield
+        return
+    with (getattr(module, "enable_x64", None) or need("jax.experimental").enable_x64)(True):
         yield
 
 
@@ -97,14 +109,14 @@ def _torch_compile(function, compiler="aot_eager"):
     return torch.compile(function, fullgraph=True, backend=compiler)
 
 
+_COMPILED = [
+    Mode("torch.compile", "torch", _torch_compile),
+    Mode("jax.jit", "jax", lambda f: need("jax").jit(f)),
+    Mode("tf.function", "tensorflow", lambda f: need("tensorflow").function(f)),
+    Mode("tf.xla", "tensorflow", lambda f: need("tensorflow").function(f, jit_compile=True)),
+]
 MODES = [Mode(name, name, lambda function: function) for name in BACKENDS]
-if not CORE_ONLY:
-    MODES += [
-        Mode("torch.compile", "torch", _torch_compile),
-        Mode("jax.jit", "jax", lambda f: need("jax").jit(f)),
-        Mode("tf.function", "tensorflow", lambda f: need("tensorflow").function(f)),
-        Mode("tf.xla", "tensorflow", lambda f: need("tensorflow").function(f, jit_compile=True)),
-    ]
+MODES += [mode for mode in _COMPILED if mode.backend in BACKENDS]
 
 
 def map_nest(function, nest):
