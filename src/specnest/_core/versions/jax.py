@@ -1,0 +1,71 @@
+"""What differs between versions of JAX."""
+
+import functools
+import importlib
+import sys
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any
+
+
+def is_tracing() -> bool:
+    return _trace_detector()()
+
+
+@functools.cache
+def _trace_detector() -> Callable[[], bool]:
+    import jax
+    import jax.extend.core
+
+    name = "get_opaque_trace_state"  # it moved in 0.10
+    get_state = getattr(jax.extend.core, name, None) or getattr(jax.core, name, None)
+    if get_state is None or not hasattr(jax.core, "eval_context"):
+        return lambda: isinstance(jax.numpy.add(0, 0), jax.core.Tracer)  # right, but slow
+    with jax.core.eval_context():
+        at_rest = get_state("flax")
+    return lambda: bool(get_state("flax") != at_rest)
+
+
+def is_pytree(obj: Any) -> bool:
+    """Whether JAX is loaded, and takes this for a container."""
+    all_leaves = getattr(sys.modules.get("jax.tree_util"), "all_leaves", None)
+    return all_leaves is not None and not all_leaves([obj])
+
+
+def is_pytree_class(cls: type) -> bool:
+    """As `is_pytree`, for where there is only a class. Before 0.10 JAX cannot say."""
+    is_tree_node = getattr(sys.modules.get("jax.tree_util"), "is_tree_node", None)
+    return is_tree_node is not None and bool(is_tree_node(cls))
+
+
+def enable_x64() -> AbstractContextManager[None]:
+    import jax
+
+    if hasattr(jax, "enable_x64"):  # from 0.8
+        return jax.enable_x64(True)
+    return importlib.import_module("jax.experimental").enable_x64(True)
+
+
+def shard_map(function: Callable[..., Any], sharding: Any) -> Callable[..., Any]:
+    """`function` on each device: all get the whole input, and each makes its part of the output."""
+    import jax
+
+    layout = {
+        "mesh": sharding.mesh,
+        "in_specs": jax.sharding.PartitionSpec(),
+        "out_specs": sharding.spec,
+    }
+    if hasattr(jax, "shard_map"):  # from 0.6.1
+        return jax.shard_map(function, **layout, check_vma=False)
+    experimental = importlib.import_module("jax.experimental.shard_map")
+    return experimental.shard_map(function, **layout, check_rep=False)
+
+
+def take(table: Any, indices: Any) -> Any:
+    """`table[indices]`. A mesh with explicit axes, which came in 0.5, must be told its sharding."""
+    import jax
+
+    sharding = jax.typeof(indices).sharding if hasattr(jax, "typeof") else None
+    if sharding is None or not any(sharding.spec):
+        return table[indices]
+    return table.at[indices].get(out_sharding=sharding)

@@ -1,0 +1,84 @@
+"""What differs between versions of PyTorch, and the private names that we use."""
+
+import importlib.util
+import re
+import sys
+from pathlib import Path
+from typing import Any, TypeVar
+
+from specnest._core.versions import parse_version
+
+T = TypeVar("T")
+
+# An older Dynamo cannot read our code, starting with `isinstance(x, A | B)`.
+FULL_GRAPHS_FROM = (2, 11)
+
+
+def dynamo_is_too_old() -> bool:
+    """Read from PyTorch's files, since we may be imported first and must not import it."""
+    try:
+        package = importlib.util.find_spec("torch")
+        text = Path(package.origin).with_name("version.py").read_text("utf-8")  # type: ignore[arg-type,union-attr]
+    except (AttributeError, ImportError, OSError, TypeError, ValueError):
+        return False  # not installed, or not as files
+    found = re.search(r"__version__ = (.*)", text)
+    return found is not None and parse_version(found[1]) < FULL_GRAPHS_FROM
+
+
+def dynamo_is_loaded() -> bool:
+    return "torch._dynamo" in sys.modules
+
+
+def assume_constant_result(function: T) -> T:
+    """As `torch.compiler.assume_constant_result`, which would import PyTorch."""
+    function._dynamo_marked_constant = True  # type: ignore[attr-defined]
+    return function
+
+
+def disable_compiler(function: T, reason: str) -> T:
+    torch = sys.modules["torch"]
+    try:
+        return torch.compiler.disable(function, reason=reason)
+    except TypeError:  # no reason before 2.8
+        return torch.compiler.disable(function)
+    except AttributeError:  # a PyTorch below the floor, or still being imported
+        return function
+
+
+def guard_scalar(number: T) -> T:
+    return sys.modules["torch.fx.experimental.symbolic_shapes"].guard_scalar(number)
+
+
+def name_if_symbolic(dim: Any) -> Any:
+    """A symbolic size as the name of a dim, such as `"s0"`. Anything else comes back as it is.
+
+    Reading a symbolic size as an int, or comparing it, would fix it in the program that owns it.
+    """
+    if type(dim).__name__ != "SymInt":
+        return dim
+    return int(name) if (name := str(dim)).isdigit() else name
+
+
+def is_recording_or_faking() -> bool:
+    """Whether `make_fx` or a fake tensor mode is active."""
+    torch = sys.modules["torch"]
+    count_modes = getattr(torch._C, "_len_torch_dispatch_stack", None)  # only saves time
+    if count_modes is not None and not count_modes():
+        return False
+    recorder = sys.modules.get("torch.fx.experimental.proxy_tensor")
+    if recorder is not None and recorder.get_proxy_mode() is not None:
+        return True
+    return is_fake(torch.empty(0, device="cpu"))
+
+
+def is_fake(tensor: Any) -> bool:
+    return type(tensor).__name__ in ("FakeTensor", "FunctionalTensor")
+
+
+def is_transformed(tensor: Any) -> bool:
+    """Whether `torch.vmap` or `torch.func.grad` has wrapped it."""
+    torch = sys.modules["torch"]
+    if hasattr(torch.func, "debug_unwrap"):  # from 2.7
+        return torch.func.debug_unwrap(tensor, recurse=False) is not tensor
+    is_wrapped = getattr(torch._C._functorch, "is_functorch_wrapped_tensor", None)
+    return is_wrapped is not None and is_wrapped(tensor)
