@@ -5,6 +5,12 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
+# Modules without a public name. Each is imported on first use, by the one feature that needs it.
+BOUNDED_SPEC_MODULE = "tensorflow.python.framework.tensor_spec"
+NEST_MODULE = "tensorflow.python.util.nest"
+SPEC_CODER_MODULE = "tensorflow.python.saved_model.nested_structure_coder"
+SPEC_MESSAGES_MODULE = "tensorflow.core.protobuf.struct_pb2"
+
 
 def do_not_convert(function: T) -> T:
     """The mark of `tf.autograph.experimental.do_not_convert`, without its import or its wrapper."""
