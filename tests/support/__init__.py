@@ -21,7 +21,7 @@ DATA = ROOT.parent / "shared" / "data"
 CORE_ONLY = bool(os.environ.get("SPECNEST_TEST_CORE_ONLY"))
 # In a pinned stack, the packages that it has. None in the full environment.
 STACK = [] if CORE_ONLY else os.environ.get("SPECNEST_TEST_STACK", "").split() or None
-ONLY_IN_STACKS = ["gym", "tf_agents"]  # their pins rule out the full environment
+ONLY_IN_STACKS = ["tf_agents"]  # its pins rule out the full environment
 IN_CI = bool(os.environ.get("CI"))
 
 BACKENDS = ["numpy", *(n for n in ("torch", "jax", "tensorflow") if STACK is None or n in STACK)]
