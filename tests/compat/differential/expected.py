@@ -3,6 +3,8 @@
 A rule gives the ways in which outcomes may differ, and a pattern for the case. The ways:
 `accepts` (only the original raises), `rejects` (only the drop-in raises), `error` (both raise,
 different types) and `result` (both return, different results).
+
+A rule only names the reason, and excuses nothing: pinned.txt holds what each such case must do.
 """
 
 ARRAY_SPEC = r"(AS|BA)\("

@@ -111,9 +111,8 @@ def parameters(function):
     return [str(parameter.replace(annotation=parameter.empty)) for parameter in found]
 
 
-def main(package, output):
-    warnings.simplefilter("ignore")
-    tf.get_logger().setLevel("FATAL")
+def outcomes_of(package, wanted=""):
+    """What each case returns or raises, of those whose expression contains `wanted`."""
     modules = {
         "specs": "specs",
         "ar": "specs.array_spec",
@@ -134,7 +133,7 @@ def main(package, output):
     }
     outcomes = {}
     for mode, expressions in plan.items():
-        for expression in expressions:
+        for expression in [text for text in expressions if wanted in text]:
             code = compile(expression, "case", "eval")
             try:
                 outcome = {"result": mode(lambda code=code: eval(code, namespace))}
@@ -142,9 +141,11 @@ def main(package, output):
                 kinds = [cls.__name__ for cls in type(error).__mro__]
                 outcome = {"raises": kinds, "message": str(error)[:300]}
             outcomes[f"{mode.__name__}: {expression}"] = outcome
-    with open(output, "w") as file:
-        json.dump(outcomes, file)
+    return outcomes
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    warnings.simplefilter("ignore")
+    tf.get_logger().setLevel("FATAL")
+    with open(sys.argv[2], "w") as file:
+        json.dump(outcomes_of(sys.argv[1]), file)

@@ -1,20 +1,19 @@
 """Compare the drop-in with TF-Agents 0.19, which is called and never read.
 
-scripts/compare-tf-agents sets up and calls this. It fails on any difference that
-docs/tf-agents.md does not list.
+scripts/compare-tf-agents sets up and calls this. It fails unless every case does what the
+original does, or exactly what pinned.txt says.
 """
 
 import argparse
 import collections
 import json
 import os
-import re
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-from expected import RULES
+import pins
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[2]
@@ -34,41 +33,25 @@ def record(python, package):
         return json.loads(Path(folder, "outcomes.json").read_text())
 
 
-def way_of_differing(theirs, ours):
-    if "raises" not in theirs:
-        return "rejects" if "raises" in ours else None if theirs == ours else "result"
-    if "raises" not in ours:
-        return "accepts"
-    return None if theirs["raises"][0] in ours["raises"] else "error"
-
-
-def compare(theirs, ours):
-    """Print a summary, and return whether every difference is listed."""
-    page = (ROOT / "docs" / "tf-agents.md").read_text()
-    rules = [rule for rule in RULES if f"| {rule[0]} |" in page]
-    counts = collections.Counter()
-    for case, outcome in theirs.items():
-        label = "the same"
-        if way := way_of_differing(outcome, ours[case]):
-            expression = case.partition(": ")[2]
-            labels = (r[0] for r in rules if way in r[1].split() and re.search(r[2], expression))
-            label = next(labels, "NOT LISTED")
-        if label == "NOT LISTED":
-            print(f"{case}\n  original: {outcome}\n  drop-in:  {ours[case]}")
-        counts[label] += 1
-    for label, count in [*counts.most_common(), ("cases in all", len(theirs))]:
-        print(f"{count:7,}  {label}")
-    return not counts["NOT LISTED"]
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tf-agents", metavar="PYTHON", help="an interpreter that has TF-Agents")
-    python = parser.parse_args().tf_agents
+    parser.add_argument("--pin", action="store_true", help="rewrite pinned.txt, for you to review")
+    args = parser.parse_args()
+    python = args.tf_agents
     if python is None:
         python = subprocess.check_output(ROOT / "scripts" / "tf-agents-python", text=True).strip()
     theirs = record(os.path.abspath(python), "tf_agents")
-    sys.exit(not compare(theirs, record(sys.executable, "specnest.compat.tf_agents")))
+    ours = record(sys.executable, "specnest.compat.tf_agents")
+    found = pins.differences(theirs, ours)
+    if args.pin:
+        pins.write(found)
+    faults = pins.unexpected(found) + pins.outdated(found)
+    labels = collections.Counter(difference.label for difference in found)
+    counts = [("the same", len(theirs) - len(found)), *labels.most_common()]
+    for label, count in [*counts, ("cases in all", len(theirs))]:
+        print(f"{count:7,}  {label}")
+    sys.exit("\n".join(faults) or 0)
 
 
 if __name__ == "__main__":
