@@ -5,7 +5,7 @@ import os
 import pytest
 
 import specnest as sn
-from specnest._io.atomic import write_atomically
+from specnest._io.support.atomic import write_atomically
 
 OLD, NEW = sn.Spec((), "int8"), sn.Spec((3,), "bool")
 

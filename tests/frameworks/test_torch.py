@@ -295,7 +295,7 @@ def test_validation_on_a_device_waits_once():
     with (
         mock.patch.object(BACKEND, "on_host", return_value=False),
         mock.patch.object(BACKEND, "to_host", wraps=BACKEND.to_host) as transfers,
-        mock.patch("specnest._ops.elements._DEVICE_CHUNK", 16),
+        mock.patch("specnest._arrays.elements._DEVICE_CHUNK", 16),
     ):
         sn.validate(value, nest)
         assert transfers.call_count == 1

@@ -16,10 +16,10 @@ __all__ = [
     "NUMPY_BACKEND",
     "Backend",
     "active_trace",
-    "backend_of",
+    "backend_named",
+    "backend_of_array",
+    "backend_of_array_or_scalar",
     "for_device",
-    "named",
-    "owner_of",
 ]
 
 _FRAMEWORKS = ("torch", "jax", "tensorflow")
@@ -28,7 +28,7 @@ _PYTHON_TYPES = (int, float, complex, str, bytes)
 _HOST_TYPES = (np.ndarray, np.generic, *_PYTHON_TYPES)
 
 
-def named(name: str) -> Backend:
+def backend_named(name: str) -> Backend:
     if compiling() and name == "torch":  # Dynamo follows an import statement, but not importlib
         from specnest._backends.torch import BACKEND
 
@@ -49,22 +49,22 @@ def named(name: str) -> Backend:
     return _loaded[name]
 
 
-def backend_of(x: Any) -> Backend | None:
+def backend_of_array_or_scalar(x: Any) -> Backend | None:
     """The backend whose array or scalar this is, if any."""
     if compiling():
         if isinstance(x, sys.modules["torch"].Tensor):
-            return named("torch")
+            return backend_named("torch")
         return NUMPY_BACKEND if isinstance(x, _HOST_TYPES) else None
     backend: Backend | None = array_types.get(type(x))
     if backend is None and (name := _framework_of(x)):
-        backend = array_types[type(x)] = named(name)
+        backend = array_types[type(x)] = backend_named(name)
     return backend
 
 
-def owner_of(x: Any) -> Backend | None:
-    """As `backend_of`, but `None` for Python's own scalars, which have no dtype."""
+def backend_of_array(x: Any) -> Backend | None:
+    """As `backend_of_array_or_scalar`, but `None` for Python's own scalars, which have no dtype."""
     is_python = isinstance(x, _PYTHON_TYPES) and not isinstance(x, np.generic)
-    return None if is_python else backend_of(x)
+    return None if is_python else backend_of_array_or_scalar(x)
 
 
 def _framework_of(x: Any) -> str | None:
@@ -86,11 +86,11 @@ def for_device(device: Any) -> Backend:
     """The backend whose way of naming a device this is."""
     package = type(device).__module__.partition(".")[0]
     if package in ("jax", "jaxlib"):
-        return named("jax")
+        return backend_named("jax")
     if package == "tensorflow" or (isinstance(device, str) and device[:1] in "/CGT"):
-        return named("tensorflow")
+        return backend_named("tensorflow")
     if package == "torch" or isinstance(device, str | int):
-        return named("torch")
+        return backend_named("torch")
     raise TypeError(f"device must be a framework's device or its name, got {brief(device)}")
 
 
@@ -99,6 +99,6 @@ def active_trace() -> str | None:
     if compiling():
         return "torch"
     for name in _FRAMEWORKS:
-        if sys.modules.get(name) and named(name).tracing():
+        if sys.modules.get(name) and backend_named(name).tracing():
             return name
     return None

@@ -1,27 +1,24 @@
 """The protocol that operations are written against. Dtypes are names, as in `_core.dtypes`."""
 
 import abc
-import contextlib
 from collections.abc import Sequence
 from typing import Any
 
 import numpy
 
+from specnest._backends.computing import Computing
+from specnest._backends.computing import Dims as Dims
 from specnest._core.bounds import Array, Packed
 from specnest._core.dtypes import NUMPY, name_of
 from specnest._core.frozen import FrozenNest
 from specnest._random import words
 from specnest._random.plan import Plan
-from specnest._random.stream import WORD
-
-Dims = tuple[Any, ...]  # ints, or a framework's stand-ins for sizes known only at run time
 
 
-class Backend(abc.ABC):
-    """One framework. The defaults are written for a NumPy-like module, `self.np`."""
+class Backend(Computing):
+    """One framework: how to look at its arrays, read its arguments and make new ones."""
 
     name: str
-    np: Any
     word = "int64"  # the dtype that holds an unsigned 32-bit word
     has_strings = False  # otherwise string leaves stay NumPy arrays
     is_mutable = False
@@ -83,7 +80,7 @@ class Backend(abc.ABC):
     @abc.abstractmethod
     def parse_device(self, device: Any) -> Any: ...
 
-    def hold(self, nest: FrozenNest, device: Any) -> FrozenNest:
+    def as_storable(self, nest: FrozenNest, device: Any) -> FrozenNest:
         """The nest as the framework can hold it on the device."""
         return nest
 
@@ -144,111 +141,3 @@ class Backend(abc.ABC):
     @abc.abstractmethod
     def sparse(self, indices: Any, values: Any, shape: tuple[int, ...]) -> Any:
         """From sorted, distinct `indices` of shape `(entries, rank)`."""
-
-    # Computing
-
-    def broadcasting(self) -> Any:
-        """A context in which arrays of different ranks broadcast."""
-        return contextlib.nullcontext()
-
-    def cast(self, x: Any, dtype: str) -> Any:
-        return x.astype(NUMPY[dtype])
-
-    def bitcast(self, x: Any, dtype: str) -> Any:
-        return x.view(NUMPY[dtype])
-
-    def as_array(self, x: Any) -> Any:
-        """Only for NumPy, whose operations turn 0-d arrays into scalars."""
-        return x
-
-    def copy(self, x: Any) -> Any:
-        """An array that later writes to `x` do not change."""
-        return x
-
-    def reshape(self, x: Any, shape: Dims) -> Any:
-        return self.np.reshape(x, shape)
-
-    def broadcast_to(self, x: Any, shape: Dims) -> Any:
-        return self.np.broadcast_to(x, shape)
-
-    def stack(self, arrays: list[Any], axis: int = 0) -> Any:
-        return self.np.stack(arrays, axis)
-
-    def memory_of(self, x: Any) -> Any:
-        """A value that is equal for all views of one mutable array."""
-        raise NotImplementedError
-
-    def stack_into(self, arrays: list[Any], out: Any) -> None:
-        self.np.stack(arrays, out=out)
-
-    def unstack(self, x: Any) -> list[Any]:
-        return list(x)
-
-    def concat(self, arrays: list[Any]) -> Any:
-        """Along the last axis, as are `cumsum`, `sum` and `argmax`."""
-        return self.np.concatenate(arrays, -1)
-
-    def cumsum(self, x: Any) -> Any:
-        return self.np.cumsum(x, -1, dtype=x.dtype)
-
-    def sum(self, x: Any) -> Any:
-        return self.np.sum(x, -1, dtype=x.dtype)
-
-    def argmax(self, x: Any) -> Any:
-        return self.np.argmax(x, -1)
-
-    def all(self, x: Any) -> Any:
-        return self.np.all(x)
-
-    def take(self, table: Any, indices: Any) -> Any:
-        return self.np.take(table, indices)
-
-    def where(self, condition: Any, a: Any, b: Any) -> Any:
-        return self.np.where(condition, a, b)
-
-    def at_most(self, a: Any, b: Any) -> Any:
-        """`a <= b`, for every ordered dtype."""
-        return a <= b
-
-    def equal(self, a: Any, b: Any) -> Any:
-        return a == b
-
-    def clip(self, x: Any, low: Any, high: Any) -> Any:
-        """NaN stays NaN, and the gradient is 1 on the bounds as well as between them."""
-        above, below = self.at_most(low, x), self.at_most(x, high)
-        return self.where(self.equal(above, below), x, self.where(above, high, low))
-
-    def round(self, x: Any) -> Any:
-        return self.np.round(x)
-
-    def complex_parts(self, x: Any) -> Any:
-        """Real and imaginary parts along a new last axis."""
-        return self.stack([self.np.real(x), self.np.imag(x)], -1)
-
-    @abc.abstractmethod
-    def complex(self, parts: Any) -> Any:
-        """The inverse of `complex_parts`."""
-
-    # Computing with 32-bit words
-
-    def shift_left(self, x: Any, bits: Any) -> Any:
-        return x << bits
-
-    def shift_right(self, x: Any, bits: Any) -> Any:
-        return x >> bits
-
-    def to_word(self, x: Any) -> Any:
-        """The low 32 bits of an integer."""
-        return self.cast(x, "int64") & WORD
-
-    def multiply(self, a: Any, b: Any, c: Any = 0, d: Any = 0) -> words.Wide:
-        """`a * b + c + d`. It may pass the sign bit of an int64, which leaves the bits right."""
-        total = a * b + c + d
-        return self.shift_right(total, 32) & WORD, total & WORD
-
-    def offset(self, position: int) -> Any:
-        """Where one leaf's words begin among those of a whole nest, as `window` should see it."""
-        return position
-
-    def window(self, x: Any, first: Any, length: Any) -> Any:
-        return x[first : first + length]

@@ -29,6 +29,6 @@ shortcuts = load("specnest._core._shortcuts")
 array_types: dict[type, Any] = {}
 
 
-def exactly(function: Callable[..., T], *args: Any) -> T:
+def with_default_floats(function: Callable[..., T], *args: Any) -> T:
     """`function(*args)`, safe from a thread that flushes subnormals, as TensorFlow's threads do."""
     return shortcuts.with_default_floats(function, *args) if shortcuts else function(*args)

@@ -4,12 +4,12 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NoReturn, TypeVar
 
 from specnest._core import foreign, tree
-from specnest._core.compiled import array_types, exactly, shortcuts
+from specnest._core.compiled import array_types, shortcuts, with_default_floats
 from specnest._core.containers import is_tensordict
 from specnest._core.errors import Path, at_leaf, brief, locate, raise_for
 from specnest._core.match import match
 from specnest._core.spec import BaseSpec, from_exact
-from specnest._core.tracing import compiling, outside_graph, pinned, precomputed, public
+from specnest._core.tracing import compiling, outside_graph, pinned, precomputed, skip_autograph
 
 T = TypeVar("T")
 
@@ -101,7 +101,7 @@ def _fill(
     return nest
 
 
-@public
+@skip_autograph
 def freeze(nest: Any) -> FrozenNest:
     """An immutable, hashable nest: the fast path for hot loops, and a static argument for jit.
 
@@ -149,7 +149,7 @@ def _read(nest: Any) -> tuple[tree.Node, tuple[Any, ...], str | None]:
     return node, tuple(specs), next((name for name in backends if name), None)
 
 
-@public
+@skip_autograph
 def as_spec(obj: Any) -> Any:
     """A plain nest of `Spec` from another library's spec, a nest of those, or a frozen nest.
 
@@ -192,14 +192,16 @@ def cached(nest: FrozenNest, compute: Callable[..., T], *options: Hashable) -> T
     key = (compute, options)
     found: T | None = nest._cache.get(key)
     if found is None:
-        found = nest._cache.keep(key, exactly(outside_graph(compute), nest, *options))
+        found = nest._cache.keep(key, with_default_floats(outside_graph(compute), nest, *options))
     return found
 
 
 @precomputed
 def _compute_ahead(compute: Callable[..., T], paths: Any, exact: Any, options: Any) -> T:
     specs = [from_exact(*spec) for spec in exact]
-    return exactly(compute, _fill(FrozenNest(), tree.LEAF_NODE, specs, None, paths), *options)
+    return with_default_floats(
+        compute, _fill(FrozenNest(), tree.LEAF_NODE, specs, None, paths), *options
+    )
 
 
 def each_leaf(nest: FrozenNest, function: Callable[..., T], *columns: Sequence[Any]) -> list[T]:

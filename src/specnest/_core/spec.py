@@ -11,10 +11,10 @@ import numpy as np
 
 from specnest._core import bounds
 from specnest._core.bounds import Array, Packed
-from specnest._core.compiled import exactly
+from specnest._core.compiled import with_default_floats
 from specnest._core.dtypes import LIMITS, NUMPY, parse_dtype
 from specnest._core.errors import brief
-from specnest._core.tracing import compiling, pinned, precomputed, public
+from specnest._core.tracing import compiling, pinned, precomputed, skip_autograph
 
 Dim = int | str | None
 Shape = tuple[Dim, ...]
@@ -108,7 +108,7 @@ class BaseSpec:
         ]
         return f"{type(self).__name__}({shape[1]}, {dtype[1]!r}{''.join(shown)})"
 
-    @public
+    @skip_autograph
     def replace(self, **changes: Any) -> Self:
         """A copy with some of the constructor's arguments changed.
 
@@ -196,13 +196,13 @@ def _side(value: Any, shape: Shape, dtype: str, is_minimum: bool) -> _Side:
     given = bounds.read_numbers(value, what)
     if not bounds.broadcasts(given.shape, shape):
         raise ValueError(f"{what} of shape {given.shape} does not broadcast to shape {shape}")
-    packed = exactly(bounds.convert_bound, given, dtype, is_minimum)
+    packed = with_default_floats(bounds.convert_bound, given, dtype, is_minimum)
     return _spread(packed, given.shape), packed
 
 
 @functools.lru_cache(maxsize=1024)
 def _scalar_bound(value: float, dtype: str, is_minimum: bool) -> Packed:
-    return exactly(bounds.convert_bound, np.array(value, object), dtype, is_minimum)
+    return with_default_floats(bounds.convert_bound, np.array(value, object), dtype, is_minimum)
 
 
 def _fill(

@@ -49,7 +49,7 @@ def refuse(message: str) -> None:
     raise ValueError(message)
 
 
-def public(function: T) -> T:
+def skip_autograph(function: T) -> T:
     """Mark an entry point, so that AutoGraph calls it as it is rather than rewriting it."""
     function.autograph_info__ = None  # type: ignore[attr-defined]
     return function

@@ -10,14 +10,14 @@ from specnest._backends import NUMPY_BACKEND
 from specnest._core.errors import brief, raise_for
 from specnest._core.frozen import FrozenNest, build, each_leaf, freeze
 from specnest._core.spec import BaseSpec
-from specnest._core.tracing import public
-from specnest._ops import arguments
-from specnest._ops.measure import measure
+from specnest._core.tracing import skip_autograph
+from specnest._ops.support import arguments
+from specnest._ops.support.measure import measure
 
 _MODES = ("x", "w", "r+", "r")
 
 
-@public
+@skip_autograph
 def allocate(
     spec: Any,
     outer_dims: Any = None,
@@ -62,12 +62,12 @@ def allocate(
     shapes = _shapes(nest, outer, sizes)
     # These two are imported late because the standard modules that they use are slow to load.
     if path is not None:
-        from specnest._io import mapped
+        from specnest._io.buffers import mapped
 
         mapped.create(path, nest, shapes, overwrite=mode == "w")
         return _reopen(nest, path, "r+", outer, None)
     if shared:
-        from specnest._io.shared import zeros
+        from specnest._io.buffers.shared import zeros
 
         return build(nest, zeros([leaf.dtype for leaf in nest._specs], shapes), outer)
     return build(nest, each_leaf(nest, _zeros, shapes), outer)
@@ -91,7 +91,7 @@ def _require_fixed_size(spec: BaseSpec) -> None:
 
 
 def _reopen(nest: FrozenNest, path: Any, mode: str, required: Any, shapes: Any) -> Any:
-    from specnest._io import mapped
+    from specnest._io.buffers import mapped
 
     leaves = mapped.reopen(path, nest, mode)
     outer, faults = measure(nest, leaves, required)

@@ -6,13 +6,13 @@ from typing import Any
 from specnest._core.errors import spell_path
 from specnest._core.frozen import FrozenNest, freeze
 from specnest._core.spec import BaseSpec, SparseSpec
-from specnest._core.tracing import public
+from specnest._core.tracing import skip_autograph
 from specnest._ops.diff import spell_bounds, spell_dtype
 
 _HEADINGS = ("path", "shape", "dtype", "bounds", "bytes")
 
 
-@public
+@skip_autograph
 def describe(spec: Any) -> "Description":
     """A table of each leaf's path, shape, dtype, bounds and bytes. Notebooks show it as HTML.
 

@@ -6,11 +6,11 @@ from typing import Any
 
 from specnest._core import tree
 from specnest._core.spec import BaseSpec
-from specnest._core.tracing import public
-from specnest._io.atomic import FilePath, write_atomically
+from specnest._core.tracing import skip_autograph
+from specnest._io.support.atomic import FilePath, write_atomically
 
 
-@public
+@skip_autograph
 def save(spec: Any, path: FilePath) -> None:
     """Write a nest of specs as versioned JSON. An existing file is replaced atomically.
 
@@ -31,7 +31,7 @@ def save(spec: Any, path: FilePath) -> None:
           }}
         }
     """
-    from specnest._io.json_writer import write_json
+    from specnest._io.json.writer import write_json
 
     if is_pbtxt(path):
         raise ValueError(
@@ -41,7 +41,7 @@ def save(spec: Any, path: FilePath) -> None:
     write_atomically(path, write_json(spec))
 
 
-@public
+@skip_autograph
 def load(path: FilePath, *, classes: Iterable[type] = ()) -> Any:
     """Read a nest of specs from JSON, or from TF-Agents' format if the name ends in `.pbtxt`.
 
@@ -64,9 +64,9 @@ def load(path: FilePath, *, classes: Iterable[type] = ()) -> Any:
         >>> type(sn.load("step.json", classes=[Step])) is Step
         True
     """
-    from specnest._io.classes import Classes
-    from specnest._io.json_reader import read_json
-    from specnest._io.json_text import MAX_BYTES
+    from specnest._io.json.reader import read_json
+    from specnest._io.json.text import MAX_BYTES
+    from specnest._io.support.classes import Classes
 
     known = Classes(classes)
     if is_pbtxt(path):

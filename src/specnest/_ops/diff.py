@@ -12,7 +12,7 @@ from specnest._core.errors import Path, locate
 from specnest._core.frozen import freeze
 from specnest._core.match import describe_form
 from specnest._core.spec import BaseSpec, SparseSpec
-from specnest._core.tracing import public
+from specnest._core.tracing import skip_autograph
 
 _Specs = dict[Path, BaseSpec]
 
@@ -68,7 +68,7 @@ class Diff(tuple[Change, ...]):
         return "\n".join([*map(str, self), "; ".join(verdicts)]) if self else "no changes"
 
 
-@public
+@skip_autograph
 def diff(old: Any, new: Any) -> Diff:
     """Each added, removed or changed leaf, and whether old data fits the new spec and the reverse.
 

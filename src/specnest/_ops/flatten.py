@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from specnest._backends import Backend, owner_of
+from specnest._arrays.casting import convert, is_between, limits_in, reads_as
+from specnest._arrays.columns import Columns, columns_of, within_bounds
+from specnest._backends import Backend, backend_of_array
 from specnest._core.bounds import Packed, first_index, pack
 from specnest._core.dtypes import COMPLEX_PARTS, FORMATS, INTEGERS, LIMITS, parse_dtype
 from specnest._core.errors import brief
 from specnest._core.frozen import FrozenNest, build, cached, each_leaf, freeze
 from specnest._core.spec import BaseSpec
-from specnest._core.tracing import precomputed, public
-from specnest._ops.arguments import Sizes, as_scalars, lay_out, parse_sizes, require_dense
-from specnest._ops.batch import adopt, read_batch
-from specnest._ops.casting import convert, is_between, limits_in, reads_as
-from specnest._ops.columns import Columns, columns_of, within_bounds
-from specnest._ops.entry import takes_data
+from specnest._core.tracing import precomputed, skip_autograph
+from specnest._ops.support.arguments import Sizes, as_scalars, lay_out, parse_sizes, require_dense
+from specnest._ops.support.batch import adopt, read_batch
+from specnest._ops.support.entry import takes_data
 
 
 @takes_data("value")
@@ -127,10 +127,10 @@ def unflatten(
         >>> sn.unflatten(np.float32([0.1, 0.9, 0]), {"a": sn.Spec((), "int32", 0, 2)}, one_hot=True)
         {'a': array(1, dtype=int32)}
     """
-    if (xp := owner_of(vector)) is None:
+    if (xp := backend_of_array(vector)) is None:
         raise TypeError(f"vector must be an array, got {brief(vector)}")
     device = xp.device_of(vector)
-    nest = xp.hold(freeze(spec), device)
+    nest = xp.as_storable(freeze(spec), device)
     shapes, edges = cached(nest, _places, one_hot, parse_sizes(sizes))
     vector = adopt(xp, vector, xp.dtype(vector), device)
     dims = xp.dims(vector)
@@ -184,7 +184,7 @@ def _places(nest: FrozenNest, one_hot: bool, sizes: Sizes) -> tuple[Any, tuple[i
     return tuple(shapes), tuple(edges)
 
 
-@public
+@skip_autograph
 def flat_slices(spec: Any, *, one_hot: bool = False, sizes: Mapping[Any, int] | None = None) -> Any:
     """A nest of slices: where `flatten` puts each leaf along the last dim.
 

@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from specnest._backends import backend_of, owner_of
+from specnest._arrays.casting import reads_as
+from specnest._backends import backend_of_array, backend_of_array_or_scalar
 from specnest._core import tree
 from specnest._core.containers import is_tensordict
 from specnest._core.dtypes import FORMATS, INTEGERS, ORDERED, parse_dtype
 from specnest._core.errors import at_leaf, raise_for
 from specnest._core.match import match
 from specnest._core.spec import BaseSpec, SparseSpec, Spec, parse_size
-from specnest._core.tracing import public
-from specnest._ops.casting import reads_as
+from specnest._core.tracing import skip_autograph
 
 
-@public
+@skip_autograph
 def infer(values: Iterable[Any], *, outer_rank: int = 0, bounds: bool = False) -> Any:
     """The nest of specs that all of `values` fit, found in one pass and constant memory.
 
@@ -85,7 +85,7 @@ class _Seen:
 
     def add(self, leaf: Any, outer_rank: int, outer: Any, bounds: bool) -> tuple[int, ...]:
         """Take in one value, whose outer shape must be `outer` if that is known, and return it."""
-        if (xp := backend_of(leaf)) is None:
+        if (xp := backend_of_array_or_scalar(leaf)) is None:
             raise TypeError(f"expected an array, got {type(leaf).__name__}")
         if xp.is_traced(leaf):
             raise TypeError("cannot infer a spec from a traced array")
@@ -96,7 +96,7 @@ class _Seen:
             raise ValueError(f"outer shape {shape[:outer_rank]} differs from {outer} before it")
         self._add_shape(shape[outer_rank:], stored is not None)
         dtype = parse_dtype(xp.dtype(leaf))
-        self._add_dtype(dtype, is_scalar=owner_of(leaf) is None)
+        self._add_dtype(dtype, is_scalar=backend_of_array(leaf) is None)
         if isinstance(leaf, np.ndarray) and leaf.dtype == object:
             if not all(isinstance(item, str | bytes) for item in leaf.flat):
                 raise TypeError("an array of objects must hold strings")

@@ -5,10 +5,10 @@ from typing import Any
 
 from specnest._core.frozen import FrozenNest, build, cached, each_leaf, freeze
 from specnest._core.spec import BaseSpec, Dim, parse_shape, parse_size, reshaped
-from specnest._core.tracing import compiling, public
+from specnest._core.tracing import compiling, skip_autograph
 
 
-@public
+@skip_autograph
 def add_outer_dims(spec: Any, dims: Iterable[Dim] | int) -> Any:
     """A plain nest whose specs begin with `dims`: sizes, names or `None`. No bound is copied.
 
@@ -26,7 +26,7 @@ def _added(nest: FrozenNest, dims: Any) -> tuple[BaseSpec, ...]:
     return tuple(each_leaf(nest, lambda leaf: reshaped(leaf, outer + leaf.shape)))
 
 
-@public
+@skip_autograph
 def remove_outer_dims(spec: Any, count: int) -> Any:
     """A plain nest whose specs lack their first `count` dims.
 

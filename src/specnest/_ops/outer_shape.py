@@ -5,11 +5,11 @@ from typing import Any
 from specnest._core.compiled import shortcuts
 from specnest._core.errors import raise_for
 from specnest._core.frozen import freeze, gather
-from specnest._core.tracing import compiling, public
-from specnest._ops.measure import backend_of_leaves, measure
+from specnest._core.tracing import compiling, skip_autograph
+from specnest._ops.support.measure import backend_of_leaves, measure
 
 
-@public
+@skip_autograph
 def get_outer_shape(nested_tensor: Any, spec: Any) -> Any:
     """The leading dims that every leaf has beyond its spec. It reads shapes only.
 

@@ -6,22 +6,22 @@ from typing import Any
 
 import numpy as np
 
+from specnest._arrays.columns import Columns
+from specnest._arrays.mask import choose, masks_by_leaf
 from specnest._backends import NUMPY_BACKEND, Backend
 from specnest._backends.base import Dims
 from specnest._core.bounds import pack
 from specnest._core.dtypes import COMPLEX_PARTS
 from specnest._core.frozen import build, cached, each_leaf, freeze
 from specnest._core.spec import BaseSpec, SparseSpec
-from specnest._core.tracing import compiling, outside_graph, public
-from specnest._ops import arguments
-from specnest._ops.columns import Columns
-from specnest._ops.mask import choose, masks_by_leaf
-from specnest._ops.recipe import make_recipe, parse_limit, plain_recipe
-from specnest._ops.seeds import parse_seed, parse_start, read_key
+from specnest._core.tracing import compiling, outside_graph, skip_autograph
+from specnest._ops.support import arguments
+from specnest._ops.support.recipe import make_recipe, parse_limit, plain_recipe
+from specnest._ops.support.seeds import parse_seed, parse_start, read_key
 from specnest._random import host
 
 
-@public
+@skip_autograph
 def sample_spec_nest(
     structure: Any,
     seed: Any = None,
@@ -89,7 +89,7 @@ def sample_spec_nest(
             sizes=sizes,
             mask=mask,
         )
-    nest = xp.hold(nest, device)
+    nest = xp.as_storable(nest, device)
     recipe = cached(
         nest,
         make_recipe,

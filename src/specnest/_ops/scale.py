@@ -4,14 +4,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from specnest._arrays.casting import clip_to, convert, is_between
 from specnest._backends import Backend
 from specnest._core.bounds import Packed, compact, pack
 from specnest._core.dtypes import FORMATS
 from specnest._core.frozen import FrozenNest
 from specnest._core.spec import BaseSpec, is_open
-from specnest._ops.batch import map_leaves
-from specnest._ops.casting import clip_to, convert, is_between
-from specnest._ops.entry import takes_data
+from specnest._ops.support.batch import map_leaves
+from specnest._ops.support.entry import takes_data
 
 
 @takes_data("value")

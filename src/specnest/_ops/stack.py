@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from specnest._backends import NUMPY_BACKEND, Backend, owner_of
+from specnest._backends import NUMPY_BACKEND, Backend, backend_of_array
 from specnest._core.compiled import shortcuts
 from specnest._core.errors import SpecError, brief, raise_for
 from specnest._core.frozen import FrozenNest, build, cached, each_leaf, freeze, gather
 from specnest._core.spec import BaseSpec
 from specnest._core.tracing import compiling
-from specnest._ops.arguments import as_scalars, require_dense
-from specnest._ops.batch import adopt, device_of_leaves, holder, read_batch
-from specnest._ops.entry import takes_data
-from specnest._ops.measure import agree, backend_of_leaves, measure
+from specnest._ops.support.arguments import as_scalars, require_dense
+from specnest._ops.support.batch import adopt, device_of_leaves, holder, read_batch
+from specnest._ops.support.entry import takes_data
+from specnest._ops.support.measure import agree, backend_of_leaves, measure
 from specnest._ops.zeros import zero_spec_nest
 
 
@@ -58,7 +58,7 @@ def stack(values: Iterable[Any], spec: Any, *, out: Any = None) -> Any:
     everything = [*targets, *[leaf for row in rows for leaf in row]]
     xp = backend_of_leaves(everything)
     device = device_of_leaves(xp, everything)
-    nest = xp.hold(nest, device)
+    nest = xp.as_storable(nest, device)
     rows = (xp.checked(outer, nest, rows[0]), *rows[1:])
 
     def read(spec: BaseSpec, done: Any, column: Any) -> list[Any]:
@@ -117,7 +117,7 @@ def _read_column(xp: Backend, spec: BaseSpec, column: Any, device: Any) -> list[
         if not agree(shape, first):
             raise ValueError(f"item {position} has shape {shape}, but item 0 has {first}")
         if dtype != spec._dtype:
-            if owner_of(leaf) is None:
+            if backend_of_array(leaf) is None:
                 raise ValueError(f"item {position}: {brief(leaf)} is no value of {spec._dtype}")
             raise ValueError(f"item {position} has dtype {dtype}, but the spec has {spec._dtype}")
     return arrays
@@ -125,7 +125,7 @@ def _read_column(xp: Backend, spec: BaseSpec, column: Any, device: Any) -> list[
 
 def _require_room(xp: Backend, spec: BaseSpec, column: list[Any], target: Any) -> None:
     on = holder(xp, spec._dtype)
-    if owner_of(target) is not on or not on.is_mutable:
+    if backend_of_array(target) is not on or not on.is_mutable:
         raise TypeError(
             f"out must hold NumPy or PyTorch arrays, as the values do; got {type(target)}"
         )

@@ -2,7 +2,15 @@
 
 from typing import Any, NamedTuple
 
-from specnest._backends import NUMPY_BACKEND, Backend, backend_of, named, owner_of
+from specnest._arrays import elements
+from specnest._arrays.casting import reads_as
+from specnest._backends import (
+    NUMPY_BACKEND,
+    Backend,
+    backend_named,
+    backend_of_array,
+    backend_of_array_or_scalar,
+)
 from specnest._backends.base import Dims
 from specnest._core.compiled import array_types, shortcuts
 from specnest._core.errors import Path, SpecError, Violation
@@ -10,11 +18,9 @@ from specnest._core.frozen import FrozenNest, cached, freeze
 from specnest._core.match import match
 from specnest._core.spec import BaseSpec, SparseSpec
 from specnest._core.tracing import compiling
-from specnest._ops import elements
-from specnest._ops.arguments import parse_outer_dims
-from specnest._ops.casting import reads_as
-from specnest._ops.entry import takes_data
-from specnest._ops.measure import agree, backend_of_leaves, measure
+from specnest._ops.support.arguments import parse_outer_dims
+from specnest._ops.support.entry import takes_data
+from specnest._ops.support.measure import agree, backend_of_leaves, measure
 
 
 @takes_data("value")
@@ -87,7 +93,7 @@ def conforms(
         return True
     found = _inspect(nest, value, outer_dims, shapes_only, lenient_dtypes, allow_extra_keys)
     xp = backend_of_leaves(found.leaves)
-    traced = [leaf for leaf in found.leaves if owner_of(leaf) is xp and xp.is_traced(leaf)]
+    traced = [leaf for leaf in found.leaves if backend_of_array(leaf) is xp and xp.is_traced(leaf)]
     if not traced:
         return not found.faults and not _failing(found.elsewhere)
     device = xp.device_of(traced[0])
@@ -124,7 +130,7 @@ def _compiled_checks(nest: FrozenNest) -> tuple[Any, ...]:
 def _required(outer_dims: Any) -> Dims:
     """With `None` for each dim that is free."""
     if not isinstance(outer_dims, list | tuple):
-        return parse_outer_dims(backend_of(outer_dims) or NUMPY_BACKEND, outer_dims)
+        return parse_outer_dims(backend_of_array_or_scalar(outer_dims) or NUMPY_BACKEND, outer_dims)
     given = [0 if dim is None else dim for dim in outer_dims]
     dims = parse_outer_dims(backend_of_leaves(given), given)
     return tuple([None if a is None else b for a, b in zip(outer_dims, dims, strict=True)])
@@ -153,9 +159,9 @@ def _inspect(
     if shapes_only:
         return found
     unreadable = {fault.path for fault in misshapen if fault.kind == "shape"}
-    held = backend_of_leaves(leaves).hold(nest, None)
+    held = backend_of_leaves(leaves).as_storable(nest, None)
     for position, (path, leaf) in enumerate(zip(nest._paths, leaves, strict=True)):
-        if (xp := backend_of(leaf)) is None:
+        if (xp := backend_of_array_or_scalar(leaf)) is None:
             continue
         source = nest if xp is NUMPY_BACKEND else held
         spec, stored = source._specs[position], xp.stored_values(leaf)
@@ -163,8 +169,8 @@ def _inspect(
             found.faults.append(fault)
         elif path not in unreadable:
             array = leaf if stored is None else stored
-            if compiling() and owner_of(leaf) is None and spec._dtype != "string":
-                xp = named("torch")  # a Python number, which the graph may take as an input
+            if compiling() and backend_of_array(leaf) is None and spec._dtype != "string":
+                xp = backend_named("torch")  # a Python number, which the graph may take as an input
                 array = xp.scalar(leaf, NUMPY_BACKEND.dtype(leaf), None)
             if xp.on_host(array) and not compiling():
                 found.faults.extend(_check_on_host(source, position, xp.to_host(array)))
@@ -180,7 +186,9 @@ def _type_fault(
         got, wanted = ("sparse", "dense") if is_sparse else ("dense", "sparse")
         return Violation(path, "type", f"expected a {wanted} array, got a {got} one", got, wanted)
     dtype = xp.dtype(leaf)
-    if dtype == spec._dtype or ((lenient or not owner_of(leaf)) and reads_as(dtype, spec._dtype)):
+    if dtype == spec._dtype or (
+        (lenient or not backend_of_array(leaf)) and reads_as(dtype, spec._dtype)
+    ):
         return None
     return Violation(
         path, "dtype", f"expected dtype {spec._dtype}, got {dtype}", dtype, spec._dtype

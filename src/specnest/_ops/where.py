@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from specnest._backends import NUMPY_BACKEND, backend_of, owner_of
+from specnest._backends import NUMPY_BACKEND, backend_of_array, backend_of_array_or_scalar
 from specnest._core import tree
 from specnest._core.errors import Path, at_leaf, locate, raise_for
 from specnest._core.match import match
-from specnest._ops.batch import adopt, device_of_leaves, holder
-from specnest._ops.entry import takes_data
-from specnest._ops.measure import agree, backend_of_leaves
+from specnest._ops.support.batch import adopt, device_of_leaves, holder
+from specnest._ops.support.entry import takes_data
+from specnest._ops.support.measure import agree, backend_of_leaves
 
 
 @takes_data("condition", "a", "b")
@@ -28,7 +28,7 @@ def where(condition: Any, a: Any, b: Any) -> Any:
     node, firsts = tree.split(a)
     seconds, faults = match(node, b)
     raise_for(faults)
-    owner = owner_of(condition)
+    owner = backend_of_array(condition)
     if owner is None:
         owner, condition = NUMPY_BACKEND, np.asarray(condition)
     if owner.dtype(condition) != "bool":
@@ -40,8 +40,8 @@ def where(condition: Any, a: Any, b: Any) -> Any:
     rows = xp.dims(flags)
 
     def choose(path: Path, first: Any, second: Any) -> Any:
-        typed = first if owner_of(first) else second
-        dtype = source.dtype(typed) if (source := backend_of(typed)) else ""
+        typed = first if backend_of_array(first) else second
+        dtype = source.dtype(typed) if (source := backend_of_array_or_scalar(typed)) else ""
         on = holder(xp, dtype)
         first, second = adopt(xp, first, dtype, device), adopt(xp, second, dtype, device)
         shape, other = on.dims(first), on.dims(second)

@@ -8,8 +8,8 @@ from specnest._backends.base import Dims
 from specnest._core.compiled import shortcuts
 from specnest._core.frozen import FrozenNest, build, cached, each_leaf, freeze
 from specnest._core.spec import BaseSpec, SparseSpec
-from specnest._core.tracing import compiling, public
-from specnest._ops.arguments import (
+from specnest._core.tracing import compiling, skip_autograph
+from specnest._ops.support.arguments import (
     Layout,
     Sizes,
     as_scalars,
@@ -20,10 +20,10 @@ from specnest._ops.arguments import (
     require_dense,
     require_possible,
 )
-from specnest._ops.batch import holder
+from specnest._ops.support.batch import holder
 
 
-@public
+@skip_autograph
 def zero_spec_nest(
     specs: Any,
     outer_dims: Any = None,
@@ -53,7 +53,7 @@ def zero_spec_nest(
     xp = choose_backend(nest, backend, device, outer_dims) or NUMPY_BACKEND
     outer = parse_outer_dims(xp, outer_dims)
     device = xp.parse_device(device)
-    nest = xp.hold(nest, device)
+    nest = xp.as_storable(nest, device)
     layout, is_plain = cached(nest, _prepare, parse_sizes(sizes))
     require_possible(xp, nest, layout, outer, device)
     if is_plain:

@@ -7,7 +7,7 @@ from specnest._core import compiled
 from specnest._core.bounds import Array, as_runs
 from specnest._core.dtypes import FORMATS, NUMPY
 from specnest._core.spec import parse_size
-from specnest._core.tracing import outside_graph, public
+from specnest._core.tracing import outside_graph, skip_autograph
 from specnest._random import reference
 from specnest._random.plan import Plan
 from specnest._random.stream import Draw
@@ -36,7 +36,7 @@ class KernelInfo(NamedTuple):
     threads: int
 
 
-@public
+@skip_autograph
 def kernel_info() -> KernelInfo:
     """Which code samples on the host (`avx2`, `portable` or `numpy`), and on how many threads.
 
@@ -49,7 +49,7 @@ def kernel_info() -> KernelInfo:
     return KernelInfo("avx2" if _avx2 else "portable", _threads)
 
 
-@public
+@skip_autograph
 def set_num_threads(count: int) -> None:
     """Limit the threads that fill large outputs. The values do not depend on it.
 

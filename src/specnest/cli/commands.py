@@ -16,7 +16,7 @@ from specnest._core.errors import spell_path
 from specnest._core.frozen import FrozenNest, build
 from specnest._core.match import ABSENT, near_keys
 from specnest._io.describe import bytes_of
-from specnest._io.json_writer import leaf_fields, write_json
+from specnest._io.json.writer import leaf_fields, write_json
 from specnest.cli import making, terminal
 from specnest.cli.members import find_members, member_name, nest_of, path_of
 from specnest.cli.npz import read_npz, write_npz

@@ -11,8 +11,8 @@ from specnest._core.bounds import Array
 from specnest._core.errors import Path, locate
 from specnest._core.frozen import FrozenNest, with_specs
 from specnest._core.spec import BaseSpec, SparseSpec, Spec
-from specnest._ops.arguments import item_bytes, lay_out, require_possible
 from specnest._ops.sample import sample_spec_nest
+from specnest._ops.support.arguments import item_bytes, lay_out, require_possible
 from specnest._ops.zeros import zero_spec_nest
 from specnest.cli.members import member_name
 from specnest.cli.npz import Member

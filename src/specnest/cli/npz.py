@@ -10,7 +10,7 @@ from numpy.lib import format as npy
 from specnest._core.bounds import Array
 from specnest._core.dtypes import NUMPY
 from specnest._core.errors import brief
-from specnest._io.atomic import open_atomically
+from specnest._io.support.atomic import open_atomically
 from specnest.cli.terminal import Advance
 
 

@@ -8,9 +8,9 @@ from typing import Any
 from specnest._core.containers import MAPPING, RECORD, Form
 from specnest._core.errors import brief
 from specnest._core.frozen import FrozenNest, freeze
-from specnest._io.atomic import write_atomically
 from specnest._io.files import is_pbtxt, load
-from specnest._io.json_writer import write_json
+from specnest._io.json.writer import write_json
+from specnest._io.support.atomic import write_atomically
 from specnest.interop._convert import convert, same_container
 
 

@@ -5,13 +5,13 @@ from typing import Any
 from dm_env import specs
 
 from specnest._core.spec import BaseSpec
-from specnest._core.tracing import public
+from specnest._core.tracing import skip_autograph
 from specnest.interop._convert import convert, count_values, fixed_shape, has_bounds
 
 __all__ = ["to_dm_env"]
 
 
-@public
+@skip_autograph
 def to_dm_env(spec: Any) -> Any:
     """The same nest with dm_env's specs at its leaves.
 

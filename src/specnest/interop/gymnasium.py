@@ -9,13 +9,13 @@ from gymnasium import spaces
 from specnest._core.containers import MAPPING, NONE, RECORD, Form
 from specnest._core.dtypes import COMPLEX_PARTS, LIMITS
 from specnest._core.spec import BaseSpec, full_bounds
-from specnest._core.tracing import public
+from specnest._core.tracing import skip_autograph
 from specnest.interop._convert import convert, count_values, fixed_shape
 
 __all__ = ["to_gymnasium"]
 
 
-@public
+@skip_autograph
 def to_gymnasium(spec: Any, *, max_text_length: int = 1024) -> Any:
     """The Gymnasium space with the same values as a nest of specs.
 

@@ -12,9 +12,9 @@ from specnest._core.bounds import Array
 from specnest._core.dtypes import COMPLEX_PARTS, FORMATS, NUMPY
 from specnest._core.frozen import build, each_leaf, freeze
 from specnest._core.spec import BaseSpec, SparseSpec, parse_shape, parse_size
-from specnest._core.tracing import public
-from specnest._ops.arguments import as_scalars, choose_backend, parse_sizes
-from specnest._ops.batch import holder
+from specnest._core.tracing import skip_autograph
+from specnest._ops.support.arguments import as_scalars, choose_backend, parse_sizes
+from specnest._ops.support.batch import holder
 
 __all__ = ["from_spec"]
 
@@ -26,7 +26,7 @@ _DRAWS_PER_NEST = 48
 _STRINGS = st.text(st.characters(codec="utf-8", exclude_characters="\0"))
 
 
-@public
+@skip_autograph
 def from_spec(
     spec: Any,
     *,
@@ -55,7 +55,7 @@ def from_spec(
     """
     nest = freeze(spec)
     xp = choose_backend(nest, backend, None) or NUMPY_BACKEND
-    nest = xp.hold(nest, None)
+    nest = xp.as_storable(nest, None)
     outer_shape = parse_shape(() if outer_dims is None else outer_dims, "outer_dims")
     fixed, any_size = dict(parse_sizes(sizes)), st.integers(0, parse_size(max_size, "max_size"))
     ranges = each_leaf(nest, _ranges)

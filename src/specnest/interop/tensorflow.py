@@ -8,13 +8,13 @@ import tensorflow as tf
 from tensorflow.python.framework.tensor import BoundedTensorSpec
 
 from specnest._core.spec import BaseSpec, SparseSpec
-from specnest._core.tracing import public
+from specnest._core.tracing import skip_autograph
 from specnest.interop._convert import convert, has_bounds
 
 __all__ = ["to_tensorflow"]
 
 
-@public
+@skip_autograph
 def to_tensorflow(spec: Any) -> Any:
     """The same nest with TensorFlow's specs at its leaves, fit for an `input_signature`.
 

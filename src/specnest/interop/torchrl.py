@@ -5,18 +5,18 @@ from typing import Any
 import torch
 from torchrl import data
 
-from specnest._backends import named
+from specnest._backends import backend_named
 from specnest._core.containers import LIST, NONE, TUPLE, Form
 from specnest._core.dtypes import COMPLEX_PARTS
 from specnest._core.errors import brief
 from specnest._core.spec import BaseSpec, full_bounds, is_open
-from specnest._core.tracing import public
+from specnest._core.tracing import skip_autograph
 from specnest.interop._convert import convert, count_values, require_dense
 
 __all__ = ["to_torchrl"]
 
 
-@public
+@skip_autograph
 def to_torchrl(spec: Any) -> Any:
     """The TorchRL spec with the same values as a nest of specs.
 
@@ -57,7 +57,7 @@ def _leaf(spec: BaseSpec) -> Any:
             return data.Categorical(int(counts.max()), shape, dtype=dtype)
         if len(shape) == 1 and dtype == torch.int64:
             return data.MultiCategorical(counts.tolist())
-    low, high = (named("torch").from_host(end, None) for end in (low, high))
+    low, high = (backend_named("torch").from_host(end, None) for end in (low, high))
     return data.Bounded(low, high, shape, dtype=dtype)
 
 

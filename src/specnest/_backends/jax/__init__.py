@@ -12,6 +12,7 @@ from jax.extend.core import get_opaque_trace_state
 
 from specnest._backends.base import Backend, Dims
 from specnest._backends.jax import narrow, sharded
+from specnest._backends.jax.computing import JaxComputing, as_word
 from specnest._core.bounds import Array, Packed
 from specnest._core.dtypes import NUMPY, name_of
 from specnest._core.errors import brief
@@ -23,7 +24,7 @@ with jax.core.eval_context():
     _NOT_TRACING = get_opaque_trace_state()
 
 
-class JaxBackend(Backend):
+class JaxBackend(JaxComputing):
     name = "jax"
     np = jnp
     word = "uint32"
@@ -59,7 +60,7 @@ class JaxBackend(Backend):
             return device
         raise TypeError(f"device must be a JAX device or sharding, got {brief(device)}")
 
-    def hold(self, nest: FrozenNest, device: Any) -> FrozenNest:
+    def as_storable(self, nest: FrozenNest, device: Any) -> FrozenNest:
         return nest if jax.config.jax_enable_x64 else cached(nest, narrow.to_32_bits)
 
     def require_placeable(self, nest: FrozenNest, shapes: Any, outer: Dims, device: Any) -> None:
@@ -103,7 +104,7 @@ class JaxBackend(Backend):
 
     def _as_words(self, number: Any) -> words.Wide:
         high, low = words.split(self, number)
-        return _word(high), _word(low)
+        return as_word(high), as_word(low)
 
     def _trace(self, draws: Any, outer: Dims, device: Any, key: Any, start: Any) -> list[Any]:
         with self.broadcasting():
@@ -130,56 +131,6 @@ class JaxBackend(Backend):
         from jax.experimental.sparse import BCOO
 
         return BCOO((values, indices), shape=shape, indices_sorted=True, unique_indices=True)
-
-    def broadcasting(self) -> Any:
-        return jax.numpy_rank_promotion("allow")
-
-    def bitcast(self, x: Any, dtype: str) -> Any:
-        return lax.bitcast_convert_type(x, NUMPY[dtype])
-
-    def take(self, table: Any, indices: Any) -> Any:
-        sharding = jax.typeof(indices).sharding  # a mesh with explicit axes must be told
-        return table.at[indices].get(out_sharding=sharding if any(sharding.spec) else None)
-
-    def complex(self, parts: Any) -> Any:
-        return lax.complex(parts[..., 0], parts[..., 1])
-
-    def to_word(self, x: Any) -> Any:
-        return x.astype(np.uint32)
-
-    def multiply(self, a: Any, b: Any, c: Any = 0, d: Any = 0) -> words.Wide:
-        if isinstance(b, int) and b == 1:
-            high, low = _word(0), _word(a)
-        else:
-            high, low = _multiply_wide(_word(a), _word(b))
-        for addend in (c, d):
-            if not isinstance(addend, int) or addend:
-                low = low + _word(addend)
-                high = high + (low < _word(addend)).astype(np.uint32)
-        return high, low
-
-    def offset(self, position: int) -> Any:
-        """Hidden from XLA, so that like leaves become one compiled kernel and not one each."""
-        zero = lax.optimization_barrier(np.int32(0))
-        return lax.dynamic_index_in_dim(np.array([position, 0], np.uint32), zero, keepdims=False)
-
-    def window(self, x: Any, first: Any, length: Any) -> Any:
-        if isinstance(first, int):
-            return super().window(x, first, length)
-        return lax.dynamic_slice(x, (first,), (length,))
-
-
-@jax.jit
-def _multiply_wide(a: Any, b: Any) -> words.Wide:
-    """`lax.mulhi` does not compile for more than one device. No 64-bit array leaves this jit."""
-    with jax.enable_x64(True):
-        product = a.astype(np.uint64) * b.astype(np.uint64)
-        return (product >> 32).astype(np.uint32), a * b
-
-
-def _word(x: Any) -> Any:
-    """JAX reads a Python int as signed, and so refuses the upper half of the words."""
-    return np.uint32(x) if isinstance(x, int) else x
 
 
 BACKEND = JaxBackend()

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from typing import Any, BinaryIO
 
 from specnest._core.spec import SparseSpec, Spec
-from specnest._io.atomic import FilePath
 from specnest._io.pbtxt import messages
 from specnest._io.pbtxt.text import MAX_BYTES, parse
+from specnest._io.support.atomic import FilePath
 
 
 def load_pbtxt(path: FilePath) -> Any:

@@ -7,7 +7,7 @@ from specnest._core import tree
 from specnest._core.containers import open_container
 from specnest._core.errors import Path, locate, raise_for
 from specnest._core.match import match
-from specnest._core.tracing import public
+from specnest._core.tracing import skip_autograph
 
 
 class _Leaf(NamedTuple):
@@ -33,7 +33,7 @@ class Flat(NamedTuple):
     def paths(self) -> list[Path]:
         return tree.paths_of(self.node)
 
-    @public
+    @skip_autograph
     def pack(self, leaves: Iterable[Any]) -> Any:
         leaves = list(leaves)
         if len(leaves) != len(self.leaves):
@@ -63,7 +63,7 @@ class Flat(NamedTuple):
         return results
 
 
-@public
+@skip_autograph
 def flatten(nest: Any) -> Flat:
     node, leaves = tree.split(nest, (_Leaf,), _mark_leaf)
     return Flat(node, [leaf.value if type(leaf) is _Leaf else leaf for leaf in leaves])

@@ -8,8 +8,8 @@ import numpy as np
 from specnest._core.bounds import Array
 from specnest._core.dtypes import FORMATS, INTEGERS, LIMITS, name_of
 from specnest._core.spec import Spec
-from specnest._core.tracing import public
-from specnest._ops.measure import agree
+from specnest._core.tracing import skip_autograph
+from specnest._ops.support.measure import agree
 from specnest.compat.tf_agents import _leaves
 
 
@@ -76,7 +76,7 @@ class ArraySpec:
     def __reduce__(self) -> tuple[Any, ...]:
         return ArraySpec, (self.shape, self.dtype, self.name)
 
-    @public
+    @skip_autograph
     def check_array(self, array: Any) -> bool:
         """Whether an array or a number has this shape and dtype, and is within any bounds.
 
@@ -88,7 +88,7 @@ class ArraySpec:
         return misfit(array, self) is None
 
     @staticmethod
-    @public
+    @skip_autograph
     def from_array(array: Any, name: str | None = None) -> "ArraySpec":
         """The spec of an array or a number.
 
@@ -103,7 +103,7 @@ class ArraySpec:
         return ArraySpec(array.shape, array.dtype, name)
 
     @staticmethod
-    @public
+    @skip_autograph
     def from_spec(spec: Any) -> "ArraySpec":
         """The shape, dtype and name of another spec.
 
@@ -116,7 +116,7 @@ class ArraySpec:
             raise _leaves.wrong_leaf("a dense spec", spec)
         return ArraySpec(_leaves.ranked_dims(spec), spec.dtype, spec.name)
 
-    @public
+    @skip_autograph
     def replace(self, shape: Any = None, dtype: Any = None, name: Any = None) -> "ArraySpec":
         """A copy with the given arguments changed.
 
@@ -196,7 +196,7 @@ class BoundedArraySpec(ArraySpec):
         return BoundedArraySpec, (self.shape, self.dtype, self.minimum, self.maximum, self.name)
 
     @classmethod
-    @public
+    @skip_autograph
     def from_spec(cls, spec: Any, name: str | None = None) -> "BoundedArraySpec":
         """Another spec with its own bounds, or else with its dtype's limits.
 
@@ -209,7 +209,7 @@ class BoundedArraySpec(ArraySpec):
         low, high = _leaves.bounds_of(spec, len(plain.shape))
         return BoundedArraySpec(plain.shape, plain.dtype, low, high, name or plain.name)
 
-    @public
+    @skip_autograph
     def replace(  # type: ignore[override]
         self,
         shape: Any = None,

@@ -3,7 +3,7 @@
 from typing import Any
 
 from specnest._core.spec import SparseSpec
-from specnest._core.tracing import public
+from specnest._core.tracing import skip_autograph
 from specnest.compat.tf_agents import _leaves
 from specnest.compat.tf_agents._nests import map_leaves
 from specnest.compat.tf_agents._tensorflow import spec_classes, tf
@@ -32,7 +32,7 @@ def tensor_spec_of(leaf: Any) -> Any:
     return dense_spec(spec.shape, _leaves.dtype_of(spec), low, high, spec.name)
 
 
-@public
+@skip_autograph
 def from_spec(spec: Any) -> Any:
     """A nest of specs as tensor specs.
 
@@ -44,7 +44,7 @@ def from_spec(spec: Any) -> Any:
     return map_leaves(tensor_spec_of, spec)
 
 
-@public
+@skip_autograph
 def to_array_spec(tensor_spec: Any) -> Any:
     """A dense spec, or a nest of them, as array specs.
 
@@ -56,7 +56,7 @@ def to_array_spec(tensor_spec: Any) -> Any:
     return map_leaves(array_spec_of, tensor_spec)
 
 
-@public
+@skip_autograph
 def to_nest_array_spec(nest_array_spec: Any) -> Any:
     """The same as `to_array_spec`.
 

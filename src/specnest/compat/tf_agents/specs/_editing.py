@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from specnest._core.errors import brief
-from specnest._core.tracing import public
+from specnest._core.tracing import skip_autograph
 from specnest.compat.tf_agents._leaves import bounds_of, ranked_dims, wrong_leaf
 from specnest.compat.tf_agents._nests import map_leaves
 from specnest.compat.tf_agents._tensorflow import tf
@@ -32,7 +32,7 @@ def _edited(leaf: Any, added: Any = (), removed: int = 0, dtype: Any = None) -> 
     return dense_spec(shape, dtype, low, high, spec.name)
 
 
-@public
+@skip_autograph
 def add_outer_dims_nest(specs: Any, outer_dims: Any) -> Any:
     """A nest of tensor specs whose shapes begin with `outer_dims`, a list or a tuple.
 
@@ -46,7 +46,7 @@ def add_outer_dims_nest(specs: Any, outer_dims: Any) -> Any:
     return map_leaves(lambda leaf: _edited(leaf, added=outer_dims), specs)
 
 
-@public
+@skip_autograph
 def add_outer_dim(specs: Any, dim: Any = None) -> Any:
     """A nest of tensor specs with one more leading dim.
 
@@ -58,7 +58,7 @@ def add_outer_dim(specs: Any, dim: Any = None) -> Any:
     return add_outer_dims_nest(specs, [dim])
 
 
-@public
+@skip_autograph
 def remove_outer_dims_nest(specs: Any, num_outer_dims: int) -> Any:
     """A nest of tensor specs without their first dims.
 
@@ -77,7 +77,7 @@ def remove_outer_dims_nest(specs: Any, num_outer_dims: int) -> Any:
     return map_leaves(remove, specs)
 
 
-@public
+@skip_autograph
 def with_dtype(specs: Any, dtype: Any) -> Any:
     """A nest of tensor specs that all have this dtype.
 

@@ -5,9 +5,9 @@ import os
 from typing import Any
 
 from specnest._core.errors import brief
-from specnest._core.tracing import public
-from specnest._io.atomic import FilePath, write_atomically
+from specnest._core.tracing import skip_autograph
 from specnest._io.pbtxt import messages, read_pbtxt
+from specnest._io.support.atomic import FilePath, write_atomically
 from specnest.compat.tf_agents._leaves import wrong_leaf
 from specnest.compat.tf_agents._tensorflow import load, tf
 from specnest.compat.tf_agents.specs._conversion import dense_spec, from_spec
@@ -16,7 +16,7 @@ _CODER = "tensorflow.python.saved_model.nested_structure_coder"
 _MESSAGES = "tensorflow.core.protobuf.struct_pb2"
 
 
-@public
+@skip_autograph
 def to_proto(spec: Any) -> Any:
     """A nest of specs as TensorFlow's `StructuredValue` message.
 
@@ -28,7 +28,7 @@ def to_proto(spec: Any) -> Any:
     return load(_CODER).encode_structure(from_spec(spec))
 
 
-@public
+@skip_autograph
 def from_proto(spec_proto: Any) -> Any:
     """The nest of tensor specs in a `StructuredValue`.
 
@@ -42,7 +42,7 @@ def from_proto(spec_proto: Any) -> Any:
     return messages.read_nest(spec_proto, _read_leaf)
 
 
-@public
+@skip_autograph
 def from_packed_proto(spec_packed_proto: Any) -> Any:
     """The nest of tensor specs in an `Any` message that holds a `StructuredValue`.
 
@@ -60,7 +60,7 @@ def from_packed_proto(spec_packed_proto: Any) -> Any:
     return from_proto(message)
 
 
-@public
+@skip_autograph
 def to_pbtxt_file(output_path: FilePath, spec: Any) -> None:
     """Write a nest of specs, making folders as needed. A local file is replaced atomically.
 
@@ -83,7 +83,7 @@ def to_pbtxt_file(output_path: FilePath, spec: Any) -> None:
         write_atomically(path, text.encode())
 
 
-@public
+@skip_autograph
 def from_pbtxt_file(spec_path: FilePath) -> Any:
     """The nest of tensor specs in a file. A fault in it is a `ValueError` and a `ParseError`.
 

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from specnest._core.dtypes import FLOATS, INTEGERS, name_of
-from specnest._core.tracing import public
+from specnest._core.tracing import skip_autograph
 from specnest.compat.tf_agents._leaves import dtype_of, has_bounds, require_spec
 
 
-@public
+@skip_autograph
 def is_bounded(spec: Any) -> bool:
     """Whether the spec has bounds.
 
@@ -21,7 +21,7 @@ def is_bounded(spec: Any) -> bool:
     return has_bounds(spec)
 
 
-@public
+@skip_autograph
 def is_discrete(spec: Any) -> bool:
     """Whether a spec's dtype, or a NumPy dtype, is an integer.
 
@@ -33,7 +33,7 @@ def is_discrete(spec: Any) -> bool:
     return _dtype_name(spec) in INTEGERS
 
 
-@public
+@skip_autograph
 def is_continuous(spec: Any) -> bool:
     """Whether a spec's dtype, or a NumPy dtype, is a real float.
 

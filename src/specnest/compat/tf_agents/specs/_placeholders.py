@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from specnest._core.tracing import public
+from specnest._core.tracing import skip_autograph
 from specnest.compat.tf_agents._leaves import UnknownShapeError, ranked_dims, wrong_leaf
 from specnest.compat.tf_agents._nests import map_leaves
 from specnest.compat.tf_agents._tensorflow import tf
@@ -15,7 +15,7 @@ def _read(leaf: Any, outer_dims: Any) -> tuple[Any, list[Any]]:
     return spec, [*outer_dims, *ranked_dims(spec)]
 
 
-@public
+@skip_autograph
 def to_placeholder(spec: Any, outer_dims: Any = ()) -> Any:
     """A placeholder with the spec's dtype and name.
 
@@ -30,7 +30,7 @@ def to_placeholder(spec: Any, outer_dims: Any = ()) -> Any:
     return tf.compat.v1.placeholder(spec.dtype, shape, spec.name)
 
 
-@public
+@skip_autograph
 def to_placeholder_with_default(default: Any, spec: Any, outer_dims: Any = ()) -> Any:
     """A placeholder that gives `default` when it is not fed.
 
@@ -45,7 +45,7 @@ def to_placeholder_with_default(default: Any, spec: Any, outer_dims: Any = ()) -
     return tf.compat.v1.placeholder_with_default(default, shape, spec.name)
 
 
-@public
+@skip_autograph
 def to_nest_placeholder(
     nested_tensor_specs: Any, default: Any = None, name_scope: str = "", outer_dims: Any = ()
 ) -> Any:

@@ -6,13 +6,13 @@ from collections.abc import Callable
 from typing import Any
 
 import specnest
-from specnest._core.tracing import public
+from specnest._core.tracing import skip_autograph
 from specnest.compat.tf_agents._leaves import fillable, require_spec, wrong_leaf
 from specnest.compat.tf_agents._nests import map_leaves
 from specnest.compat.tf_agents._tensorflow import tf
 
 
-@public
+@skip_autograph
 def sample_bounded_spec(spec: Any, seed: Any = None, outer_dims: Any = None) -> Any:
     """A random tensor within one spec. The arguments are those of `sample_spec_nest`.
 
@@ -25,7 +25,7 @@ def sample_bounded_spec(spec: Any, seed: Any = None, outer_dims: Any = None) -> 
     return sample_spec_nest(require_spec(spec), seed, outer_dims)
 
 
-@public
+@skip_autograph
 def sample_spec_nest(
     structure: Any, seed: Any = None, outer_dims: Any = (), minimum: Any = None, maximum: Any = None
 ) -> Any:
@@ -49,7 +49,7 @@ def sample_spec_nest(
     )
 
 
-@public
+@skip_autograph
 def zero_spec_nest(specs: Any, outer_dims: Any = None) -> Any:
     """A nest of zero tensors, whatever the bounds.
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import specnest
 from specnest._core.spec import parse_shape
-from specnest._core.tracing import public
+from specnest._core.tracing import skip_autograph
 from specnest.compat.tf_agents._leaves import fillable, require_spec, wrong_leaf
 from specnest.compat.tf_agents._nests import flatten, map_leaves
 from specnest.compat.tf_agents.specs._classes import ArraySpec, BoundedArraySpec, misfit
@@ -25,7 +25,7 @@ __all__ = [
 ]
 
 
-@public
+@skip_autograph
 def sample_bounded_spec(spec: Any, rng: Any) -> Any:
     """A random array within one spec. `rng` is as for `sample_spec_nest`.
 
@@ -37,7 +37,7 @@ def sample_bounded_spec(spec: Any, rng: Any) -> Any:
     return sample_spec_nest(require_spec(spec), rng)
 
 
-@public
+@skip_autograph
 def sample_spec_nest(structure: Any, rng: Any, outer_dims: Any = ()) -> Any:
     """A nest of random arrays. `rng` is a `RandomState`, a `Generator` or `np.random`.
 
@@ -53,7 +53,7 @@ def sample_spec_nest(structure: Any, rng: Any, outer_dims: Any = ()) -> Any:
     return specnest.sample_spec_nest(specs, seed, outer_dims, backend="numpy")
 
 
-@public
+@skip_autograph
 def check_arrays_nest(arrays: Any, spec: Any) -> bool:
     """Whether the arrays have the nest's structure, and each conforms to its spec.
 
@@ -69,7 +69,7 @@ def check_arrays_nest(arrays: Any, spec: Any) -> bool:
     return True
 
 
-@public
+@skip_autograph
 def assert_arrays_spec_nest(arrays: Any, spec: Any) -> None:
     """Raise `ValueError` where `check_arrays_nest` is false, or `TypeError` for a wrong type.
 
@@ -88,7 +88,7 @@ def assert_arrays_spec_nest(arrays: Any, spec: Any) -> None:
     specs.each(check, specs.leaves_of(arrays))
 
 
-@public
+@skip_autograph
 def add_outer_dims_nest(structure: Any, outer_dims: Any) -> Any:
     """A nest of array specs whose shapes begin with `outer_dims`.
 

@@ -6,12 +6,12 @@ import numpy as np
 
 import specnest
 from specnest._core.errors import locate
-from specnest._core.tracing import public
+from specnest._core.tracing import skip_autograph
 from specnest.compat.tf_agents._leaves import ranked_dims, shape_only, to_numpy
 from specnest.compat.tf_agents._nests import Flat, flatten, map_leaves
 
 
-@public
+@skip_autograph
 def batch_nested_array(nested_array: Any) -> Any:
     """Each leaf with a leading dim of size 1.
 
@@ -23,7 +23,7 @@ def batch_nested_array(nested_array: Any) -> Any:
     return map_leaves(lambda leaf: np.expand_dims(leaf, 0), nested_array)
 
 
-@public
+@skip_autograph
 def unbatch_nested_array(nested_array: Any) -> Any:
     """Each leaf without its leading dim of size 1.
 
@@ -35,7 +35,7 @@ def unbatch_nested_array(nested_array: Any) -> Any:
     return map_leaves(lambda leaf: np.squeeze(leaf, 0), nested_array)
 
 
-@public
+@skip_autograph
 def unbatch_nested_tensors_to_arrays(nested_tensors: Any) -> Any:
     """Each eager tensor as an array without its leading dim of size 1.
 
@@ -48,7 +48,7 @@ def unbatch_nested_tensors_to_arrays(nested_tensors: Any) -> Any:
     return map_leaves(lambda leaf: np.squeeze(to_numpy(leaf), 0), nested_tensors)
 
 
-@public
+@skip_autograph
 def unstack_nested_arrays(nested_array: Any) -> list[Any]:
     """One nest for each row of a batch.
 
@@ -61,7 +61,7 @@ def unstack_nested_arrays(nested_array: Any) -> list[Any]:
     return [flat.pack(row) for row in rows_of(flat, flat.each(list))]
 
 
-@public
+@skip_autograph
 def unstack_nested_arrays_into_flat_items(nested_array: Any) -> list[tuple[Any, ...]]:
     """One tuple of leaves for each row of a batch.
 
@@ -83,7 +83,7 @@ def rows_of(flat: Flat, columns: list[list[Any]]) -> list[tuple[Any, ...]]:
     return list(zip(*columns, strict=True))
 
 
-@public
+@skip_autograph
 def stack_nested_arrays(nested_arrays: Any) -> Any:
     """One batch from a list of nests.
 
@@ -101,7 +101,7 @@ class _NoNestsError(ValueError, IndexError):
     """TF-Agents' users catch the second."""
 
 
-@public
+@skip_autograph
 def get_outer_array_shape(nested_array: Any, spec: Any) -> tuple[int, ...]:
     """The leading dims that every array has beyond its spec.
 

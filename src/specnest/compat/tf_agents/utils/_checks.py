@@ -7,8 +7,8 @@ import numpy as np
 import specnest
 from specnest._core.dtypes import FLOATS
 from specnest._core.errors import locate
-from specnest._core.tracing import public
-from specnest._ops.measure import agree
+from specnest._core.tracing import skip_autograph
+from specnest._ops.support.measure import agree
 from specnest.compat.tf_agents._leaves import (
     dims_of,
     dtype_of,
@@ -57,7 +57,7 @@ def _compare(check: Any, expected: Any, actual: Any, preamble: str) -> None:
         raise
 
 
-@public
+@skip_autograph
 def assert_tensors_matching_dtypes_and_shapes(
     tensors_1: Any, tensors_2: Any, caller: Any, tensors_1_name: str, tensors_2_name: str
 ) -> None:
@@ -81,7 +81,7 @@ def assert_tensors_matching_dtypes_and_shapes(
     _compare(check, tensors_1, tensors_2, preamble)
 
 
-@public
+@skip_autograph
 def assert_matching_dtypes_and_inner_shapes(
     tensors_or_specs: Any,
     specs: Any,
@@ -117,7 +117,7 @@ def assert_matching_dtypes_and_inner_shapes(
     _compare(check, specs, tensors_or_specs, preamble)
 
 
-@public
+@skip_autograph
 def is_batched_nested_tensors(
     tensors: Any,
     specs: Any,
@@ -143,7 +143,7 @@ def is_batched_nested_tensors(
     return 0 < common_outer_rank(flat, leaves) == num_outer_dims
 
 
-@public
+@skip_autograph
 def get_outer_rank(tensors: Any, specs: Any) -> int:
     """How many leading dims every leaf has beyond its spec.
 
@@ -156,7 +156,7 @@ def get_outer_rank(tensors: Any, specs: Any) -> int:
     return common_outer_rank(flat, flat.leaves_of(tensors))
 
 
-@public
+@skip_autograph
 def get_outer_shape(nested_tensor: Any, spec: Any) -> Any:
     """The run-time sizes of the leading dims that every leaf has beyond its spec, as int32.
 
@@ -181,7 +181,7 @@ def get_outer_shape(nested_tensor: Any, spec: Any) -> Any:
     return tf.convert_to_tensor(outer, tf.int32)
 
 
-@public
+@skip_autograph
 def spec_shape(t: Any) -> Any:
     """The static shape of a tensor or spec. Of a sparse tensor, only the rank.
 
@@ -195,7 +195,7 @@ def spec_shape(t: Any) -> Any:
     return require_shaped(t).shape
 
 
-@public
+@skip_autograph
 def flatten_and_check_shape_nested_specs(specs: Any, reference_specs: Any) -> tuple[Any, Any]:
     """The leaves of `specs` and the shapes of `reference_specs`, which must be compatible.
 
@@ -216,7 +216,7 @@ def flatten_and_check_shape_nested_specs(specs: Any, reference_specs: Any) -> tu
     return leaves, references.each(check, leaves)
 
 
-@public
+@skip_autograph
 def assert_value_spec(output_spec: Any, network_name: str) -> None:
     """Raise `ValueError` unless each leaf is one dense float: of shape `()` or `(1,)`.
 

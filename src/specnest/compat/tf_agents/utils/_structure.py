@@ -4,14 +4,14 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from specnest._core.containers import MAPPING, NAMED_TUPLE, NONE, RECORD, open_container, rebuild
-from specnest._core.tracing import public
+from specnest._core.tracing import skip_autograph
 from specnest.compat.tf_agents._nests import flatten
 from specnest.compat.tf_agents._tensorflow import is_tensor, load, tf
 
 TF_NEST = "tensorflow.python.util.nest"
 
 
-@public
+@skip_autograph
 def assert_same_structure(
     nest1: Any,
     nest2: Any,
@@ -45,7 +45,7 @@ def assert_same_structure(
         raise kind(f"{message}: {error}" if message else str(error)) from None
 
 
-@public
+@skip_autograph
 def flatten_with_joined_paths(structure: Any, expand_composites: bool = False) -> list[Any]:
     """Each leaf with its path, whose parts are joined by slashes.
 
@@ -89,21 +89,21 @@ def fast_map_structure(func: Callable[..., Any], *structure: Any, **kwargs: Any)
     return fast_map_structure_flatten(func, structure[0], *columns, **kwargs)
 
 
-@public
+@skip_autograph
 def _leaves(nest: Any, options: Mapping[str, Any]) -> list[Any]:
     if options.get("expand_composites"):
         return tf.nest.flatten(nest, expand_composites=True)
     return flatten(nest).leaves
 
 
-@public
+@skip_autograph
 def _pack(nest: Any, leaves: list[Any], options: Mapping[str, Any]) -> Any:
     if options.get("expand_composites"):
         return tf.nest.pack_sequence_as(nest, leaves, expand_composites=True)
     return flatten(nest).pack(leaves)
 
 
-@public
+@skip_autograph
 def has_tensors(*x: Any) -> bool:
     """Whether any leaf of the arguments is a TensorFlow tensor.
 
@@ -115,7 +115,7 @@ def has_tensors(*x: Any) -> bool:
     return any(map(is_tensor, flatten(x).leaves))
 
 
-@public
+@skip_autograph
 def prune_extra_keys(narrow: Any, wide: Any) -> Any:
     """`wide` without the keys that `narrow` lacks. An empty tuple in `narrow` prunes everything.
 

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 from specnest._core.errors import locate
-from specnest._core.tracing import public
-from specnest._ops.measure import agree
+from specnest._core.tracing import skip_autograph
+from specnest._ops.support.measure import agree
 from specnest.compat.tf_agents._leaves import Dims, dims_of, ranked_dims, require_shaped, wrong_leaf
 from specnest.compat.tf_agents._nests import flatten, map_leaves
 from specnest.compat.tf_agents._tensorflow import tf
@@ -22,7 +22,7 @@ def _is_batched(spec: Any, tensor: Any) -> bool:
     return rank == 1
 
 
-@public
+@skip_autograph
 def batch_nested_tensors(tensors: Any, specs: Any = None) -> Any:
     """Each leaf with a leading dim of size 1, unless `specs` shows that it has a batch dim.
 
@@ -38,7 +38,7 @@ def batch_nested_tensors(tensors: Any, specs: Any = None) -> Any:
     )
 
 
-@public
+@skip_autograph
 def unbatch_nested_tensors(tensors: Any, specs: Any = None) -> Any:
     """Each leaf without its leading dim of size 1, unless `specs` shows that it has none.
 
@@ -64,7 +64,7 @@ def _divide(tensors: Any, specs: Any, divide: Callable[[Any], list[Any]]) -> lis
     return [flat.pack(row) for row in rows_of(flat, flat.each(parts, flat.leaves_of(specs)))]
 
 
-@public
+@skip_autograph
 def split_nested_tensors(tensors: Any, specs: Any, num_or_size_splits: Any) -> list[Any]:
     """Smaller batches: a number of equal ones, or for dense leaves one for each size in a list.
 
@@ -85,7 +85,7 @@ def split_nested_tensors(tensors: Any, specs: Any, num_or_size_splits: Any) -> l
     return _divide(tensors, specs, split)
 
 
-@public
+@skip_autograph
 def unstack_nested_tensors(tensors: Any, specs: Any) -> list[Any]:
     """One nest for each row of a batch, whose size must be known while tracing.
 
@@ -97,7 +97,7 @@ def unstack_nested_tensors(tensors: Any, specs: Any) -> list[Any]:
     return _divide(tensors, specs, tf.unstack)
 
 
-@public
+@skip_autograph
 def stack_nested_tensors(tensors: Any, axis: int = 0) -> Any:
     """One batch from a list of nests.
 
@@ -111,7 +111,7 @@ def stack_nested_tensors(tensors: Any, axis: int = 0) -> Any:
     return map_leaves(lambda *leaves: tf.stack(leaves, axis), *nests)
 
 
-@public
+@skip_autograph
 def flatten_multi_batched_nested_tensors(tensors: Any, specs: Any) -> tuple[Any, Any]:
     """The nest with each leaf's outer dims merged into one, and the sizes that they had.
 
@@ -146,7 +146,7 @@ def flatten_multi_batched_nested_tensors(tensors: Any, specs: Any) -> tuple[Any,
     return merged, sizes if is_static else tf.cast(sizes, tf.int32)  # as TF-Agents types them
 
 
-@public
+@skip_autograph
 def where(condition: Any, true_outputs: Any, false_outputs: Any) -> Any:
     """Leaves of the first nest where `condition` is true. Its dims are their leading ones.
 
@@ -183,7 +183,7 @@ def where(condition: Any, true_outputs: Any, false_outputs: Any) -> Any:
     return map_leaves(choose, true_outputs, false_outputs)
 
 
-@public
+@skip_autograph
 def tile_batch(tensors: Any, multiplier: Any) -> Any:
     """Each row of each leaf, repeated `multiplier` times in place.
 
@@ -205,7 +205,7 @@ def tile_batch(tensors: Any, multiplier: Any) -> Any:
     return map_leaves(tile, tensors)
 
 
-@public
+@skip_autograph
 def remove_singleton_batch_spec_dim(spec: Any, outer_ndim: int) -> Any:
     """The spec without up to `outer_ndim` leading dims of size 1, and then without name or bounds.
 

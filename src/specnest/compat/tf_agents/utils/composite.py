@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from specnest._core.tracing import public
+from specnest._core.tracing import skip_autograph
 from specnest.compat.tf_agents._leaves import ranked_dims
 from specnest.compat.tf_agents._tensorflow import tf
 
 __all__ = ["expand_dims", "reshape", "shape", "slice_from", "slice_to", "squeeze"]
 
 
-@public
+@skip_autograph
 def shape(tensor: Any) -> Any:
     """The run-time shape, as an int64 tensor.
 
@@ -21,7 +21,7 @@ def shape(tensor: Any) -> Any:
     return tensor.dense_shape if _is_sparse(tensor) else tf.shape(tensor, tf.int64)
 
 
-@public
+@skip_autograph
 def reshape(t: Any, shape: Any) -> Any:
     """The same elements in another shape.
 
@@ -35,7 +35,7 @@ def reshape(t: Any, shape: Any) -> Any:
     return tf.sparse.reshape(t, tf.cast(shape, tf.int64) if tf.is_tensor(shape) else shape)
 
 
-@public
+@skip_autograph
 def squeeze(t: Any, axis: int) -> Any:
     """The tensor without a dim of size 1.
 
@@ -57,7 +57,7 @@ def squeeze(t: Any, axis: int) -> Any:
     return result
 
 
-@public
+@skip_autograph
 def expand_dims(t: Any, axis: int) -> Any:
     """The tensor with a new dim of size 1. For a sparse one, `axis` must be 0.
 
@@ -76,7 +76,7 @@ def expand_dims(t: Any, axis: int) -> Any:
     return result
 
 
-@public
+@skip_autograph
 def slice_from(tensor: Any, axis: int, start: Any) -> Any:
     """`tensor[start:]` along one axis.
 
@@ -88,7 +88,7 @@ def slice_from(tensor: Any, axis: int, start: Any) -> Any:
     return _slice(tensor, axis, slice(start, None))
 
 
-@public
+@skip_autograph
 def slice_to(tensor: Any, axis: int, end: Any) -> Any:
     """`tensor[:end]` along one axis.
 

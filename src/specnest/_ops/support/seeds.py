@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from specnest._backends import Backend, active_trace, backend_of, owner_of
+from specnest._backends import Backend, active_trace, backend_of_array, backend_of_array_or_scalar
 from specnest._backends.base import Dims
 from specnest._core.dtypes import INTEGERS
 from specnest._core.errors import brief
 from specnest._core.spec import parse_size
 from specnest._core.tracing import compiling, refuse
-from specnest._ops.arguments import is_torch_generator
+from specnest._ops.support.arguments import is_torch_generator
 from specnest._random.stream import key_of
 
 
@@ -26,7 +26,7 @@ def parse_seed(xp: Backend, seed: Any, device: Any, backend_was_chosen: bool) ->
         seed = xp.fresh_seed(device) if seed is None else _advance(seed)
     if isinstance(seed, int) and not isinstance(seed, bool):
         return seed
-    if (owner := owner_of(seed)) is None:
+    if (owner := backend_of_array(seed)) is None:
         raise TypeError(
             f"seed must be an int, an integer tensor, a JAX key, a generator or None; "
             f"got {brief(seed)}"
@@ -47,7 +47,7 @@ def read_key(seed: Any) -> int:
 
 
 def _read(tensor: Any, what: str) -> Any:
-    owner = backend_of(tensor)
+    owner = backend_of_array_or_scalar(tensor)
     assert owner is not None
     if owner.is_traced(tensor):
         raise TypeError(f"a {what} traced by {owner.name} needs backend={owner.name!r}")
@@ -55,7 +55,7 @@ def _read(tensor: Any, what: str) -> Any:
 
 
 def _is_generator(seed: Any) -> bool:
-    if backend_of(seed):
+    if backend_of_array_or_scalar(seed):
         return False
     return is_torch_generator(seed) or isinstance(seed, np.random.Generator | np.random.RandomState)
 
@@ -69,7 +69,7 @@ def _advance(generator: Any) -> int:
 
 
 def parse_start(xp: Backend, start: Any, outer: Dims) -> Any:
-    if (owner := owner_of(start)) is not None:
+    if (owner := backend_of_array(start)) is not None:
         if owner.dtype(start) not in INTEGERS or owner.shape(start) != ():
             raise TypeError(f"start must be one integer, got {brief(start)}")
         if owner is not xp or not owner.is_traced(start):

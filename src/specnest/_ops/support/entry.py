@@ -7,7 +7,7 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 
 from specnest._core import tree
-from specnest._core.tracing import compiling, outside_graph, public
+from specnest._core.tracing import compiling, outside_graph, skip_autograph
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -27,7 +27,7 @@ def takes_data(*names: str) -> Callable[[Callable[P, T]], Callable[P, T]]:
 
         # Dynamo counts recompilations for each code object, so each function needs its own.
         call.__code__ = call.__code__.replace(co_name=function.__name__)  # type: ignore[attr-defined]
-        return public(call)
+        return skip_autograph(call)
 
     return decorate
 

@@ -13,8 +13,8 @@ from specnest._core.dtypes import NUMPY
 from specnest._core.errors import Path, brief, locate
 from specnest._core.match import near_keys
 from specnest._core.spec import MAX_RANK, BaseSpec, SparseSpec, Spec, as_scalar
-from specnest._io.classes import PLAIN, Classes
-from specnest._io.json_text import Flaw, parse
+from specnest._io.json.text import Flaw, parse
+from specnest._io.support.classes import PLAIN, Classes
 
 VERSION = 1
 KINDS = {"dict": MAPPING, "list": LIST, "tuple": TUPLE, "namedtuple": NAMED_TUPLE, "record": RECORD}

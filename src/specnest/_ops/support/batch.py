@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from specnest._backends import NUMPY_BACKEND, Backend, backend_of, owner_of
+from specnest._arrays.casting import reads_as
+from specnest._backends import NUMPY_BACKEND, Backend, backend_of_array, backend_of_array_or_scalar
 from specnest._backends.base import Dims
 from specnest._core.compiled import shortcuts
 from specnest._core.dtypes import FORMATS, LIMITS
@@ -14,9 +15,8 @@ from specnest._core.errors import brief, raise_for
 from specnest._core.frozen import FrozenNest, build, cached, each_leaf, freeze, gather
 from specnest._core.spec import BaseSpec
 from specnest._core.tracing import compiling
-from specnest._ops.arguments import as_scalars, require_dense
-from specnest._ops.casting import reads_as
-from specnest._ops.measure import backend_of_leaves, measure
+from specnest._ops.support.arguments import as_scalars, require_dense
+from specnest._ops.support.measure import backend_of_leaves, measure
 
 
 class Batch(NamedTuple):
@@ -39,7 +39,7 @@ def read_batch(value: Any, spec: Any) -> Batch:
         raise_for(faults)
         leaves = xp.checked(known, nest, leaves)
     device = device_of_leaves(xp, leaves)
-    nest = xp.hold(nest, device)
+    nest = xp.as_storable(nest, device)
 
     def read(spec: BaseSpec, leaf: Any) -> Any:
         require_dense(spec)
@@ -56,7 +56,7 @@ def read_batch(value: Any, spec: Any) -> Batch:
 
 def device_of_leaves(xp: Backend, leaves: Sequence[Any]) -> Any:
     for leaf in leaves:
-        if backend_of(leaf) is xp:
+        if backend_of_array_or_scalar(leaf) is xp:
             return xp.device_of(leaf)
     return None
 
@@ -68,7 +68,7 @@ def holder(xp: Backend, dtype: str) -> Backend:
 
 def adopt(xp: Backend, leaf: Any, dtype: str, device: Any) -> Any:
     """A dense leaf as an array of `xp`. A Python scalar takes `dtype` if that can hold it."""
-    xp, owner = holder(xp, dtype), owner_of(leaf)
+    xp, owner = holder(xp, dtype), backend_of_array(leaf)
     if owner is None:
         return xp.scalar(leaf, _dtype_for(leaf, dtype), device)
     if owner.stored_values(leaf) is not None:
@@ -84,7 +84,7 @@ def adopt(xp: Backend, leaf: Any, dtype: str, device: Any) -> Any:
 
 
 def _dtype_for(scalar: Any, dtype: str) -> str:
-    if backend_of(scalar) is None:
+    if backend_of_array_or_scalar(scalar) is None:
         raise TypeError(f"expected an array, got {type(scalar).__name__}")
     own = NUMPY_BACKEND.dtype(scalar)
     if reads_as(own, dtype) and _fits(scalar, dtype):

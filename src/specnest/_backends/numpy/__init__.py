@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from specnest._backends.base import Backend, Dims
+from specnest._backends.numpy.computing import NumpyComputing
 from specnest._core.bounds import Array
 from specnest._core.dtypes import NUMPY, name_of
 from specnest._core.errors import brief
@@ -15,7 +16,7 @@ from specnest._random import host
 from specnest._random.plan import Plan
 
 
-class NumpyBackend(Backend):
+class NumpyBackend(NumpyComputing):
     name = "numpy"
     np = np
     has_strings = True
@@ -67,26 +68,6 @@ class NumpyBackend(Backend):
         array = coo_array((values, tuple(indices.T)), shape=shape)
         array.has_canonical_format = True
         return array
-
-    def as_array(self, x: Any) -> Any:
-        return np.asarray(x)
-
-    def copy(self, x: Any) -> Any:
-        return np.array(x)
-
-    def memory_of(self, x: Any) -> Any:
-        while isinstance(x, np.ndarray) and x.base is not None:
-            x = x.base
-        return id(x)
-
-    def unstack(self, x: Any) -> list[Any]:
-        return list(x) if x.ndim > 1 else [x[row, ...] for row in range(len(x))]
-
-    def clip(self, x: Any, low: Any, high: Any) -> Any:
-        return np.minimum(np.maximum(x, low), high)
-
-    def complex(self, parts: Any) -> Any:
-        return np.ascontiguousarray(parts).view(f"c{2 * parts.itemsize}")[..., 0]
 
 
 def _join_letters(letters: Array) -> Array:

@@ -2,14 +2,14 @@
 
 from typing import Any, NamedTuple
 
-from specnest._backends import NUMPY_BACKEND, backend_of
+from specnest._arrays.columns import Columns, columns_of
+from specnest._backends import NUMPY_BACKEND, backend_of_array_or_scalar
 from specnest._core.bounds import read_numbers
 from specnest._core.errors import Path
 from specnest._core.frozen import FrozenNest, cached, each_leaf
 from specnest._core.spec import BaseSpec, SparseSpec
 from specnest._core.tracing import compiling, pinned, precomputed
-from specnest._ops import arguments
-from specnest._ops.columns import Columns, columns_of
+from specnest._ops.support import arguments
 from specnest._random.plan import Plan, draws_for
 from specnest._random.ranges import Limit, narrow
 from specnest._random.stream import Draw
@@ -27,7 +27,9 @@ class Recipe(NamedTuple):
 def parse_limit(value: Any, what: str) -> Limit:
     if type(value) in (int, float):
         return (), (value,)
-    if compiling() and backend_of(value):  # the graph would keep its first value for ever
+    if compiling() and backend_of_array_or_scalar(
+        value
+    ):  # the graph would keep its first value for ever
         raise TypeError(f"under torch.compile, {what} must be a Python number or a list of them")
     return _read_limit(pinned(value) if compiling() else value, what)
 

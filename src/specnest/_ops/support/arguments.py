@@ -4,7 +4,14 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from specnest._backends import NUMPY_BACKEND, Backend, backend_of, for_device, named, owner_of
+from specnest._backends import (
+    NUMPY_BACKEND,
+    Backend,
+    backend_named,
+    backend_of_array,
+    backend_of_array_or_scalar,
+    for_device,
+)
 from specnest._backends.base import Dims
 from specnest._core.dtypes import INTEGERS
 from specnest._core.errors import brief
@@ -22,7 +29,7 @@ def choose_backend(
 ) -> Backend | None:
     """The backend that was asked for or that the arguments imply, if any."""
     if backend is not None:
-        return named(backend)
+        return backend_named(backend)
     if device is not None:
         return for_device(device)
     for hint in hints:
@@ -31,13 +38,13 @@ def choose_backend(
         for item in hint if isinstance(hint, list | tuple) else (hint,):
             if type(item) is not int and (xp := _implied_by(item)):
                 return xp
-    return None if nest._backend is None else named(nest._backend)
+    return None if nest._backend is None else backend_named(nest._backend)
 
 
 def _implied_by(argument: Any) -> Backend | None:
     if is_torch_generator(argument):
-        return named("torch")
-    xp = backend_of(argument)
+        return backend_named("torch")
+    xp = backend_of_array_or_scalar(argument)
     return None if xp is NUMPY_BACKEND else xp
 
 
@@ -55,7 +62,7 @@ def parse_outer_dims(xp: Backend, outer_dims: Any) -> Dims:
                 break
         else:
             return outer_dims
-    if backend_of(outer_dims) and not isinstance(outer_dims, str | bytes):
+    if backend_of_array_or_scalar(outer_dims) and not isinstance(outer_dims, str | bytes):
         dims = _sizes_in(xp, outer_dims, max_rank=1)
     elif isinstance(outer_dims, Iterable) and not isinstance(
         outer_dims, str | bytes | Mapping | set
@@ -77,7 +84,7 @@ def parse_outer_dims(xp: Backend, outer_dims: Any) -> Dims:
 def _sizes_in(xp: Backend, given: Any, max_rank: int) -> list[Any]:
     if type(given).__name__ == "SymInt" or (compiling() and type(given) is int and given >= 0):
         return [given]  # it may be symbolic, and must stay so
-    if (owner := owner_of(given)) is None:
+    if (owner := backend_of_array(given)) is None:
         return [parse_size(given, "outer_dims")]
     shape = owner.shape(given)
     if (

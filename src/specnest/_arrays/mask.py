@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from specnest._backends import NUMPY_BACKEND, Backend, owner_of
+from specnest._arrays.columns import Columns, within_bounds
+from specnest._backends import NUMPY_BACKEND, Backend, backend_of_array
 from specnest._backends.base import Dims
 from specnest._core.bounds import first_index
 from specnest._core.containers import LEAF, LIST, MAPPING, NONE, TUPLE, open_container
@@ -12,7 +13,6 @@ from specnest._core.dtypes import LIMITS
 from specnest._core.errors import Path, brief, locate
 from specnest._core.match import describe_form, near_keys
 from specnest._core.tree import Node, paths_of
-from specnest._ops.columns import Columns, within_bounds
 from specnest._random import words
 
 
@@ -63,7 +63,7 @@ def choose(xp: Backend, bits: Any, mask: Any, columns: Columns, device: Any) -> 
 
 
 def _read_mask(xp: Backend, mask: Any, shape: Dims, device: Any) -> Any:
-    if (owner := owner_of(mask)) is None:
+    if (owner := backend_of_array(mask)) is None:
         owner, mask = NUMPY_BACKEND, np.asarray(mask)
     if owner.dtype(mask) not in LIMITS:
         raise TypeError(f"a mask must hold bools or 0 and 1, got {brief(mask)}")

@@ -15,10 +15,10 @@ from specnest._core.errors import Path, brief, locate
 from specnest._core.frozen import freeze
 from specnest._core.spec import BaseSpec, SparseSpec
 from specnest._core.tree import Node
-from specnest._io.classes import PLAIN
-from specnest._io.json_reader import KINDS, MAX_KEY_DEPTH, VERSION, looks_like_size
-from specnest._io.json_text import require_small
+from specnest._io.json.reader import KINDS, MAX_KEY_DEPTH, VERSION, looks_like_size
+from specnest._io.json.text import require_small
 from specnest._io.stand_ins import stand_in_form
+from specnest._io.support.classes import PLAIN
 
 _TAGS = {kind: tag for tag, kind in KINDS.items()}
 _dumps = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from specnest._arrays.casting import is_between, is_finite, limits_in, overflow_limits
 from specnest._backends import Backend
 from specnest._core.bounds import Array, as_runs
 from specnest._core.dtypes import COMPLEX_PARTS, FORMATS, LIMITS, NUMPY
 from specnest._core.errors import Path, Violation, brief
 from specnest._core.spec import BaseSpec, SparseSpec, is_open
-from specnest._ops.casting import is_between, is_finite, limits_in, overflow_limits
 
 _HOST_CHUNK = 2**15  # elements
 _DEVICE_CHUNK = 2**24

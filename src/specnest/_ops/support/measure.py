@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any
 
-from specnest._backends import NUMPY_BACKEND, Backend, backend_of
+from specnest._backends import NUMPY_BACKEND, Backend, backend_of_array_or_scalar
 from specnest._backends.base import Dims
 from specnest._core.errors import Path, Violation, brief, locate
 from specnest._core.frozen import FrozenNest
@@ -13,7 +13,7 @@ from specnest._core.match import ABSENT
 def backend_of_leaves(leaves: list[Any]) -> Backend:
     """The framework that a value belongs to. NumPy leaves, such as strings, can be part of any."""
     for leaf in leaves:
-        if (xp := backend_of(leaf)) is not None and xp is not NUMPY_BACKEND:
+        if (xp := backend_of_array_or_scalar(leaf)) is not None and xp is not NUMPY_BACKEND:
             return xp
     return NUMPY_BACKEND
 
@@ -26,7 +26,7 @@ def measure(
     outers = []  # each with the path and shapes of its leaf
     named: dict[str, list[Any]] = {}
     for path, inner, leaf in zip(nest._paths, nest._shapes, leaves, strict=True):
-        if (xp := backend_of(leaf)) is None:
+        if (xp := backend_of_array_or_scalar(leaf)) is None:
             if leaf is not ABSENT:
                 got = type(leaf).__name__
                 faults.append(Violation(path, "type", f"expected an array, got {got}", got))

@@ -1,0 +1,1 @@
+"""Computing with one array, written once against the backend protocol."""

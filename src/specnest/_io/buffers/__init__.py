@@ -1,0 +1,1 @@
+"""Where `allocate` keeps its arrays: in files, or in shared memory."""

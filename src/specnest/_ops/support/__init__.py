@@ -1,0 +1,1 @@
+"""What the operations share: reading arguments and data, and the fast paths."""
