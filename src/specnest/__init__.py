@@ -2,10 +2,11 @@
 
 from specnest._core.errors import SpecError, Violation
 from specnest._core.frozen import FrozenNest, as_spec, freeze
-from specnest._core.spec import SparseSpec, Spec
+from specnest._core.spec import Spec
 from specnest._io.allocate import allocate
 from specnest._io.describe import describe
 from specnest._io.files import load, save
+from specnest._kinds.sparse import SparseSpec
 from specnest._ops.diff import diff
 from specnest._ops.flatten import flat_slices, flatten, unflatten
 from specnest._ops.infer import infer

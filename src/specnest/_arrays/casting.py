@@ -1,6 +1,5 @@
 """Move values between dtypes without wrapping around."""
 
-import functools
 import math
 from typing import Any
 
@@ -9,7 +8,7 @@ import numpy as np
 from specnest._backends import Backend
 from specnest._core.bounds import Packed, pack, round_inward
 from specnest._core.dtypes import COMPLEX_PARTS, FINITE_LIMITS, FORMATS, INTEGERS, LIMITS
-from specnest._core.tracing import compiling, pinned, precomputed
+from specnest._core.tracing import remembered
 
 # A value can be read as any dtype of its own rank or above.
 _RANKS = {
@@ -25,23 +24,14 @@ def reads_as(source: str, target: str) -> bool:
     return source == target or _RANKS.get(source, 4) <= _RANKS.get(target, -1)
 
 
+@remembered
 def limits_in(dtype: str, least: float, greatest: float) -> tuple[Packed, Packed]:
     """The finite values of `dtype` that come nearest to a range around zero without leaving it."""
-    if compiling():
-        return _limits_in(dtype, *pinned((least, greatest)))
-    return _remembered_limits(dtype, least, greatest)
-
-
-@precomputed
-def _limits_in(dtype: str, least: float, greatest: float) -> tuple[Packed, Packed]:
     low, high = FINITE_LIMITS[dtype]
     return (
         pack(round_inward(np.array(max(least, low), object), dtype, True), dtype),
         pack(round_inward(np.array(min(greatest, high), object), dtype, False), dtype),
     )
-
-
-_remembered_limits = functools.lru_cache(maxsize=512)(_limits_in)
 
 
 def is_between(xp: Backend, x: Any, low: Packed, high: Packed) -> Any:

@@ -6,8 +6,7 @@ import numpy as np
 
 from specnest._backends import Backend
 from specnest._core.bounds import Array, Packed, pack
-from specnest._core.dtypes import INTEGERS
-from specnest._core.spec import BaseSpec, SparseSpec
+from specnest._core.dtypes import name_of
 
 MAX_COLUMNS = 2**20
 
@@ -20,21 +19,19 @@ class Columns(NamedTuple):
     limits: tuple[Packed, Packed] | None
 
 
-def columns_of(spec: BaseSpec, narrowed: tuple[Array, Array] | None = None) -> Columns:
-    if spec._dtype not in INTEGERS or isinstance(spec, SparseSpec):
-        raise TypeError(f"only a dense integer leaf has a column for each value, got {spec!r}")
-    low, high = spec._low.unpack(), spec._high.unpack()
-    least, greatest = int(low.min()), int(high.max())
+def columns_of(bounds: tuple[Array, Array], narrowed: tuple[Array, Array]) -> Columns:
+    """A column for each integer within `bounds`. Elements may take only those within `narrowed`."""
+    dtype, least, greatest = name_of(bounds[0].dtype), int(bounds[0].min()), int(bounds[1].max())
     if greatest - least >= MAX_COLUMNS:
         raise ValueError(
             f"[{least}, {greatest}] has too many values for a column each; "
             f"the limit is {MAX_COLUMNS:,}, so give the spec tighter bounds"
         )
-    values = pack(np.arange(greatest - least + 1).astype(spec.dtype) + low.min(), spec._dtype)
-    low, high = narrowed or (low, high)
+    values = pack(np.arange(greatest - least + 1).astype(dtype) + bounds[0].min(), dtype)
+    low, high = narrowed
     if int(low.max()) == least and int(high.min()) == greatest:
         return Columns(values, None)
-    return Columns(values, (pack(low[..., None], spec._dtype), pack(high[..., None], spec._dtype)))
+    return Columns(values, (pack(low[..., None], dtype), pack(high[..., None], dtype)))
 
 
 def within_bounds(xp: Backend, columns: Columns, device: Any) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from specnest._backends.base import Backend
+from specnest._backends.base import Backend, BackendName
 from specnest._backends.numpy import BACKEND as NUMPY_BACKEND
 from specnest._core.compiled import array_types
 from specnest._core.errors import brief
@@ -15,6 +15,7 @@ from specnest._core.tracing import compiling
 __all__ = [
     "NUMPY_BACKEND",
     "Backend",
+    "BackendName",
     "active_trace",
     "backend_named",
     "backend_of_array",

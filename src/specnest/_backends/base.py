@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy
 
@@ -14,11 +14,13 @@ from specnest._core.frozen import FrozenNest
 from specnest._random import words
 from specnest._random.plan import Plan
 
+BackendName = Literal["numpy", "torch", "jax", "tensorflow"]
+
 
 class Backend(Computing):
     """One framework: how to look at its arrays, read its arguments and make new ones."""
 
-    name: str
+    name: BackendName
     word = "int64"  # the dtype that holds an unsigned 32-bit word
     has_strings = False  # otherwise string leaves stay NumPy arrays
     is_mutable = False
@@ -84,7 +86,7 @@ class Backend(Computing):
         """The nest as the framework can hold it on the device."""
         return nest
 
-    def require_placeable(self, nest: FrozenNest, shapes: Any, outer: Dims, device: Any) -> None:  # noqa: B027
+    def require_placeable(self, nest: FrozenNest, shapes: Any, outer: Dims, device: Any) -> None:
         """Refuse a leaf whose shape does not suit the device."""
 
     def index_dtype(self) -> str:
@@ -130,8 +132,8 @@ class Backend(Computing):
         """An array that the caller will not change or hand out."""
         return packed.unpack()
 
-    def strings(self, letters: Any) -> Any:
-        """Join ASCII codes along the last axis."""
+    def strings(self, positions: Any, alphabet: str) -> Any:
+        """Join letters along the last axis. The position past the alphabet's end is no letter."""
         raise NotImplementedError
 
     def require_strings(self) -> None:

@@ -34,6 +34,10 @@ def pack(values: Any, dtype: str) -> Packed:
     return Packed(dtype, array.shape, array.tobytes())
 
 
+# The bounds that exclude no value, for each ordered dtype.
+OPEN = {name: (pack(low, name), pack(high, name)) for name, (low, high) in LIMITS.items()}
+
+
 def compact(array: Array) -> Array:
     """The smallest array that broadcasts to the same values."""
     for axis in range(array.ndim):

@@ -1,10 +1,13 @@
 """Errors that name the leaf and stay short."""
 
 import reprlib
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from specnest._core.tracing import compiling
 
 Path = tuple[Any, ...]
+T = TypeVar("T")
 
 _SHOWN_VIOLATIONS = 5
 _SHOWN_PATH_LENGTH = 160
@@ -45,7 +48,24 @@ def at_leaf(path: Path, error: Exception) -> Exception:
     """The same kind of error, with the leaf's path before its message."""
     kinds = (RaggedError, NotImplementedError, TypeError, ImportError)
     kind = next((kind for kind in kinds if isinstance(error, kind)), ValueError)
-    return kind(f"{locate(path)}: {error}")
+    if compiling():  # Dynamo cannot look into an error
+        return kind(f"{locate(path)}: {error}")
+    # A leaf may hold nests of its own, whose errors have a path already.
+    inner, cause = getattr(error, "_place", ((), str(error)))
+    located = kind(f"{locate(path + inner)}: {cause}")
+    located._place = path + inner, cause  # type: ignore[union-attr]
+    return located
+
+
+def each_at(paths: Sequence[Path], function: Callable[..., T], *columns: Sequence[Any]) -> list[T]:
+    """`function` of each row of the columns. An error that it raises comes to name its path."""
+    results = []
+    for path, *arguments in zip(paths, *columns, strict=True):
+        try:
+            results.append(function(*arguments))
+        except (TypeError, ValueError, NotImplementedError, OverflowError, ImportError) as error:
+            raise at_leaf(path, error) from None
+    return results
 
 
 class Violation(NamedTuple):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from specnest._core.errors import RaggedError
-from specnest._core.spec import SparseSpec, Spec, as_scalar, full_bounds
+from specnest._core.spec import Spec, as_scalar
 from specnest._core.tracing import precomputed
 
 # The backend that a library's specs imply.
@@ -63,6 +63,8 @@ def _read_tensorflow(spec: Any, kinds: set[str]) -> Any:
     if spec.shape.rank is None:
         raise ValueError("a spec needs a known rank")
     if "SparseTensorSpec" in kinds:
+        from specnest._kinds.sparse import SparseSpec
+
         return SparseSpec(spec.shape.as_list(), spec.dtype)
     minimum, maximum = getattr(spec, "minimum", None), getattr(spec, "maximum", None)
     return Spec(spec.shape.as_list(), spec.dtype, minimum, maximum, spec.name)
@@ -128,7 +130,9 @@ def _stack(parts: list[Spec], axis: int) -> Spec:
     shape = (*first.shape[:axis], len(parts), *first.shape[axis:])
     if all(part.minimum is None for part in parts):
         return first.replace(shape=shape)
-    low, high = (np.stack(ends, axis) for ends in zip(*map(full_bounds, parts), strict=True))
+    low, high = (
+        np.stack(ends, axis) for ends in zip(*[p._record.full_bounds for p in parts], strict=True)
+    )
     return Spec(shape, first.dtype, low, high)
 
 

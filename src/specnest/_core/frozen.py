@@ -1,35 +1,24 @@
 """A nest of specs with its structure worked out once."""
 
+import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NoReturn, TypeVar
 
-from specnest._core import foreign, tree
+from specnest._core import registry, tree
+from specnest._core.cache import BUDGET, BoundedCache, SharedCache, bytes_in
 from specnest._core.compiled import array_types, shortcuts, with_default_floats
 from specnest._core.containers import is_tensordict
-from specnest._core.errors import Path, at_leaf, brief, locate, raise_for
+from specnest._core.dims import Shape
+from specnest._core.errors import Path, brief, each_at, locate, raise_for
 from specnest._core.match import match
-from specnest._core.spec import BaseSpec, from_exact
+from specnest._core.record import Record, record_from_key, traceable_copy
+from specnest._core.spec import BaseSpec
 from specnest._core.tracing import compiling, outside_graph, pinned, precomputed, skip_autograph
 
 T = TypeVar("T")
 
 _CACHED_NESTS = 128
 _CACHED_PLANS_PER_NEST = 32
-
-
-class BoundedCache(dict[Hashable, Any]):
-    """A dict that forgets its older half when it is full. Reading needs no lock."""
-
-    def __init__(self, limit: int) -> None:
-        self._limit = limit
-
-    def keep(self, key: Hashable, value: T) -> T:
-        # Each step is atomic. A lock could be inherited, held, by a forked child.
-        if len(self) >= self._limit:
-            for stale in list(self)[: -(self._limit // 2)]:
-                self.pop(stale, None)
-        self[key] = value
-        return value
 
 
 class FrozenNest:
@@ -40,12 +29,14 @@ class FrozenNest:
         True
     """
 
-    __slots__ = ("_backend", "_cache", "_paths", "_shapes", "_specs", "_tree")
+    __slots__ = ("_backend", "_cache", "_keys", "_paths", "_records", "_shapes", "_specs", "_tree")
 
     _tree: tree.Node
-    _specs: tuple[BaseSpec, ...]
+    _specs: tuple[BaseSpec, ...]  # only to give back; operations read the records
+    _records: tuple[Record, ...]
+    _keys: tuple[Any, ...]  # of the records
     _paths: tuple[Path, ...]
-    _shapes: tuple[tuple[Any, ...], ...]
+    _shapes: tuple[Shape, ...]
     _backend: str | None  # the framework that its foreign specs came from
     _cache: BoundedCache
 
@@ -55,7 +46,7 @@ class FrozenNest:
     __delattr__ = __setattr__
 
     def _identity(self) -> tuple[Any, ...]:
-        return self._tree, self._specs, self._backend
+        return self._tree, self._records, self._backend
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, FrozenNest) and self._identity() == other._identity()
@@ -74,31 +65,66 @@ class FrozenNest:
 
 
 FrozenNest.__module__ = "specnest"
-_by_content, _by_id = BoundedCache(_CACHED_NESTS), BoundedCache(_CACHED_NESTS)
 
 
 def _hash(nest: FrozenNest) -> int:
     return hash(nest._identity())
 
 
-def _fill(
-    nest: FrozenNest, node: tree.Node, specs: Sequence[Any], backend: Any, paths: Any = None
-) -> FrozenNest:
-    paths = tuple(tree.paths_of(node)) if paths is None else paths
+def _fill(nest: FrozenNest, node: tree.Node, specs: Sequence[Any], backend: Any) -> FrozenNest:
+    paths = tuple(tree.paths_of(node))
     for path, spec in zip(paths, specs, strict=True):
         if not isinstance(spec, BaseSpec):
             got = f"{type(spec).__name__} {brief(spec)}"
             raise TypeError(f"{locate(path)}: expected a spec, got {got}")
     if backend is None and any(is_tensordict(form.cls) for form in tree.forms_of(node)):
         backend = "torch"
+    records, keys = [spec._record for spec in specs], [spec._key for spec in specs]
+    if compiling():
+        records = [traceable_copy(spec._record, spec._key[0]) for spec in specs]
+    return _set(nest, node, paths, backend, specs, records, keys)
+
+
+def _set(
+    nest: FrozenNest,
+    node: tree.Node,
+    paths: tuple[Path, ...],
+    backend: str | None,
+    specs: Sequence[BaseSpec],
+    records: Sequence[Record],
+    keys: Sequence[Any],
+) -> FrozenNest:
     object.__setattr__(nest, "_tree", node)
-    object.__setattr__(nest, "_specs", tuple(specs))
     object.__setattr__(nest, "_paths", paths)
-    object.__setattr__(nest, "_shapes", tuple(spec.shape for spec in specs))
     object.__setattr__(nest, "_backend", backend)
+    object.__setattr__(nest, "_specs", tuple(specs))
+    object.__setattr__(nest, "_records", tuple(records))
+    object.__setattr__(nest, "_keys", tuple(keys))
+    object.__setattr__(nest, "_shapes", tuple([record.shape for record in records]))
     if not compiling():
         object.__setattr__(nest, "_cache", BoundedCache(_CACHED_PLANS_PER_NEST))
     return nest
+
+
+def with_records(nest: FrozenNest, records: Sequence[Record]) -> FrozenNest:
+    """The same structure with other leaves, for an operation's own use: it has no specs."""
+    keys = [record.key() for record in records]
+    return _set(FrozenNest(), nest._tree, nest._paths, nest._backend, (), records, keys)
+
+
+def _with_specs(nest: FrozenNest, specs: Sequence[BaseSpec]) -> FrozenNest:
+    """A twin that shares all that is derived, and has these specs, or none."""
+    twin = FrozenNest()
+    for slot in FrozenNest.__slots__:
+        object.__setattr__(twin, slot, tuple(specs) if slot == "_specs" else getattr(nest, slot))
+    return twin
+
+
+# All of these compare a nest's whole content, so one that has changed cannot find its old entry.
+_by_content, _by_id = SharedCache(_CACHED_NESTS), SharedCache(_CACHED_NESTS)
+_by_fingerprint = SharedCache(_CACHED_NESTS)
+# Outside the budget of those three: a nest of any size, for as long as its user has the specs.
+_while_in_use = BoundedCache(_CACHED_NESTS)
 
 
 @skip_autograph
@@ -115,35 +141,71 @@ def freeze(nest: Any) -> FrozenNest:
     if type(nest) is FrozenNest:
         return nest
     if compiling():
-        return _fill(object.__new__(FrozenNest), *_read(nest))
-    # Both caches compare the whole content, so a nest that has changed cannot find its old entry.
+        return _fill(object.__new__(FrozenNest), *_read(nest, []))
     seen = _by_id.get(id(nest))
     if seen is not None and shortcuts.is_unchanged(seen[0], nest, seen[1]):
         return seen[2]
-    node, specs, backend = _read(nest)
-    key = (node, backend, *[getattr(spec, "_exact", None) for spec in specs])
-    frozen = _by_content.get(key) or _by_content.keep(
-        key, _fill(FrozenNest(), node, specs, backend)
-    )
-    if shortcuts and shortcuts.is_unchanged(node, nest, specs):
-        _by_id.keep(id(nest), (node, specs, frozen))
-    return frozen
+    library = registry.library_of(type(nest))
+    fingerprint = library and library.fingerprint(nest)
+    if fingerprint is not None and (frozen := _by_fingerprint.get(fingerprint)):
+        return frozen
+
+    foreign: list[object] = []
+    node, specs, backend = _read(nest, foreign)
+    key = (node, backend, *map(_key_of, specs))
+    frozen = _by_content.get(key) or _find_or_make(key, node, specs, backend, foreign or specs)
+    if key in _by_content:  # so the budget has counted it
+        if fingerprint is not None:
+            _by_fingerprint.keep(fingerprint, frozen, bytes_in(fingerprint))
+        elif shortcuts and shortcuts.is_unchanged(node, nest, specs):
+            _by_id.keep(id(nest), (node, specs, frozen), bytes_in(specs))
+    return frozen if key in _by_content else _with_specs(frozen, specs)
 
 
-def _read(nest: Any) -> tuple[tree.Node, tuple[Any, ...], str | None]:
-    """The structure, the leaves, and the backend that foreign specs imply."""
+def _key_of(spec: Any) -> Hashable:
+    """A user's subclass may hold more than its record, so only the very same object will do."""
+    is_ours = type(spec).__module__ == "specnest" and isinstance(spec, BaseSpec)
+    return (type(spec), spec._key) if is_ours else id(spec)
+
+
+def _find_or_make(
+    key: Hashable, node: tree.Node, specs: Sequence[Any], backend: Any, owners: Sequence[Any]
+) -> FrozenNest:
+    """The nest with this content. What is derived from it lasts while all `owners` do."""
+    if (entry := _while_in_use.get(key)) is None:
+        bare = _with_specs(_fill(FrozenNest(), node, specs, backend), ())
+        # An id in the key is safe only while its spec lives.
+        watched = [*owners, *[spec for spec in specs if type(spec).__module__ != "specnest"]]
+
+        def forget(_: object) -> None:
+            _while_in_use.pop(key, None)
+
+        try:
+            entry = [bare, 0, [weakref.ref(owner, forget) for owner in watched]]
+            _while_in_use.keep(key, entry, 0)
+        except TypeError:  # a foreign object that cannot be watched
+            entry = [bare, 0]
+    frozen = _with_specs(entry[0], specs)
+    if entry[1] <= BUDGET:
+        entry[1] = bytes_in(frozen)
+    return _by_content.keep(key, frozen, entry[1])
+
+
+def _read(nest: Any, foreign: list[object]) -> tuple[tree.Node, tuple[Any, ...], str | None]:
+    """The structure, the leaves, and the backend implied by the specs that go into `foreign`."""
     backends: list[str | None] = []
 
     def convert(obj: Any) -> Any:
         if type(obj) is FrozenNest:
             backends.append(obj._backend)
             return build(obj, obj._specs)
-        if (source := foreign.source_of(type(obj))) is None:
+        if (library := registry.library_of(type(obj))) is None:
             return obj
-        backends.append(foreign.BACKENDS.get(source))
+        backends.append(library.backend)
+        foreign.append(obj)
         if compiling():
             return _from_outline(_outline(obj))
-        return outside_graph(foreign.read)(source, obj)
+        return outside_graph(library.read)(obj)
 
     node, specs = tree.split(nest, (BaseSpec,), convert)
     return node, tuple(specs), next((name for name in backends if name), None)
@@ -185,10 +247,9 @@ def _from_outline(outline: Any) -> Any:
 
 
 def cached(nest: FrozenNest, compute: Callable[..., T], *options: Hashable) -> T:
-    """`compute(nest, *options)`, remembered by the nest. It may read only specs and paths."""
+    """`compute(nest, *options)`, remembered by the nest. It may read only records and paths."""
     if compiling():
-        exact = tuple([spec._exact for spec in nest._specs])
-        return _compute_ahead(compute, pinned(nest._paths), exact, pinned(options))
+        return _compute_ahead(compute, pinned(nest._paths), nest._keys, pinned(options))
     key = (compute, options)
     found: T | None = nest._cache.get(key)
     if found is None:
@@ -197,26 +258,15 @@ def cached(nest: FrozenNest, compute: Callable[..., T], *options: Hashable) -> T
 
 
 @precomputed
-def _compute_ahead(compute: Callable[..., T], paths: Any, exact: Any, options: Any) -> T:
-    specs = [from_exact(*spec) for spec in exact]
-    return with_default_floats(
-        compute, _fill(FrozenNest(), tree.LEAF_NODE, specs, None, paths), *options
-    )
+def _compute_ahead(compute: Callable[..., T], paths: Any, keys: Any, options: Any) -> T:
+    records = [record_from_key(*key) for key in keys]
+    nest = _set(FrozenNest(), tree.LEAF_NODE, paths, None, (), records, keys)
+    return with_default_floats(compute, nest, *options)
 
 
 def each_leaf(nest: FrozenNest, function: Callable[..., T], *columns: Sequence[Any]) -> list[T]:
-    """`function(spec, ...)` for each leaf. An error that it raises comes to name the leaf."""
-    results = []
-    for path, *arguments in zip(nest._paths, nest._specs, *columns, strict=True):
-        try:
-            results.append(function(*arguments))
-        except (TypeError, ValueError, NotImplementedError, OverflowError, ImportError) as error:
-            raise at_leaf(path, error) from None
-    return results
-
-
-def with_specs(nest: FrozenNest, specs: Sequence[BaseSpec]) -> FrozenNest:
-    return _fill(object.__new__(FrozenNest), nest._tree, specs, nest._backend, nest._paths)
+    """`function(record, ...)` for each leaf. An error that it raises comes to name the leaf."""
+    return each_at(nest._paths, function, nest._records, *columns)
 
 
 def build(

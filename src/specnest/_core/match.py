@@ -60,7 +60,9 @@ def _mismatch(expected: Form, actual: Form | None, value: Any, path: Path) -> Vi
         return None
     elif kind in (LIST, TUPLE) and len(actual.keys) != len(expected.keys):
         fault = "structure"
-    elif kind in (NAMED_TUPLE, RECORD) and not _same_class(expected, actual):
+    elif kind in (NAMED_TUPLE, RECORD) and not (
+        same_type(expected, actual) and set(expected.keys) == set(actual.keys)
+    ):
         fault = "container"
     else:
         return None
@@ -69,10 +71,12 @@ def _mismatch(expected: Form, actual: Form | None, value: Any, path: Path) -> Vi
     return Violation(path, fault, f"expected {wanted}, got {got}", got, wanted)
 
 
-def _same_class(a: Form, b: Form) -> bool:
-    """By name and fields, so that a stand-in from a file matches the user's own class."""
-    same_fields = a.keys == b.keys if a.kind == NAMED_TUPLE else set(a.keys) == set(b.keys)
-    return same_fields and a.cls.__name__ == b.cls.__name__
+def same_type(a: Form, b: Form) -> bool:
+    """Classes go by their name, so that a stand-in from a file matches the user's own class."""
+    if a.kind != b.kind or a.kind not in (NAMED_TUPLE, RECORD):
+        return a.kind == b.kind
+    is_reordered = a.kind == NAMED_TUPLE and a.keys != b.keys and set(a.keys) == set(b.keys)
+    return a.cls.__name__ == b.cls.__name__ and not is_reordered
 
 
 def describe_form(form: Form) -> str:

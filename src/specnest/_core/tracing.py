@@ -1,7 +1,9 @@
 """Marks that tell the frameworks' tracers how to treat our code, without importing them."""
 
 import enum
+import functools
 import sys
+from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -25,11 +27,23 @@ def precomputed(function: T) -> T:
 
 def pinned(value: Any) -> Any:
     """Plain tuples of constants for a precomputed function, where Dynamo may have symbols."""
+    if not compiling():
+        return value
     if isinstance(value, tuple | list):
         return tuple([pinned(item) for item in value])
     if isinstance(value, int | float) and not isinstance(value, enum.Enum):
         return sys.modules["torch.fx.experimental.symbolic_shapes"].guard_scalar(value)
     return value
+
+
+def remembered(function: Callable[..., T]) -> Callable[..., T]:
+    """A function of small constants with a small result: cached, and precomputed for Dynamo."""
+    ahead, recent = precomputed(function), functools.lru_cache(maxsize=512)(function)
+
+    def call(*arguments: Hashable) -> T:
+        return ahead(*pinned(arguments)) if compiling() else recent(*arguments)
+
+    return call
 
 
 def outside_graph(function: T) -> T:

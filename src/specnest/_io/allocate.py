@@ -9,7 +9,7 @@ import numpy as np
 from specnest._backends import NUMPY_BACKEND
 from specnest._core.errors import brief, raise_for
 from specnest._core.frozen import FrozenNest, build, each_leaf, freeze
-from specnest._core.spec import BaseSpec
+from specnest._core.record import Record
 from specnest._core.tracing import skip_autograph
 from specnest._ops.support import arguments
 from specnest._ops.support.measure import measure
@@ -55,7 +55,9 @@ def allocate(
     if shared and path is not None:
         raise ValueError("pass shared=True or path=, not both: any process can reopen the files")
     nest, outer = freeze(spec), arguments.parse_outer_dims(NUMPY_BACKEND, outer_dims)
-    each_leaf(nest, _require_fixed_size if shared or path is not None else arguments.require_dense)
+    each_leaf(
+        nest, _require_fixed_size if shared or path is not None else lambda r: r.require_dense()
+    )
     if path is not None and mode.startswith("r"):
         shapes = None if sizes is None else _shapes(nest, (), sizes)
         return _reopen(nest, path, mode, None if outer_dims is None else outer, shapes)
@@ -69,7 +71,7 @@ def allocate(
     if shared:
         from specnest._io.buffers.shared import zeros
 
-        return build(nest, zeros([leaf.dtype for leaf in nest._specs], shapes), outer)
+        return build(nest, zeros([leaf.numpy_dtype for leaf in nest._records], shapes), outer)
     return build(nest, each_leaf(nest, _zeros, shapes), outer)
 
 
@@ -79,14 +81,18 @@ def _shapes(nest: FrozenNest, outer: tuple[int, ...], sizes: Any) -> list[tuple[
     return [outer + shape for shape in layout.shapes]
 
 
-def _zeros(spec: BaseSpec, shape: tuple[int, ...]) -> Any:
+def _zeros(record: Record, shape: tuple[int, ...]) -> Any:
     # Objects, since an array of fixed width would cut strings short.
-    return np.full(shape, "", object) if spec._dtype == "string" else np.zeros(shape, spec.dtype)
+    return (
+        np.full(shape, "", object)
+        if record.dtype == "string"
+        else np.zeros(shape, record.numpy_dtype)
+    )
 
 
-def _require_fixed_size(spec: BaseSpec) -> None:
-    arguments.require_dense(spec)
-    if spec._dtype == "string":
+def _require_fixed_size(record: Record) -> None:
+    record.require_dense()
+    if not record.has_fixed_size:
         raise TypeError("strings have no fixed size, so they can be neither shared nor mapped")
 
 
@@ -97,7 +103,7 @@ def _reopen(nest: FrozenNest, path: Any, mode: str, required: Any, shapes: Any) 
     outer, faults = measure(nest, leaves, required)
     raise_for(faults)
 
-    def check(spec: BaseSpec, leaf: Any, shape: tuple[int, ...]) -> None:
+    def check(record: Record, leaf: Any, shape: tuple[int, ...]) -> None:
         if (stored := leaf.shape[leaf.ndim - len(shape) :]) != shape:
             raise ValueError(f"it was stored with shape {stored}, not {shape}")
 

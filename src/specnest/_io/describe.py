@@ -1,13 +1,10 @@
 """A nest of specs as a table: in plain text, in HTML and for rich."""
 
-import math
 from typing import Any
 
 from specnest._core.errors import spell_path
 from specnest._core.frozen import FrozenNest, freeze
-from specnest._core.spec import BaseSpec, SparseSpec
 from specnest._core.tracing import skip_autograph
-from specnest._ops.diff import spell_bounds, spell_dtype
 
 _HEADINGS = ("path", "shape", "dtype", "bounds", "bytes")
 
@@ -28,22 +25,15 @@ def describe(spec: Any) -> "Description":
     return Description(freeze(spec))
 
 
-def bytes_of(spec: BaseSpec) -> int | None:
-    sizes = [dim for dim in spec.shape if isinstance(dim, int)]
-    if len(sizes) < len(spec.shape) or spec._dtype == "string" or isinstance(spec, SparseSpec):
-        return None
-    return math.prod(sizes) * spec.dtype.itemsize
-
-
 class Description:
     """What `describe` returns. `nbytes` is the sum over the leaves whose bytes are known."""
 
     def __init__(self, nest: FrozenNest) -> None:
-        sizes = [bytes_of(spec) for spec in nest._specs]
+        sizes = [record.nbytes for record in nest._records]
         self.nbytes = sum(size or 0 for size in sizes)
         self._rows = [
-            (spell_path(path), str(spec.shape), spell_dtype(spec), spell_bounds(spec), _count(size))
-            for path, spec, size in zip(nest._paths, nest._specs, sizes, strict=True)
+            (spell_path(path), str(it.shape), it.spell_dtype(), it.spell_limits(), _count(size))
+            for path, it, size in zip(nest._paths, nest._records, sizes, strict=True)
         ]
         leaves = "1 leaf" if len(sizes) == 1 else f"{len(sizes):,} leaves"
         total = "1 byte" if self.nbytes == 1 else f"{self.nbytes:,} bytes"

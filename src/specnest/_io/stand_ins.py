@@ -11,7 +11,7 @@ import operator
 import re
 import weakref
 from collections.abc import Iterable
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 from specnest._core.containers import NAMED_TUPLE, RECORD, Form, open_container
 from specnest._core.errors import brief
@@ -100,17 +100,17 @@ class _NamedTuple(tuple[Any, ...]):
     _fields: ClassVar[tuple[str, ...]]
     _field_defaults: ClassVar[dict[str, Any]] = {}
 
-    def __new__(cls, /, *args: Any, **named: Any) -> Self:
+    def __new__(cls, /, *args: Any, **named: Any) -> "_NamedTuple":
         return super().__new__(cls, _bind(cls, cls._fields, args, named))
 
     @classmethod
-    def _make(cls, children: Iterable[Any]) -> Self:
+    def _make(cls, children: Iterable[Any]) -> "_NamedTuple":
         return cls(*children)
 
     def _asdict(self) -> dict[str, Any]:
         return dict(zip(self._fields, self, strict=True))
 
-    def _replace(self, /, **changes: Any) -> Self:
+    def _replace(self, /, **changes: Any) -> "_NamedTuple":
         return type(self)(**(self._asdict() | changes))
 
     def __repr__(self) -> str:

@@ -3,20 +3,16 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from specnest._core import tree
-from specnest._core.bounds import Array, closest_pairs, first_index
-from specnest._core.containers import LEAF, NAMED_TUPLE, RECORD, Form
+from specnest._core.containers import LEAF, Form
 from specnest._core.errors import Path, locate
 from specnest._core.frozen import freeze
-from specnest._core.match import describe_form
-from specnest._core.spec import BaseSpec, SparseSpec
+from specnest._core.match import describe_form, same_type
+from specnest._core.record import Record
+from specnest._core.spec import BaseSpec
 from specnest._core.tracing import skip_autograph
 
 _Specs = dict[Path, BaseSpec]
-
-_SHOWN_ELEMENTS = 4
 
 
 class Change(NamedTuple):
@@ -98,15 +94,23 @@ def diff(old: Any, new: Any) -> Diff:
         now = news[path] if b and b.kind == LEAF else None
         if was and now:
             if was != now:
-                forward = path not in newly_tied and _fits(was, now)
-                backward = path not in formerly_tied and _fits(now, was)
+                forward = path not in newly_tied and _fits(was._record, now._record)
+                backward = path not in formerly_tied and _fits(now._record, was._record)
                 changes.append(
-                    Change(path, "changed", _detail(was, now), was, now, forward, backward)
+                    Change(
+                        path,
+                        "changed",
+                        _detail(was._record, now._record),
+                        was,
+                        now,
+                        forward,
+                        backward,
+                    )
                 )
         elif was:
-            changes.append(Change(path, "removed", f"removed {_spell(was)}", old=was))
+            changes.append(Change(path, "removed", f"removed {was._record.summary()}", old=was))
         elif now:
-            changes.append(Change(path, "added", f"added {_spell(now)}", new=now))
+            changes.append(Change(path, "added", f"added {now._record.summary()}", new=now))
         else:
             forms = [describe_form(form) if form else "nothing" for form in (a, b)]
             changes.append(Change(path, "container", " -> ".join(forms)))
@@ -122,20 +126,13 @@ def _pairs(
         yield from _pairs(None, b, path)
         return
     if a and b:
-        if a.form.kind == LEAF or not _same_type(a.form, b.form):
+        if a.form.kind == LEAF or not same_type(a.form, b.form):
             yield path, a.form, b.form
     elif not (a.keys if a else b and b.keys):
         yield path, a.form if a else None, b.form if b else None
     left, right = (dict(zip(n.keys, n.children, strict=True)) if n else {} for n in (a, b))
     for key in left | right:
         yield from _pairs(left.get(key), right.get(key), (*path, key))
-
-
-def _same_type(a: Form, b: Form) -> bool:
-    if a.kind != b.kind or a.kind not in (NAMED_TUPLE, RECORD):
-        return a.kind == b.kind
-    is_reordered = a.kind == NAMED_TUPLE and a.keys != b.keys and set(a.keys) == set(b.keys)
-    return a.cls.__name__ == b.cls.__name__ and not is_reordered
 
 
 def _unkept_ties(source: _Specs, target: _Specs) -> set[Path]:
@@ -150,63 +147,18 @@ def _unkept_ties(source: _Specs, target: _Specs) -> set[Path]:
     return {path for name in unkept for path, dim in uses[name] if dim != name}
 
 
-def _fits(source: BaseSpec, target: BaseSpec) -> bool:
-    if spell_dtype(source) != spell_dtype(target) or len(source.shape) != len(target.shape):
+def _fits(source: Record, target: Record) -> bool:
+    if len(source.shape) != len(target.shape):
         return False
     if any(isinstance(b, int) and a != b for a, b in zip(source.shape, target.shape, strict=True)):
         return False
-    if source._low is None or 0 in source.shape:
-        return True
-    pairs = (target._low, source._low), (source._high, target._high)
-    return all(np.less_equal(*closest_pairs(a.unpack(), b.unpack())).all() for a, b in pairs)
+    return target.contains(source)
 
 
-def _detail(old: BaseSpec, new: BaseSpec) -> str:
+def _detail(old: Record, new: Record) -> str:
     parts = []
     if old.shape != new.shape:
         parts.append(f"shape {old.shape} -> {new.shape}")
-    if spell_dtype(old) != spell_dtype(new):
-        parts.append(f"dtype {spell_dtype(old)} -> {spell_dtype(new)}")
-    sides = (
-        ("minimum", old.minimum, new.minimum, old._low, new._low),
-        ("maximum", old.maximum, new.maximum, old._high, new._high),
-    )
-    for side, given_before, given_after, before, after in sides:
-        if before == after or (given_before is None and given_after is None):
-            continue
-        a = None if given_before is None else before.unpack()
-        b = None if given_after is None else after.unpack()
-        if a is not None and b is not None and a.shape == b.shape:
-            differs = a.astype(object) != b.astype(object)
-            if not np.any(differs):
-                continue
-            if index := first_index(differs):
-                more = f" (and {count - 1:,} more)" if (count := differs.sum()) > 1 else ""
-                parts.append(f"{side}{list(index)} {a[index]!s} -> {b[index]!s}{more}")
-                continue
-        parts.append(f"{side} {_spell_bound(a)} -> {_spell_bound(b)}")
-    return "; ".join(parts)
-
-
-def _spell(spec: BaseSpec) -> str:
-    return f"{spec.shape} {spell_dtype(spec)} {spell_bounds(spec)}".rstrip()
-
-
-def spell_dtype(spec: BaseSpec) -> str:
-    return f"sparse {spec._dtype}" if isinstance(spec, SparseSpec) else spec._dtype
-
-
-def spell_bounds(spec: BaseSpec) -> str:
-    if spec.minimum is None and spec.maximum is None:
-        return ""
-    return f"[{_spell_bound(spec._low.unpack())}, {_spell_bound(spec._high.unpack())}]"
-
-
-def _spell_bound(bound: Array | None) -> str:
-    if bound is None:
-        return "none"
-    if not bound.ndim:
-        return str(bound[()])
-    if bound.ndim == 1 and bound.size <= _SHOWN_ELEMENTS:
-        return f"[{', '.join(map(str, bound))}]"
-    return f"{bound.min()!s}..{bound.max()!s}"
+    if old.spell_dtype() != new.spell_dtype():
+        parts.append(f"dtype {old.spell_dtype()} -> {new.spell_dtype()}")
+    return "; ".join(parts + new.spell_changes(old))

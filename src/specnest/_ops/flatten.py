@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from specnest._arrays.casting import convert, is_between, limits_in, reads_as
-from specnest._arrays.columns import Columns, columns_of, within_bounds
+from specnest._arrays.columns import Columns, within_bounds
 from specnest._backends import Backend, backend_of_array
 from specnest._core.bounds import Packed, first_index, pack
 from specnest._core.dtypes import COMPLEX_PARTS, FORMATS, INTEGERS, LIMITS, parse_dtype
 from specnest._core.errors import brief
 from specnest._core.frozen import FrozenNest, build, cached, each_leaf, freeze
-from specnest._core.spec import BaseSpec
+from specnest._core.record import Record
 from specnest._core.tracing import precomputed, skip_autograph
-from specnest._ops.support.arguments import Sizes, as_scalars, lay_out, parse_sizes, require_dense
+from specnest._ops.support.arguments import Sizes, deliver, lay_out, parse_sizes
 from specnest._ops.support.batch import adopt, read_batch
 from specnest._ops.support.entry import takes_data
 
@@ -46,13 +46,13 @@ def flatten(value: Any, spec: Any, *, dtype: Any = "float32", one_hot: bool = Fa
     if dtype == "float64" and xp.index_dtype() == "int32":
         raise TypeError(f"{xp.name} holds no float64 while its 64-bit mode is off")
 
-    def encode(spec: BaseSpec, x: Any, columns: Columns | None, is_safe: bool) -> Any:
-        if spec._dtype in COMPLEX_PARTS:
-            x = xp.complex_parts(convert(xp, x, spec._dtype))
+    def encode(record: Record, x: Any, columns: Columns | None, is_safe: bool) -> Any:
+        if record.flat_form().parts == 2:
+            x = xp.complex_parts(convert(xp, x, record.dtype))
         elif not reads_as(xp.dtype(x), dtype):
-            raise TypeError(f"expected {spec._dtype} values, got {xp.dtype(x)}")
+            raise TypeError(f"expected {record.dtype} values, got {xp.dtype(x)}")
         elif columns is not None:
-            x = _one_hot(xp, spec, x, columns)
+            x = _one_hot(xp, record, x, columns)
         elif xp.dtype(x) in INTEGERS and (xp.on_host(x) or not is_safe):
             _require_exact(xp, x, dtype)
         return xp.reshape(xp.cast(x, dtype), (*outer, math.prod(xp.dims(x)[len(outer) :])))
@@ -64,11 +64,8 @@ def flatten(value: Any, spec: Any, *, dtype: Any = "float32", one_hot: bool = Fa
 
 
 def _columns(nest: FrozenNest, one_hot: bool) -> tuple[Columns | None, ...]:
-    def columns(spec: BaseSpec) -> Columns | None:
-        require_dense(spec)
-        if spec._dtype == "string":
-            raise TypeError("a string leaf has no place in a vector of numbers")
-        return columns_of(spec) if one_hot and spec._dtype in INTEGERS else None
+    def columns(record: Record) -> Columns | None:
+        return record.columns() if record.flat_form().can_be_one_hot and one_hot else None
 
     return tuple(each_leaf(nest, columns))
 
@@ -79,10 +76,9 @@ def _exact_up_to(dtype: str) -> int:
 
 def _bounds_are_exact(nest: FrozenNest, dtype: str) -> tuple[bool, ...]:
     return tuple(
-        spec._dtype not in INTEGERS
-        or max(-int(spec._low.unpack().min()), int(spec._high.unpack().max()))
-        <= _exact_up_to(dtype)
-        for spec in nest._specs
+        not record.flat_form().can_be_one_hot
+        or max(-int(record.bounds[0].min()), int(record.bounds[1].max())) <= _exact_up_to(dtype)
+        for record in nest._records
     )
 
 
@@ -104,8 +100,8 @@ def _require_all(xp: Backend, x: Any, passes: Any, complaint: str) -> None:
         raise ValueError(f"{xp.to_host(x)[index]}{f' at {list(index)}' * bool(index)} {complaint}")
 
 
-def _one_hot(xp: Backend, spec: BaseSpec, x: Any, columns: Columns) -> Any:
-    integers = convert(xp, x, spec._dtype)
+def _one_hot(xp: Backend, record: Record, x: Any, columns: Columns) -> Any:
+    integers = convert(xp, x, record.dtype)
     hot = xp.equal(integers[..., None], xp.constant(columns.values, xp.device_of(x)))
     if xp.on_host(x):
         is_same = xp.equal(convert(xp, integers, xp.dtype(x)), x)
@@ -139,20 +135,20 @@ def unflatten(
     outer = dims[:-1]
     vector = xp.reshape(vector, (*outer, edges[-1]))  # checks a last dim unknown while tracing
 
-    def decode(spec: BaseSpec, columns: Columns | None, shape: Any, begin: int, end: int) -> Any:
+    def decode(record: Record, columns: Columns | None, shape: Any, begin: int, end: int) -> Any:
         piece = xp.reshape(vector[..., begin:end], (*outer, *shape))
-        if spec._dtype in COMPLEX_PARTS:
-            leaf = xp.complex(xp.copy(convert(xp, piece, COMPLEX_PARTS[spec._dtype])))
+        if record.flat_form().parts == 2:
+            leaf = xp.complex(xp.copy(convert(xp, piece, COMPLEX_PARTS[record.dtype])))
         elif columns is not None:
             leaf = _most_likely(xp, piece, columns, device)
         else:
-            leaf = convert(xp, piece, spec._dtype)
+            leaf = convert(xp, piece, record.dtype)
         return xp.copy(leaf) if leaf is piece else xp.as_array(leaf)
 
     columns = cached(nest, _columns, one_hot)
     with xp.broadcasting():
         leaves = each_leaf(nest, decode, columns, shapes, edges[:-1], edges[1:])
-    return build(nest, as_scalars(xp, nest, leaves), outer)
+    return build(nest, deliver(xp, nest, leaves), outer)
 
 
 def _most_likely(xp: Backend, scores: Any, columns: Columns, device: Any) -> Any:
@@ -175,10 +171,10 @@ def _extremes(dtype: str) -> tuple[Packed, ...]:
 def _places(nest: FrozenNest, one_hot: bool, sizes: Sizes) -> tuple[Any, tuple[int, ...]]:
     """Each leaf's shape as numbers in the vector, and the offsets where leaves begin and end."""
     shapes, edges = [], [0]
-    for spec, shape, columns in zip(
-        nest._specs, lay_out(nest, sizes).shapes, _columns(nest, one_hot), strict=True
+    for record, shape, columns in zip(
+        nest._records, lay_out(nest, sizes).shapes, _columns(nest, one_hot), strict=True
     ):
-        extra = columns.values.shape if columns else (2,) * (spec._dtype in COMPLEX_PARTS)
+        extra = columns.values.shape if columns else (2,) * (record.flat_form().parts == 2)
         shapes.append(shape + extra)
         edges.append(edges[-1] + math.prod(shapes[-1]))
     return tuple(shapes), tuple(edges)
@@ -194,4 +190,4 @@ def flat_slices(spec: Any, *, one_hot: bool = False, sizes: Mapping[Any, int] | 
     """
     nest = freeze(spec)
     edges = cached(nest, _places, one_hot, parse_sizes(sizes))[1]
-    return build(nest, [slice(edges[i], edges[i + 1]) for i in range(len(nest._specs))])
+    return build(nest, [slice(edges[i], edges[i + 1]) for i in range(len(nest._records))])

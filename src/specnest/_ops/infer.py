@@ -9,11 +9,13 @@ from specnest._arrays.casting import reads_as
 from specnest._backends import backend_of_array, backend_of_array_or_scalar
 from specnest._core import tree
 from specnest._core.containers import is_tensordict
+from specnest._core.dims import parse_size
 from specnest._core.dtypes import FORMATS, INTEGERS, ORDERED, parse_dtype
 from specnest._core.errors import at_leaf, raise_for
 from specnest._core.match import match
-from specnest._core.spec import BaseSpec, SparseSpec, Spec, parse_size
+from specnest._core.spec import BaseSpec, Spec
 from specnest._core.tracing import skip_autograph
+from specnest._kinds.sparse import SparseSpec
 
 
 @skip_autograph

@@ -1,15 +1,17 @@
 """Add leading dims to specs, and take them away."""
 
-from collections.abc import Iterable
 from typing import Any
 
+from specnest._core.dims import ShapeLike, parse_shape, parse_size
 from specnest._core.frozen import FrozenNest, build, cached, each_leaf, freeze
-from specnest._core.spec import BaseSpec, Dim, parse_shape, parse_size, reshaped
-from specnest._core.tracing import compiling, skip_autograph
+from specnest._core.record import Record
+from specnest._core.spec import BaseSpec, wrap
+from specnest._core.tracing import skip_autograph
+from specnest._ops.support.arguments import hashable_dims
 
 
 @skip_autograph
-def add_outer_dims(spec: Any, dims: Iterable[Dim] | int) -> Any:
+def add_outer_dims(spec: Any, dims: ShapeLike) -> Any:
     """A plain nest whose specs begin with `dims`: sizes, names or `None`. No bound is copied.
 
     Example:
@@ -17,13 +19,7 @@ def add_outer_dims(spec: Any, dims: Iterable[Dim] | int) -> Any:
         {'x': Spec(('T', 8, 3), 'int8', minimum=0, maximum=1)}
     """
     nest = freeze(spec)
-    outer: Any = dims if compiling() else parse_shape(dims, "dims")
-    return build(nest, cached(nest, _added, outer))
-
-
-def _added(nest: FrozenNest, dims: Any) -> tuple[BaseSpec, ...]:
-    outer = parse_shape(dims, "dims")
-    return tuple(each_leaf(nest, lambda leaf: reshaped(leaf, outer + leaf.shape)))
+    return build(nest, cached(nest, _reshaped, _classes(nest), 0, hashable_dims(dims)))
 
 
 @skip_autograph
@@ -38,13 +34,21 @@ def remove_outer_dims(spec: Any, count: int) -> Any:
         [Spec((3,), 'float32')]
     """
     nest = freeze(spec)
-    return build(nest, cached(nest, _removed, parse_size(count, "count")))
+    return build(nest, cached(nest, _reshaped, _classes(nest), parse_size(count, "count"), ()))
 
 
-def _removed(nest: FrozenNest, count: int) -> tuple[BaseSpec, ...]:
-    def remove(leaf: BaseSpec) -> BaseSpec:
-        if len(leaf.shape) < count:
-            raise ValueError(f"cannot remove {count} dims from shape {leaf.shape}")
-        return reshaped(leaf, leaf.shape[count:])
+def _classes(nest: FrozenNest) -> tuple[type[BaseSpec], ...]:
+    return tuple([type(spec) for spec in nest._specs])
 
-    return tuple(each_leaf(nest, remove))
+
+def _reshaped(
+    nest: FrozenNest, classes: tuple[type[BaseSpec], ...], removed: int, added: ShapeLike
+) -> tuple[BaseSpec, ...]:
+    outer = parse_shape(added, "dims")
+
+    def reshape(record: Record, cls: type[BaseSpec]) -> BaseSpec:
+        if len(record.shape) < removed:
+            raise ValueError(f"cannot remove {removed} dims from shape {record.shape}")
+        return wrap(cls, record.with_shape(parse_shape(outer + record.shape[removed:])))
+
+    return tuple(each_leaf(nest, reshape, classes))

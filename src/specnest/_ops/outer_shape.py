@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from specnest._core.compiled import shortcuts
 from specnest._core.errors import raise_for
 from specnest._core.frozen import freeze, gather
-from specnest._core.tracing import compiling, skip_autograph
+from specnest._core.tracing import skip_autograph
+from specnest._ops.support import fast_paths
 from specnest._ops.support.measure import backend_of_leaves, measure
 
 
@@ -26,10 +26,8 @@ def get_outer_shape(nested_tensor: Any, spec: Any) -> Any:
     """
     nest = freeze(spec)
     leaves = gather(nest, nested_tensor)
-    if leaves and shortcuts and not compiling():
-        outer = shortcuts.outer_shape(leaves, nest._shapes)
-        if outer is not None:
-            return outer
+    if (outer := fast_paths.outer_shape(nest, leaves)) is not None:
+        return outer
     outer, faults = measure(nest, leaves)
     raise_for(faults)
     return backend_of_leaves(leaves).outer_shape(outer, nest, leaves)

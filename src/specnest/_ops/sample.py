@@ -1,24 +1,19 @@
 """Nests of random values."""
 
-import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import numpy as np
-
 from specnest._arrays.columns import Columns
 from specnest._arrays.mask import choose, masks_by_leaf
-from specnest._backends import NUMPY_BACKEND, Backend
+from specnest._backends import NUMPY_BACKEND, BackendName
 from specnest._backends.base import Dims
-from specnest._core.bounds import pack
-from specnest._core.dtypes import COMPLEX_PARTS
-from specnest._core.frozen import build, cached, each_leaf, freeze
-from specnest._core.spec import BaseSpec, SparseSpec
-from specnest._core.tracing import compiling, outside_graph, skip_autograph
-from specnest._ops.support import arguments
-from specnest._ops.support.recipe import make_recipe, parse_limit, plain_recipe
+from specnest._core.frozen import FrozenNest, build, cached, each_leaf, freeze
+from specnest._core.record import Making, Record
+from specnest._core.tracing import outside_graph, skip_autograph
+from specnest._ops.support import arguments, fast_paths
+from specnest._ops.support.entry import must_leave_graph
+from specnest._ops.support.recipe import make_recipe, parse_limit
 from specnest._ops.support.seeds import parse_seed, parse_start, read_key
-from specnest._random import host
 
 
 @skip_autograph
@@ -29,7 +24,7 @@ def sample_spec_nest(
     minimum: Any = None,
     maximum: Any = None,
     *,
-    backend: str | None = None,
+    backend: BackendName | None = None,
     device: Any = None,
     start: Any = 0,
     sizes: Mapping[Any, int] | None = None,
@@ -64,20 +59,16 @@ def sample_spec_nest(
     """
     nest = freeze(structure)
     has_defaults = minimum is maximum is backend is device is sizes is mask is None
-    if has_defaults and type(seed) is type(start) is int and not start and not compiling():
-        plain = cached(nest, plain_recipe)
-        if plain and arguments.plainly_fit(outer_dims, plain.layout):
-            leaves = host.sample(plain.plan, seed % 2**64, outer_dims, 0)
-            if plain.has_scalars:
-                leaves = arguments.as_scalars(NUMPY_BACKEND, nest, leaves)
-            return build(nest, leaves)
+    is_common = has_defaults and type(seed) is type(start) is int and not start
+    if is_common and (sample := fast_paths.sample(nest, seed, outer_dims)) is not None:
+        return sample
     masks = None if mask is None else masks_by_leaf(nest._tree, mask)
     chosen = arguments.choose_backend(nest, backend, device, seed, outer_dims, start, masks)
     xp = chosen or NUMPY_BACKEND
     outer = arguments.parse_outer_dims(xp, outer_dims)
-    device = xp.parse_device(device)
-    key = seed if type(seed) is int else parse_seed(xp, seed, device, chosen is not None)
-    if xp is NUMPY_BACKEND and compiling():
+    place = xp.parse_device(device)
+    key = seed if type(seed) is int else parse_seed(xp, seed, place, chosen is not None)
+    if must_leave_graph(xp):
         return outside_graph(sample_spec_nest)(
             structure,
             key,
@@ -89,77 +80,47 @@ def sample_spec_nest(
             sizes=sizes,
             mask=mask,
         )
-    nest = xp.as_storable(nest, device)
+    nest = xp.as_storable(nest, place)
     recipe = cached(
         nest,
         make_recipe,
         arguments.parse_sizes(sizes),
-        None if minimum is None else parse_limit(minimum, "minimum"),
-        None if maximum is None else parse_limit(maximum, "maximum"),
+        parse_limit(minimum, "minimum"),
+        parse_limit(maximum, "maximum"),
         () if masks is None else tuple([m is not None for m in masks]),
+        xp.name,
         xp.index_dtype(),
-        xp.has_strings,
     )
-    arguments.require_possible(xp, nest, recipe.layout, outer, device)
+    arguments.require_possible(xp, nest, recipe.layout, outer, place)
     if type(start) is not int or start:
-        start = parse_start(xp, start, outer)
-        if not compiling() and arguments.is_static((start, *outer)) and start:
-            recipe.plan.require_room(outer, start)
-            recipe.host_plan.require_room(outer, start)
+        start = parse_start(xp, start, outer, (recipe.plan, recipe.host_plan))
     if recipe.is_plain:
-        leaves = xp.draw(recipe.plan, key, outer, start, device)
+        leaves = xp.draw(recipe.plan, key, outer, start, place)
         if recipe.has_scalars:
-            leaves = arguments.as_scalars(xp, nest, leaves)
+            leaves = arguments.deliver(xp, nest, leaves)
         return build(nest, leaves, outer)
 
-    each_leaf(nest, lambda spec: _require_supported(xp, spec, outer))
-    drawn = iter(xp.draw(recipe.plan, key, outer, start, device) if recipe.plan.draws else ())
+    def make_inner(inner: FrozenNest, dims: Dims, seed: int) -> Any:
+        return sample_spec_nest(
+            inner, seed, dims, minimum, maximum, backend=xp.name, device=device, sizes=sizes
+        )
+
+    making = Making(xp, outer, place, make_inner)
+    each_leaf(nest, lambda record: record.require_samplable(making))
+    drawn = iter(xp.draw(recipe.plan, key, outer, start, place) if recipe.plan.draws else ())
     on_host: Iterator[Any] = iter(())
     if recipe.host_plan.draws:
         on_host = iter(NUMPY_BACKEND.draw(recipe.host_plan, read_key(key), outer, start, None))
 
-    def finish(spec: BaseSpec, shape: Dims, columns: Columns | None, leaf_mask: Any) -> Any:
-        if columns is not None:
-            with xp.broadcasting():
-                return xp.as_array(choose(xp, next(drawn), leaf_mask, columns, device))
-        if isinstance(spec, SparseSpec):
-            indices, values = next(drawn), _decode(xp, spec, next(drawn))
-            return _sparse(xp, indices, values, outer, shape, device)
-        if spec._dtype == "string" and not xp.has_strings:
-            return NUMPY_BACKEND.strings(next(on_host))
-        return _decode(xp, spec, next(drawn))
+    def finish(record: Record, shape: Dims, columns: Columns | None, leaf_mask: Any) -> Any:
+        if columns is None:
+            return record.finish(
+                making, drawn if record.backend_within(xp) is xp else on_host, shape
+            )
+        with xp.broadcasting():
+            values = xp.as_array(choose(xp, next(drawn), leaf_mask, columns, place))
+        return record.finish_chosen(making, values)
 
-    masks = masks or [None] * len(nest._specs)
+    masks = masks or [None] * len(nest._records)
     leaves = each_leaf(nest, finish, recipe.layout.shapes, recipe.columns, masks)
-    return build(nest, arguments.as_scalars(xp, nest, leaves), outer)
-
-
-def _require_supported(xp: Backend, spec: BaseSpec, outer: Dims) -> None:
-    if spec._dtype == "string":
-        xp.require_strings()
-    if not isinstance(spec, SparseSpec):
-        return
-    if not arguments.is_static(outer):
-        raise NotImplementedError("a sparse leaf needs outer_dims that are known while tracing")
-    if spec._dtype == "string" and not xp.has_strings:
-        raise TypeError(f"{xp.name} has no sparse arrays of strings")
-    if not outer + spec.shape:
-        raise ValueError("a sparse array needs at least one dim")
-
-
-def _decode(xp: Backend, spec: BaseSpec, drawn: Any) -> Any:
-    if spec._dtype == "string":
-        return xp.strings(drawn)
-    return xp.complex(drawn) if spec._dtype in COMPLEX_PARTS else drawn
-
-
-def _sparse(xp: Backend, flat: Any, values: Any, outer: Dims, shape: Dims, device: Any) -> Any:
-    """A sparse array from each outer element's flat indices and values."""
-    entries = xp.dims(flat)[-1]
-    total = math.prod(outer) * entries
-    rows = np.indices(outer).reshape(len(outer), math.prod(outer)).repeat(entries, axis=1)
-    coordinates = [xp.constant(pack(row, xp.index_dtype()), device) for row in rows]
-    flat = xp.reshape(flat, (total,))
-    for axis, size in enumerate(shape):
-        coordinates.append(flat // (math.prod(shape[axis + 1 :]) or 1) % (size or 1))
-    return xp.sparse(xp.stack(coordinates, -1), xp.reshape(values, (total,)), outer + shape)
+    return build(nest, arguments.deliver(xp, nest, leaves), outer)

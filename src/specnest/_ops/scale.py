@@ -9,7 +9,7 @@ from specnest._backends import Backend
 from specnest._core.bounds import Packed, compact, pack
 from specnest._core.dtypes import FORMATS
 from specnest._core.frozen import FrozenNest
-from specnest._core.spec import BaseSpec, is_open
+from specnest._core.record import Record
 from specnest._ops.support.batch import map_leaves
 from specnest._ops.support.entry import takes_data
 
@@ -50,11 +50,11 @@ def denormalize(value: Any, spec: Any) -> Any:
 
 
 def _bounds(nest: FrozenNest) -> tuple[Any, ...]:
-    return tuple(None if is_open(spec) else (spec._low, spec._high) for spec in nest._specs)
+    return tuple(None if record.is_open else (record.low, record.high) for record in nest._records)
 
 
-def _clip(xp: Backend, spec: BaseSpec, x: Any, bounds: Any) -> Any:
-    x = convert(xp, x, spec._dtype)
+def _clip(xp: Backend, record: Record, x: Any, bounds: Any) -> Any:
+    x = convert(xp, x, record.dtype)
     return x if bounds is None else clip_to(xp, x, *bounds)
 
 
@@ -74,13 +74,13 @@ class _Scale(NamedTuple):
 
 
 def _scales(nest: FrozenNest) -> tuple[_Scale | None, ...]:
-    return tuple(_scale(spec) if spec._dtype in FORMATS else None for spec in nest._specs)
+    return tuple(_scale(record) if record.is_scalable else None for record in nest._records)
 
 
-def _scale(spec: BaseSpec) -> _Scale | None:
-    dtype = "float64" if spec._dtype == "float64" else "float32"
-    low, high = (end.unpack().astype(dtype) for end in (spec._low, spec._high))
-    largest = FORMATS[spec._dtype].largest
+def _scale(record: Record) -> _Scale | None:
+    dtype = "float64" if record.dtype == "float64" else "float32"
+    low, high = (end.astype(dtype) for end in record.bounds)
+    largest = FORMATS[record.dtype].largest
     bounded = (low > -largest) & (high < largest)
     if not bounded.any():
         return None
@@ -96,7 +96,7 @@ def _scale(spec: BaseSpec) -> _Scale | None:
     )
 
 
-def _normalize(xp: Backend, spec: BaseSpec, x: Any, scale: _Scale | None) -> Any:
+def _normalize(xp: Backend, record: Record, x: Any, scale: _Scale | None) -> Any:
     if scale is None:
         return x
     wide = convert(xp, x, scale.low.dtype)
@@ -104,10 +104,10 @@ def _normalize(xp: Backend, spec: BaseSpec, x: Any, scale: _Scale | None) -> Any
     unit, origin, half_width, shift = (xp.constant(c, xp.device_of(x)) for c in needed)
     mapped = (wide * unit - origin) / half_width - shift
     ranges = (scale.low, scale.high), (scale.minus_one, scale.one)
-    return _settle(xp, spec, scale, wide, mapped, *ranges)
+    return _settle(xp, record, scale, wide, mapped, *ranges)
 
 
-def _denormalize(xp: Backend, spec: BaseSpec, x: Any, scale: _Scale | None) -> Any:
+def _denormalize(xp: Backend, record: Record, x: Any, scale: _Scale | None) -> Any:
     if scale is None:
         return x
     wide = convert(xp, x, scale.low.dtype)
@@ -118,14 +118,14 @@ def _denormalize(xp: Backend, spec: BaseSpec, x: Any, scale: _Scale | None) -> A
     from_low, from_high = origin + (wide + one) * slope, high * unit + (wide - one) * slope
     mapped = xp.where(wide < 0, from_low, from_high) / unit
     ranges = (scale.minus_one, scale.one), (scale.low, scale.high)
-    return _settle(xp, spec, scale, wide, mapped, *ranges)
+    return _settle(xp, record, scale, wide, mapped, *ranges)
 
 
 def _settle(
-    xp: Backend, spec: BaseSpec, scale: _Scale, x: Any, mapped: Any, source: Any, target: Any
+    xp: Backend, record: Record, scale: _Scale, x: Any, mapped: Any, source: Any, target: Any
 ) -> Any:
     """Undo rounding that took a value of the source range out of the target range."""
     mapped = xp.where(is_between(xp, x, *source), clip_to(xp, mapped, *target), mapped)
     if scale.bounded is not None:
         mapped = xp.where(xp.constant(scale.bounded, xp.device_of(x)), mapped, x)
-    return xp.cast(mapped, spec._dtype)
+    return xp.cast(mapped, record.dtype)

@@ -9,10 +9,10 @@ from specnest._backends import NUMPY_BACKEND, Backend, backend_of_array
 from specnest._core.compiled import shortcuts
 from specnest._core.errors import SpecError, brief, raise_for
 from specnest._core.frozen import FrozenNest, build, cached, each_leaf, freeze, gather
-from specnest._core.spec import BaseSpec
+from specnest._core.record import Record
 from specnest._core.tracing import compiling
-from specnest._ops.support.arguments import as_scalars, require_dense
-from specnest._ops.support.batch import adopt, device_of_leaves, holder, read_batch
+from specnest._ops.support.arguments import deliver
+from specnest._ops.support.batch import adopt, device_of_leaves, read_batch
 from specnest._ops.support.entry import takes_data
 from specnest._ops.support.measure import agree, backend_of_leaves, measure
 from specnest._ops.zeros import zero_spec_nest
@@ -44,7 +44,7 @@ def stack(values: Iterable[Any], spec: Any, *, out: Any = None) -> Any:
             raise_for(measure(nest, gather(nest, out), (0,))[1])
         return empty if out is None else out
     rows = _gather_rows(nest, items)
-    stacked: list[Any] = [None] * len(nest._specs)
+    stacked: list[Any] = [None] * len(nest._records)
     if out is None and shortcuts and not compiling():
         outer = shortcuts.outer_shape(rows[0], nest._shapes)
         if outer is not None:
@@ -61,11 +61,11 @@ def stack(values: Iterable[Any], spec: Any, *, out: Any = None) -> Any:
     nest = xp.as_storable(nest, device)
     rows = (xp.checked(outer, nest, rows[0]), *rows[1:])
 
-    def read(spec: BaseSpec, done: Any, column: Any) -> list[Any]:
-        return _read_column(xp, spec, column, device) if done is None else []
+    def read(record: Record, done: Any, column: Any) -> list[Any]:
+        return _read_column(xp, record, column, device) if done is None else []
 
-    def join(spec: BaseSpec, done: Any, column: list[Any]) -> Any:
-        return holder(xp, spec._dtype).stack(column) if done is None else done
+    def join(record: Record, done: Any, column: list[Any]) -> Any:
+        return record.backend_within(xp).stack(column) if done is None else done
 
     if xp is not NUMPY_BACKEND:
         stacked = [None] * len(stacked)
@@ -73,8 +73,8 @@ def stack(values: Iterable[Any], spec: Any, *, out: Any = None) -> Any:
     if out is None:
         leaves = each_leaf(nest, join, stacked, columns)
         return build(nest, leaves, (len(items), *(outer or ())), items[0])
-    each_leaf(nest, lambda spec, *pair: _require_room(xp, spec, *pair), columns, targets)
-    holders = [holder(xp, leaf_spec._dtype) for leaf_spec in nest._specs]
+    each_leaf(nest, lambda record, *pair: _require_room(xp, record, *pair), columns, targets)
+    holders = [record.backend_within(xp) for record in nest._records]
     # Rows that are views of `out`, as `unstack` gives, would be overwritten before they are read.
     written = {on.memory_of(target) for on, target in zip(holders, targets, strict=True)}
     columns = [
@@ -87,8 +87,8 @@ def stack(values: Iterable[Any], spec: Any, *, out: Any = None) -> Any:
 
 
 def _dense_dtypes(nest: FrozenNest) -> tuple[Any, ...]:
-    each_leaf(nest, require_dense)
-    return tuple(spec.dtype for spec in nest._specs)
+    each_leaf(nest, lambda record: record.require_dense())
+    return tuple(record.numpy_dtype for record in nest._records)
 
 
 def _gather_rows(nest: FrozenNest, items: list[Any]) -> tuple[list[Any], ...]:
@@ -104,32 +104,32 @@ def _gather_rows(nest: FrozenNest, items: list[Any]) -> tuple[list[Any], ...]:
     return tuple(rows)
 
 
-def _read_column(xp: Backend, spec: BaseSpec, column: Any, device: Any) -> list[Any]:
-    require_dense(spec)
-    on, arrays = holder(xp, spec._dtype), []
+def _read_column(xp: Backend, record: Record, column: Any, device: Any) -> list[Any]:
+    record.require_dense()
+    on, arrays = record.backend_within(xp), []
     for position, leaf in enumerate(column):
         try:
-            arrays.append(adopt(xp, leaf, spec._dtype, device))
+            arrays.append(adopt(xp, leaf, record.dtype, device))
         except (TypeError, ValueError) as error:
             kind = TypeError if isinstance(error, TypeError) else ValueError
             raise kind(f"item {position}: {error}") from None
         shape, first, dtype = on.dims(arrays[-1]), on.dims(arrays[0]), on.dtype(arrays[-1])
         if not agree(shape, first):
             raise ValueError(f"item {position} has shape {shape}, but item 0 has {first}")
-        if dtype != spec._dtype:
+        if dtype != record.dtype:
             if backend_of_array(leaf) is None:
-                raise ValueError(f"item {position}: {brief(leaf)} is no value of {spec._dtype}")
-            raise ValueError(f"item {position} has dtype {dtype}, but the spec has {spec._dtype}")
+                raise ValueError(f"item {position}: {brief(leaf)} is no value of {record.dtype}")
+            raise ValueError(f"item {position} has dtype {dtype}, but the spec has {record.dtype}")
     return arrays
 
 
-def _require_room(xp: Backend, spec: BaseSpec, column: list[Any], target: Any) -> None:
-    on = holder(xp, spec._dtype)
+def _require_room(xp: Backend, record: Record, column: list[Any], target: Any) -> None:
+    on = record.backend_within(xp)
     if backend_of_array(target) is not on or not on.is_mutable:
         raise TypeError(
             f"out must hold NumPy or PyTorch arrays, as the values do; got {type(target)}"
         )
-    wanted = (spec._dtype, (len(column), *on.dims(column[0])))
+    wanted = (record.dtype, (len(column), *on.dims(column[0])))
     if (got := (on.dtype(target), on.dims(target))) != wanted:
         raise ValueError("out must be {} of shape {}, got {} of shape {}".format(*wanted, *got))
     if on is NUMPY_BACKEND and not target.flags.writeable:
@@ -152,8 +152,8 @@ def unstack(value: Any, spec: Any) -> list[Any]:
         return []
     if not outer or not isinstance(outer[0], int):
         raise ValueError("unstack needs a value with an outer dim whose size is known")
-    columns = each_leaf(nest, lambda spec, leaf: holder(xp, spec._dtype).unstack(leaf), leaves)
+    columns = each_leaf(nest, lambda record, leaf: record.backend_within(xp).unstack(leaf), leaves)
     return [
-        build(nest, as_scalars(xp, nest, list(row)), outer[1:], value)
+        build(nest, deliver(xp, nest, list(row)), outer[1:], value)
         for row in zip(*columns, strict=True)
     ]

@@ -6,9 +6,9 @@ import numpy as np
 
 from specnest._backends import NUMPY_BACKEND, backend_of_array, backend_of_array_or_scalar
 from specnest._core import tree
-from specnest._core.errors import Path, at_leaf, locate, raise_for
+from specnest._core.errors import Path, each_at, locate, raise_for
 from specnest._core.match import match
-from specnest._ops.support.batch import adopt, device_of_leaves, holder
+from specnest._ops.support.batch import adopt, backend_for_dtype, device_of_leaves
 from specnest._ops.support.entry import takes_data
 from specnest._ops.support.measure import agree, backend_of_leaves
 
@@ -42,7 +42,7 @@ def where(condition: Any, a: Any, b: Any) -> Any:
     def choose(path: Path, first: Any, second: Any) -> Any:
         typed = first if backend_of_array(first) else second
         dtype = source.dtype(typed) if (source := backend_of_array_or_scalar(typed)) else ""
-        on = holder(xp, dtype)
+        on = backend_for_dtype(xp, dtype)
         first, second = adopt(xp, first, dtype, device), adopt(xp, second, dtype, device)
         shape, other = on.dims(first), on.dims(second)
         if on.dtype(first) != on.dtype(second):
@@ -56,10 +56,5 @@ def where(condition: Any, a: Any, b: Any) -> Any:
         spread = (*rows, *[1] * (len(shape) - len(rows)))
         return on.where(on.reshape(flags if on is xp else xp.to_host(flags), spread), first, second)
 
-    chosen = []
-    for path, first, second in zip(tree.paths_of(node), firsts, seconds, strict=True):
-        try:
-            chosen.append(choose(path, first, second))
-        except (TypeError, ValueError) as error:
-            raise at_leaf(path, error) from None
-    return tree.build(node, iter(chosen), None, a)
+    paths = tree.paths_of(node)
+    return tree.build(node, iter(each_at(paths, choose, paths, firsts, seconds)), None, a)

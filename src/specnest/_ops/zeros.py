@@ -3,24 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-from specnest._backends import NUMPY_BACKEND, Backend
+from specnest._backends import NUMPY_BACKEND, BackendName
 from specnest._backends.base import Dims
-from specnest._core.compiled import shortcuts
 from specnest._core.frozen import FrozenNest, build, cached, each_leaf, freeze
-from specnest._core.spec import BaseSpec, SparseSpec
-from specnest._core.tracing import compiling, skip_autograph
-from specnest._ops.support.arguments import (
-    Layout,
-    Sizes,
-    as_scalars,
-    choose_backend,
-    lay_out,
-    parse_outer_dims,
-    parse_sizes,
-    require_dense,
-    require_possible,
-)
-from specnest._ops.support.batch import holder
+from specnest._core.record import Making
+from specnest._core.tracing import skip_autograph
+from specnest._ops.support import arguments, fast_paths
 
 
 @skip_autograph
@@ -28,7 +16,7 @@ def zero_spec_nest(
     specs: Any,
     outer_dims: Any = None,
     *,
-    backend: str | None = None,
+    backend: BackendName | None = None,
     device: Any = None,
     sizes: Mapping[Any, int] | None = None,
 ) -> Any:
@@ -45,42 +33,27 @@ def zero_spec_nest(
         {'done': array([False, False, False])}
     """
     nest = freeze(specs)
-    if backend is None and device is None and sizes is None and shortcuts and not compiling():
-        plain = cached(nest, _plain_numpy_leaves)
-        leaves = plain and shortcuts.zeros(*plain, () if outer_dims is None else outer_dims)
-        if leaves:
-            return build(nest, leaves)
-    xp = choose_backend(nest, backend, device, outer_dims) or NUMPY_BACKEND
-    outer = parse_outer_dims(xp, outer_dims)
-    device = xp.parse_device(device)
-    nest = xp.as_storable(nest, device)
-    layout, is_plain = cached(nest, _prepare, parse_sizes(sizes))
-    require_possible(xp, nest, layout, outer, device)
+    has_defaults = backend is device is sizes is None
+    if has_defaults and (zeros := fast_paths.zeros(nest, outer_dims)) is not None:
+        return zeros
+    xp = arguments.choose_backend(nest, backend, device, outer_dims) or NUMPY_BACKEND
+    outer = arguments.parse_outer_dims(xp, outer_dims)
+    place = xp.parse_device(device)
+    nest = xp.as_storable(nest, place)
+    layout, is_plain = cached(nest, _prepare, arguments.parse_sizes(sizes))
+    arguments.require_possible(xp, nest, layout, outer, place)
     if is_plain:
-        return build(nest, xp.zeros(layout.dtypes, layout.shapes, outer, device), outer)
-    leaves = each_leaf(
-        nest, lambda spec, dims: _zeros(xp, spec, outer + dims, device), layout.shapes
-    )
-    return build(nest, as_scalars(xp, nest, leaves), outer)
+        return build(nest, xp.zeros(layout.dtypes, layout.shapes, outer, place), outer)
+
+    def make_inner(inner: FrozenNest, dims: Dims, seed: int) -> Any:
+        return zero_spec_nest(inner, dims, backend=xp.name, device=device, sizes=sizes)
+
+    making = Making(xp, outer, place, make_inner)
+    leaves = each_leaf(nest, lambda record, shape: record.zeros(making, shape), layout.shapes)
+    return build(nest, arguments.deliver(xp, nest, leaves), outer)
 
 
-def _plain_numpy_leaves(nest: FrozenNest) -> tuple[Any, ...]:
-    """The dtypes and shapes for the compiled shortcut, or nothing if a leaf needs more than it."""
-    if nest._backend or any(_is_special(spec) for spec in nest._specs):
-        return ()
-    return tuple(spec.dtype for spec in nest._specs), nest._shapes
-
-
-def _is_special(spec: BaseSpec) -> bool:
-    return spec._scalar or spec._dtype == "string" or isinstance(spec, SparseSpec)
-
-
-def _prepare(nest: FrozenNest, sizes: Sizes) -> tuple[Layout, bool]:
-    each_leaf(nest, require_dense)
-    return lay_out(nest, sizes), not any(_is_special(spec) for spec in nest._specs)
-
-
-def _zeros(xp: Backend, spec: BaseSpec, shape: Dims, device: Any) -> Any:
-    if spec._dtype == "string":
-        xp.require_strings()
-    return holder(xp, spec._dtype).zeros((spec._dtype,), (shape,), (), device)[0]
+def _prepare(nest: FrozenNest, sizes: arguments.Sizes) -> tuple[arguments.Layout, bool]:
+    each_leaf(nest, lambda record: record.require_dense())
+    is_plain = all(record.is_plain and not record.is_scalar for record in nest._records)
+    return arguments.lay_out(nest, sizes), is_plain

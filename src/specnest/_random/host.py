@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from specnest._core import compiled
 from specnest._core.bounds import Array, as_runs
+from specnest._core.dims import parse_size
 from specnest._core.dtypes import FORMATS, NUMPY
-from specnest._core.spec import parse_size
 from specnest._core.tracing import outside_graph, skip_autograph
 from specnest._random import reference
 from specnest._random.plan import Plan

@@ -15,10 +15,6 @@ MULTIPLIERS = (0xD2511F53, 0xCD9E8D57)
 KEY_STEPS = (0x9E3779B9, 0xBB67AE85)
 ROUNDS = 10
 
-STRING_LENGTH = 8
-LETTERS = (ord("a"), ord("z"))
-SPARSE_ENTRIES = 8
-
 
 class Draw(NamedTuple):
     """One dense array of numbers. An element with `width` random bits `x` is `k * 2**exponent`,

@@ -15,7 +15,6 @@ import specnest as sn
 from specnest._core.errors import spell_path
 from specnest._core.frozen import FrozenNest, build
 from specnest._core.match import ABSENT, near_keys
-from specnest._io.describe import bytes_of
 from specnest._io.json.writer import leaf_fields, write_json
 from specnest.cli import making, terminal
 from specnest.cli.members import find_members, member_name, nest_of, path_of
@@ -35,7 +34,7 @@ def show(args: Namespace) -> Result:
     nest = read_spec(args.spec)
     table = sn.describe(nest)
     leaves = [
-        {"path": spell_path(path), **leaf_fields(spec), "bytes": bytes_of(spec)}
+        {"path": spell_path(path), **leaf_fields(spec), "bytes": spec._record.nbytes}
         for path, spec in zip(nest._paths, nest._specs, strict=True)
     ]
     return Result(False, {"leaves": leaves, "bytes": table.nbytes}, table)
@@ -44,7 +43,7 @@ def show(args: Namespace) -> Result:
 def sample(args: Namespace) -> Result:
     if args.start and not args.outer_dims:
         raise ValueError("--start counts rows of the first outer dim, so it needs --outer-dims")
-    seed = int.from_bytes(os.urandom(4)) if args.seed is None else args.seed
+    seed = int.from_bytes(os.urandom(4), "big") if args.seed is None else args.seed
     _, report, text = _make(args, making.sampler(seed, args.start))
     return Result(False, {"seed": seed} | report, f"{text}\nseed: {seed}")
 

@@ -9,8 +9,9 @@ import numpy as np
 from specnest._backends import NUMPY_BACKEND
 from specnest._core.bounds import Array
 from specnest._core.errors import Path, locate
-from specnest._core.frozen import FrozenNest, with_specs
-from specnest._core.spec import BaseSpec, SparseSpec, Spec
+from specnest._core.frozen import FrozenNest, with_records
+from specnest._core.spec import BaseSpec, Spec
+from specnest._kinds.sparse import SparseSpec
 from specnest._ops.sample import sample_spec_nest
 from specnest._ops.support.arguments import item_bytes, lay_out, require_possible
 from specnest._ops.zeros import zero_spec_nest
@@ -42,7 +43,7 @@ def plan_members(
 
     members, total = [], 0
     for path, spec, shape in zip(nest._paths, nest._specs, layout.shapes, strict=True):
-        nbytes = math.prod(outer + shape) * item_bytes(spec)
+        nbytes = math.prod(outer + shape) * item_bytes(spec._record)
         members.append(Member(member_name(path), outer + shape, pieces(path, spec, nbytes)))
         total += nbytes
     return members, total
@@ -78,7 +79,7 @@ def make_zeros(path: Path, spec: BaseSpec, outer: tuple[int, ...], row: int, siz
 
 def as_dense(nest: FrozenNest) -> FrozenNest:
     """An .npz file holds a sparse leaf as a dense array."""
-    return with_specs(nest, [_dense(spec) for spec in nest._specs])
+    return with_records(nest, [_dense(spec)._record for spec in nest._specs])
 
 
 def _dense(spec: BaseSpec) -> BaseSpec:

@@ -13,7 +13,7 @@ _UNNAMED = "arr_0"  # what numpy.savez calls an array that is given no name
 
 # With these escaped, an unzip tool finds no folder and no drive in a name.
 _UNSAFE = re.compile(r"[%/\\:]")
-_KEY = re.compile(r"""\.([^.\[]+)|\[(-?\d{1,20}|'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")\]""")
+_KEY = re.compile(r"""\.([^.\[]+)|\[(-?\d{1,20}|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")\]""")
 
 
 def member_name(path: Path) -> str:

@@ -48,7 +48,7 @@ def write_spec(spec: Any, path: str, *, overwrite: bool) -> None:
 
 
 def _write_pbtxt(spec: Any, path: str) -> None:
-    spec = convert(spec, lambda leaf: leaf, _pbtxt_container)
+    convert(spec, lambda leaf: None, _pbtxt_container)  # refuses what the format cannot hold
     try:
         from specnest.compat.tf_agents.specs.tensor_spec import to_pbtxt_file
         from specnest.interop.tensorflow import to_tensorflow

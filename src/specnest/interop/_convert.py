@@ -11,7 +11,7 @@ from specnest._core.containers import LEAF, Form, is_tensordict, rebuild
 from specnest._core.dtypes import INTEGERS, LIMITS
 from specnest._core.errors import Path, at_leaf
 from specnest._core.frozen import each_leaf, freeze
-from specnest._core.spec import BaseSpec, SparseSpec, full_bounds
+from specnest._core.record import Record
 
 
 def same_container(form: Form, children: dict[Any, Any]) -> Any:
@@ -21,7 +21,7 @@ def same_container(form: Form, children: dict[Any, Any]) -> Any:
 
 def convert(
     spec: Any,
-    leaf: Callable[[BaseSpec], Any],
+    leaf: Callable[[Record], Any],
     container: Callable[[Form, dict[Any, Any]], Any] = same_container,
 ) -> Any:
     """Convert a nest from its leaves up. An error comes to name its place."""
@@ -40,30 +40,26 @@ def convert(
     return visit(nest._tree, iter(each_leaf(nest, leaf)), ())
 
 
-def require_dense(spec: BaseSpec, library: str) -> None:
-    if isinstance(spec, SparseSpec):
+def require_dense(record: Record, library: str) -> None:
+    if record.is_sparse:
         raise TypeError(f"{library} has no sparse specs")
 
 
-def fixed_shape(spec: BaseSpec, library: str) -> tuple[int, ...]:
-    require_dense(spec, library)
-    sizes = tuple(dim for dim in spec.shape if isinstance(dim, int))
-    if sizes != spec.shape:
-        raise ValueError(f"{library} needs a size for every dim of {spec.shape}")
+def fixed_shape(record: Record, library: str) -> tuple[int, ...]:
+    require_dense(record, library)
+    sizes = tuple(dim for dim in record.shape if isinstance(dim, int))
+    if sizes != record.shape:
+        raise ValueError(f"{library} needs a size for every dim of {record.shape}")
     return sizes
 
 
-def has_bounds(spec: BaseSpec) -> bool:
-    return spec.minimum is not None or spec.maximum is not None
-
-
-def count_values(spec: BaseSpec) -> Array | None:
+def count_values(record: Record) -> Array | None:
     """How many values each element of an integer leaf has, unless its range is open or vast."""
-    if spec._dtype not in INTEGERS or 0 in spec.shape:
+    if record.dtype not in INTEGERS or 0 in record.shape:
         return None
-    least, greatest = LIMITS[spec._dtype]
-    low, high = full_bounds(spec)
+    least, greatest = LIMITS[record.dtype]
+    low, high = record.full_bounds
     if (high == greatest).any() or (least < 0 and (low == least).any()):
         return None
     counts = np.asarray(high.astype(object) - low.astype(object) + 1)
-    return counts.astype(spec.dtype) if counts.max() <= greatest else None
+    return counts.astype(record.numpy_dtype) if counts.max() <= greatest else None

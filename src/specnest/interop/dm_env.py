@@ -4,9 +4,9 @@ from typing import Any
 
 from dm_env import specs
 
-from specnest._core.spec import BaseSpec
+from specnest._core.record import Record
 from specnest._core.tracing import skip_autograph
-from specnest.interop._convert import convert, count_values, fixed_shape, has_bounds
+from specnest.interop._convert import convert, count_values, fixed_shape
 
 __all__ = ["to_dm_env"]
 
@@ -30,13 +30,13 @@ def to_dm_env(spec: Any) -> Any:
     return convert(spec, _leaf)
 
 
-def _leaf(spec: BaseSpec) -> Any:
-    shape = fixed_shape(spec, "dm_env")
-    if spec._dtype == "string":
-        return specs.StringArray(shape, name=spec.name)
-    if not has_bounds(spec):
-        return specs.Array(shape, spec.dtype, spec.name)
-    low, high = spec._low.unpack(), spec._high.unpack()
-    if not shape and low == 0 and (count := count_values(spec)) is not None:
-        return specs.DiscreteArray(count.item(), spec.dtype, spec.name)
-    return specs.BoundedArray(shape, spec.dtype, low, high, spec.name)
+def _leaf(record: Record) -> Any:
+    shape = fixed_shape(record, "dm_env")
+    if record.dtype == "string":
+        return specs.StringArray(shape, name=record.name)
+    if not record.has_bounds:
+        return specs.Array(shape, record.numpy_dtype, record.name)
+    low, high = record.bounds
+    if not shape and low == 0 and (count := count_values(record)) is not None:
+        return specs.DiscreteArray(count.item(), record.numpy_dtype, record.name)
+    return specs.BoundedArray(shape, record.numpy_dtype, low, high, record.name)

@@ -8,7 +8,7 @@ from gymnasium import spaces
 
 from specnest._core.containers import MAPPING, NONE, RECORD, Form
 from specnest._core.dtypes import COMPLEX_PARTS, LIMITS
-from specnest._core.spec import BaseSpec, full_bounds
+from specnest._core.record import Record
 from specnest._core.tracing import skip_autograph
 from specnest.interop._convert import convert, count_values, fixed_shape
 
@@ -40,22 +40,24 @@ def to_gymnasium(spec: Any, *, max_text_length: int = 1024) -> Any:
     return convert(spec, lambda leaf: _leaf(leaf, max_text_length), _container)
 
 
-def _leaf(spec: BaseSpec, max_text_length: int) -> Any:
-    shape, dtype = fixed_shape(spec, "Gymnasium"), spec._dtype
+def _leaf(record: Record, max_text_length: int) -> Any:
+    shape, dtype = fixed_shape(record, "Gymnasium"), record.dtype
     if dtype == "string" and not shape:
         return spaces.Text(max_text_length, min_length=0, charset=string.printable)
     if dtype in ("string", "bfloat16", *COMPLEX_PARTS):
         raise TypeError(f"Gymnasium has no space for {dtype} arrays")
-    low, high = full_bounds(spec)
-    if (counts := count_values(spec)) is not None:
+    low, high = record.full_bounds
+    if (counts := count_values(record)) is not None:
         if not shape:
-            option = {} if dtype == "int64" else {"dtype": spec.dtype}  # older releases have none
+            option = (
+                {} if dtype == "int64" else {"dtype": record.numpy_dtype}
+            )  # older releases have none
             return spaces.Discrete(counts.item(), start=low.item(), **option)
         if dtype == "int64":
             return spaces.MultiDiscrete(counts, start=low)
         if dtype == "int8" and not low.any() and np.all(high == 1):
             return spaces.MultiBinary(shape[0] if len(shape) == 1 else shape)
-    box = spaces.Box(low, high, shape, spec.dtype)
+    box = spaces.Box(low, high, shape, record.numpy_dtype)
     if dtype in ("int64", "uint64"):  # told that these limits are bounds, its sampler overflows
         box.bounded_below &= low > LIMITS["int64"][0]
         box.bounded_above &= high < LIMITS[dtype][1]

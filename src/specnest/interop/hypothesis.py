@@ -9,12 +9,12 @@ from hypothesis.extra import numpy as arrays
 
 from specnest._backends import NUMPY_BACKEND, Backend
 from specnest._core.bounds import Array
+from specnest._core.dims import parse_shape, parse_size
 from specnest._core.dtypes import COMPLEX_PARTS, FORMATS, NUMPY
 from specnest._core.frozen import build, each_leaf, freeze
-from specnest._core.spec import BaseSpec, SparseSpec, parse_shape, parse_size
+from specnest._core.record import Record
 from specnest._core.tracing import skip_autograph
-from specnest._ops.support.arguments import as_scalars, choose_backend, parse_sizes
-from specnest._ops.support.batch import holder
+from specnest._ops.support.arguments import choose_backend, deliver, parse_sizes
 
 __all__ = ["from_spec"]
 
@@ -76,25 +76,25 @@ def from_spec(
         outer = tuple(map(size, outer_shape))
         values = [
             _draw_array(draw, leaf, outer + tuple(map(size, leaf.shape)), period, *its_ranges)
-            for leaf, its_ranges in zip(nest._specs, ranges, strict=True)
+            for leaf, its_ranges in zip(nest._records, ranges, strict=True)
         ]
-        leaves = each_leaf(nest, lambda leaf, array: _deliver(xp, leaf, array), values)
-        return build(nest, as_scalars(xp, nest, leaves), outer)
+        leaves = each_leaf(nest, lambda leaf, array: _on_backend(xp, leaf, array), values)
+        return build(nest, deliver(xp, nest, leaves), outer)
 
     return nests()
 
 
-def _ranges(spec: BaseSpec) -> tuple[Array, list[st.SearchStrategy[Any]]]:
+def _ranges(record: Record) -> tuple[Array, list[st.SearchStrategy[Any]]]:
     """Strategies for elements, and which of them each element is drawn from.
 
     Where a leaf has very many ranges, neighbours share a strategy, and its draws are clipped.
     """
-    if spec._dtype == "string":
+    if record.dtype == "string":
         return np.array(0), [_STRINGS]
-    if spec._dtype in COMPLEX_PARTS:
-        finite = arrays.from_dtype(spec.dtype, allow_nan=False, allow_infinity=False)
+    if record.dtype in COMPLEX_PARTS:
+        finite = arrays.from_dtype(record.numpy_dtype, allow_nan=False, allow_infinity=False)
         return np.array(0), [finite]
-    low, high = np.broadcast_arrays(spec._low.unpack(), spec._high.unpack())
+    low, high = np.broadcast_arrays(*record.bounds)
     pairs = list(zip(low.ravel().tolist(), high.ravel().tolist(), strict=True))
     distinct = sorted(set(pairs))
     step = -(-len(distinct) // _RANGES_PER_LEAF)
@@ -102,7 +102,7 @@ def _ranges(spec: BaseSpec) -> tuple[Array, list[st.SearchStrategy[Any]]]:
     strategies = []
     for first in range(0, len(distinct), step):
         lows, highs = zip(*distinct[first : first + step], strict=True)
-        strategies.append(_elements(spec._dtype, min(lows), max(highs)))
+        strategies.append(_elements(record.dtype, min(lows), max(highs)))
     return np.reshape([group_of[pair] for pair in pairs], low.shape), strategies
 
 
@@ -125,29 +125,29 @@ def _elements(dtype: str, low: Any, high: Any) -> st.SearchStrategy[Any]:
 
 def _draw_array(
     draw: st.DrawFn,
-    spec: BaseSpec,
+    record: Record,
     shape: tuple[int, ...],
     period: int,
     groups: Array,
     strategies: list[st.SearchStrategy[Any]],
 ) -> Array:
     """The elements of one range repeat after `period`."""
-    drawn_as = {"string": object, "bfloat16": np.float32}.get(spec._dtype, spec.dtype)
+    drawn_as = {"string": object, "bfloat16": np.float32}.get(record.dtype, record.numpy_dtype)
     array = np.empty(shape, drawn_as)
     for group, elements in enumerate(strategies):
         members = np.broadcast_to(groups == group, shape)
         count = int(np.count_nonzero(members))
         drawn = arrays.arrays(drawn_as, min(count, period), elements=elements, fill=elements)
         array[members] = np.resize(draw(drawn), count)
-    array = array.astype(NUMPY[spec._dtype])
+    array = array.astype(NUMPY[record.dtype])
     if len(strategies) > 1:
-        array = NUMPY_BACKEND.clip(array, spec._low.unpack(), spec._high.unpack())
+        array = NUMPY_BACKEND.clip(array, *record.bounds)
     return array
 
 
-def _deliver(xp: Backend, spec: BaseSpec, array: Array) -> Any:
-    xp = holder(xp, spec._dtype)
-    if not isinstance(spec, SparseSpec):
+def _on_backend(xp: Backend, record: Record, array: Array) -> Any:
+    xp = record.backend_within(xp)
+    if not record.is_sparse:
         return xp.from_host(array, None)
     if not array.ndim:
         raise ValueError("a sparse array needs at least one dim")

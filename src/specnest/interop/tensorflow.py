@@ -7,9 +7,9 @@ import tensorflow as tf
 # TensorFlow has no public name for it, though SavedModels and TF-Agents both use it.
 from tensorflow.python.framework.tensor import BoundedTensorSpec
 
-from specnest._core.spec import BaseSpec, SparseSpec
+from specnest._core.record import Record
 from specnest._core.tracing import skip_autograph
-from specnest.interop._convert import convert, has_bounds
+from specnest.interop._convert import convert
 
 __all__ = ["to_tensorflow"]
 
@@ -29,11 +29,11 @@ def to_tensorflow(spec: Any) -> Any:
     return convert(spec, _leaf)
 
 
-def _leaf(spec: BaseSpec) -> Any:
-    shape = [dim if isinstance(dim, int) else None for dim in spec.shape]
-    dtype = tf.as_dtype(spec._dtype)
-    if isinstance(spec, SparseSpec):
+def _leaf(record: Record) -> Any:
+    shape = [dim if isinstance(dim, int) else None for dim in record.shape]
+    dtype = tf.as_dtype(record.dtype)
+    if record.is_sparse:
         return tf.SparseTensorSpec(shape, dtype)
-    if has_bounds(spec):
-        return BoundedTensorSpec(shape, dtype, spec._low.unpack(), spec._high.unpack(), spec.name)
-    return tf.TensorSpec(shape, dtype, spec.name)
+    if record.has_bounds:
+        return BoundedTensorSpec(shape, dtype, *record.bounds, record.name)
+    return tf.TensorSpec(shape, dtype, record.name)

@@ -9,7 +9,7 @@ from specnest._backends import backend_named
 from specnest._core.containers import LIST, NONE, TUPLE, Form
 from specnest._core.dtypes import COMPLEX_PARTS
 from specnest._core.errors import brief
-from specnest._core.spec import BaseSpec, full_bounds, is_open
+from specnest._core.record import Record
 from specnest._core.tracing import skip_autograph
 from specnest.interop._convert import convert, count_values, require_dense
 
@@ -36,21 +36,21 @@ def to_torchrl(spec: Any) -> Any:
     return convert(spec, _leaf, _container)
 
 
-def _leaf(spec: BaseSpec) -> Any:
-    require_dense(spec, "TorchRL")
-    shape = torch.Size([dim if isinstance(dim, int) else -1 for dim in spec.shape])
-    if spec._dtype == "string" and shape != (1,):  # to TorchRL, (1,) means one bare string
+def _leaf(record: Record) -> Any:
+    require_dense(record, "TorchRL")
+    shape = torch.Size([dim if isinstance(dim, int) else -1 for dim in record.shape])
+    if record.dtype == "string" and shape != (1,):  # to TorchRL, (1,) means one bare string
         return data.NonTensor(shape, example_data="")
-    if spec._dtype in ("string", *COMPLEX_PARTS):
-        raise TypeError(f"TorchRL has no spec for {spec._dtype} arrays of shape {spec.shape}")
-    dtype = getattr(torch, spec._dtype)
-    if is_open(spec) and dtype == torch.bool:
+    if record.dtype in ("string", *COMPLEX_PARTS):
+        raise TypeError(f"TorchRL has no spec for {record.dtype} arrays of shape {record.shape}")
+    dtype = getattr(torch, record.dtype)
+    if record.is_open and dtype == torch.bool:
         return data.Categorical(2, shape, dtype=dtype)
-    if is_open(spec):
+    if record.is_open:
         return data.Unbounded(shape, dtype=dtype)
-    low, high = full_bounds(spec)
-    if not low.any() and (counts := count_values(spec)) is not None:
-        is_uniform = not spec._high.shape
+    low, high = record.full_bounds
+    if not low.any() and (counts := count_values(record)) is not None:
+        is_uniform = not record.bounds[1].shape
         if is_uniform and shape and dtype == torch.int8 and counts.max() == 2:
             return data.Binary(shape=shape)
         if is_uniform and (not shape or dtype == torch.int64):

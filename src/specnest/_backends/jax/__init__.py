@@ -7,10 +7,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 from jax.extend.core import get_opaque_trace_state
 
-from specnest._backends.base import Backend, Dims
+from specnest._backends.base import Dims
 from specnest._backends.jax import narrow, sharded
 from specnest._backends.jax.computing import JaxComputing, as_word
 from specnest._core.bounds import Array, Packed

@@ -44,7 +44,7 @@ class NumpyBackend(NumpyComputing):
             raise ValueError(f"the numpy backend has no device {brief(device)}")
 
     def fresh_seed(self, device: Any) -> int:
-        return int.from_bytes(os.urandom(8))
+        return int.from_bytes(os.urandom(8), "big")
 
     def draw(self, plan: Plan, key: Any, outer: Dims, start: Any, device: Any) -> list[Any]:
         return host.sample(plan, key % 2**64, outer, start)
@@ -55,8 +55,8 @@ class NumpyBackend(NumpyComputing):
     def from_host(self, array: Array, device: Any) -> Any:
         return array
 
-    def strings(self, letters: Any) -> Any:
-        return outside_graph(_join_letters)(letters)
+    def strings(self, positions: Any, alphabet: str) -> Any:
+        return outside_graph(_join_letters)(positions, alphabet)
 
     def sparse(self, indices: Any, values: Any, shape: tuple[int, ...]) -> Any:
         try:
@@ -70,9 +70,11 @@ class NumpyBackend(NumpyComputing):
         return array
 
 
-def _join_letters(letters: Array) -> Array:
-    length = letters.shape[-1]
-    return letters.view(f"S{length}")[..., 0].astype(f"U{length}")
+def _join_letters(positions: Array, alphabet: str) -> Array:
+    letters = np.array([*alphabet, ""], object if "\0" in alphabet else "U1")[positions]
+    if letters.dtype == object:  # an array of fixed width would drop a NUL at the end
+        return np.asarray(letters.sum(-1), object)
+    return letters.view(f"U{letters.shape[-1]}")[..., 0]
 
 
 BACKEND: Backend = NumpyBackend()

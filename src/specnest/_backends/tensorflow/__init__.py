@@ -1,21 +1,19 @@
 """TensorFlow."""
 
 import contextlib
-import string
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from specnest._backends.base import Backend, Dims
+from specnest._backends.base import Dims
 from specnest._backends.tensorflow import shapes
 from specnest._backends.tensorflow.computing import TensorflowComputing
 from specnest._core.bounds import Array, Packed
 from specnest._core.errors import brief
 from specnest._random import host, words
 from specnest._random.plan import Plan
-from specnest._random.stream import LETTERS
 
 
 class TensorflowBackend(TensorflowComputing):
@@ -122,9 +120,8 @@ class TensorflowBackend(TensorflowComputing):
     def constant(self, packed: Packed, device: Any) -> Any:
         return tf.constant(packed.unpack())
 
-    def strings(self, letters: Any) -> Any:
-        positions = self.cast(letters, "int32") - LETTERS[0]
-        return tf.strings.reduce_join(tf.gather(list(string.ascii_lowercase), positions), axis=-1)
+    def strings(self, positions: Any, alphabet: str) -> Any:
+        return tf.strings.reduce_join(tf.gather([*alphabet, ""], positions), axis=-1)
 
     def require_strings(self) -> None:
         if tf.__internal__.get_enclosing_xla_context() is not None:

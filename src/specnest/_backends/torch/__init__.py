@@ -7,14 +7,14 @@ from typing import Any
 
 import torch
 
-from specnest._backends.base import Backend, Dims
+from specnest._backends.base import Dims
 from specnest._backends.torch import compiled
 from specnest._backends.torch.arrays import DTYPES, cached_constant, unwrap, upload, wrap
 from specnest._backends.torch.computing import TorchComputing
 from specnest._core.bounds import Array, Packed
 from specnest._core.errors import brief
 from specnest._core.frozen import FrozenNest, cached, each_leaf
-from specnest._core.spec import BaseSpec
+from specnest._core.record import Record
 from specnest._random import host, words
 from specnest._random.plan import Plan
 from specnest._random.stream import key_of
@@ -144,11 +144,11 @@ def _has_triton() -> bool:
 
 
 def _require_dtypes(nest: FrozenNest, device: Any) -> FrozenNest:
-    def probe(spec: BaseSpec) -> None:
+    def probe(record: Record) -> None:
         try:
-            torch.empty(1, dtype=DTYPES.get(spec._dtype), device=device)
+            torch.empty(1, dtype=DTYPES.get(record.dtype), device=device)
         except (RuntimeError, TypeError) as error:
-            raise TypeError(f"device {device} cannot hold {spec._dtype}: {error}") from None
+            raise TypeError(f"device {device} cannot hold {record.dtype}: {error}") from None
 
     each_leaf(nest, probe)
     return nest

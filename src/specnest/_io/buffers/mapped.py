@@ -18,7 +18,7 @@ from specnest._core.dtypes import NUMPY
 from specnest._core.errors import brief, locate
 from specnest._core.frozen import FrozenNest, as_spec, each_leaf, freeze
 from specnest._core.match import match
-from specnest._core.spec import BaseSpec
+from specnest._core.record import Record
 from specnest._io.files import load, save
 
 _SPEC = "spec.json"
@@ -37,8 +37,8 @@ def create(path: Any, nest: FrozenNest, shapes: Any, overwrite: bool) -> None:
     (scratch / "new").mkdir(parents=True)
     try:
         save(nest, scratch / "new" / _SPEC)
-        for number, (spec, shape) in enumerate(zip(nest._specs, shapes, strict=True)):
-            open_memmap(scratch / "new" / f"{number}.npy", "w+", _stored_dtype(spec), shape)
+        for number, (record, shape) in enumerate(zip(nest._records, shapes, strict=True)):
+            open_memmap(scratch / "new" / f"{number}.npy", "w+", _stored_dtype(record), shape)
         if names:
             folder.rename(scratch / "old")
         elif folder.exists():
@@ -63,20 +63,20 @@ def reopen(where: Any, nest: FrozenNest, mode: Any) -> list[Array]:
             )
     numbers = {path: number for number, path in enumerate(stored._paths)}
 
-    def open_leaf(spec: BaseSpec, path: Any) -> Array:
+    def open_leaf(record: Record, path: Any) -> Array:
         file = folder / f"{numbers[path]}.npy"
         try:
             open_memmap(file, "r")  # opening for writing would pad a truncated file with zeros
             array = open_memmap(file, mode)
         except (ValueError, EOFError) as error:
             raise ValueError(f"{file} is damaged: {error}") from None
-        if array.dtype != _stored_dtype(spec):
-            raise ValueError(f"{file} holds {brief(array.dtype)}, not {spec._dtype}")
-        return array.view(spec.dtype)
+        if array.dtype != _stored_dtype(record):
+            raise ValueError(f"{file} holds {brief(array.dtype)}, not {record.dtype}")
+        return array.view(record.numpy_dtype)
 
     return each_leaf(nest, open_leaf, nest._paths)
 
 
-def _stored_dtype(spec: BaseSpec) -> np.dtype[Any]:
+def _stored_dtype(record: Record) -> np.dtype[Any]:
     """The .npy format has no name for bfloat16, so its bits are stored."""
-    return NUMPY["uint16"] if spec._dtype == "bfloat16" else spec.dtype
+    return NUMPY["uint16"] if record.dtype == "bfloat16" else record.numpy_dtype

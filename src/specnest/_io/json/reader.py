@@ -9,12 +9,14 @@ import numpy as np
 
 from specnest._core import tree
 from specnest._core.containers import LIST, MAPPING, NAMED_TUPLE, NONE, RECORD, TUPLE, Form
+from specnest._core.dims import MAX_RANK
 from specnest._core.dtypes import NUMPY
 from specnest._core.errors import Path, brief, locate
 from specnest._core.match import near_keys
-from specnest._core.spec import MAX_RANK, BaseSpec, SparseSpec, Spec, as_scalar
+from specnest._core.spec import BaseSpec, Spec, as_scalar
 from specnest._io.json.text import Flaw, parse
 from specnest._io.support.classes import PLAIN, Classes
+from specnest._kinds.sparse import SparseSpec
 
 VERSION = 1
 KINDS = {"dict": MAPPING, "list": LIST, "tuple": TUPLE, "namedtuple": NAMED_TUPLE, "record": RECORD}

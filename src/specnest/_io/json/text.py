@@ -11,7 +11,7 @@ MAX_BYTES = 64 * 2**20
 MAX_BRACKETS = 450
 
 _LONGEST_INTEGER = 400  # digits; the largest float64 has 309
-_STRING = re.compile(rb'"(?:[^"\\\n]++|\\.)*+"?')
+_STRING = re.compile(rb'"[^"\\\n]*(?:\\.[^"\\\n]*)*"?')
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}\n"))
 _STEPS = dict(zip(b"[{]}\n", (1, 1, -1, -1, 0), strict=True))
 

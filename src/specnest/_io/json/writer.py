@@ -13,7 +13,7 @@ from specnest._core.containers import LEAF, LIST, NAMED_TUPLE, NONE, TUPLE, cano
 from specnest._core.dtypes import FORMATS
 from specnest._core.errors import Path, brief, locate
 from specnest._core.frozen import freeze
-from specnest._core.spec import BaseSpec, SparseSpec
+from specnest._core.spec import BaseSpec
 from specnest._core.tree import Node
 from specnest._io.json.reader import KINDS, MAX_KEY_DEPTH, VERSION, looks_like_size
 from specnest._io.json.text import require_small
@@ -34,19 +34,14 @@ def write_json(spec: Any) -> bytes:
 
 
 def leaf_fields(spec: BaseSpec) -> dict[str, Any]:
-    fields = {
-        "shape": [
-            {"name": dim} if isinstance(dim, str) and looks_like_size(dim) else dim
-            for dim in spec.shape
-        ],
-        "dtype": spec._dtype,
-        "minimum": None if spec.minimum is None else _bound(spec._low),
-        "maximum": None if spec.maximum is None else _bound(spec._high),
-        "name": spec.name,
-        "scalar": spec._scalar or None,
-        "sparse": isinstance(spec, SparseSpec) or None,
-    }
-    return {field: value for field, value in fields.items() if value is not None}
+    fields = spec._record.file_fields().items()
+    return {name: _field(name, value) for name, value in fields if value is not None}
+
+
+def _field(name: str, value: Any) -> Any:
+    if name == "shape":
+        return [{"name": it} if isinstance(it, str) and looks_like_size(it) else it for it in value]
+    return _bound(value) if isinstance(value, Packed) else value
 
 
 def _node(node: Node, specs: Iterator[BaseSpec], path: Path) -> str:

@@ -4,10 +4,11 @@ import os
 from collections.abc import Callable
 from typing import Any, BinaryIO
 
-from specnest._core.spec import SparseSpec, Spec
+from specnest._core.spec import Spec
 from specnest._io.pbtxt import messages
 from specnest._io.pbtxt.text import MAX_BYTES, parse
 from specnest._io.support.atomic import FilePath
+from specnest._kinds.sparse import SparseSpec
 
 
 def load_pbtxt(path: FilePath) -> Any:

@@ -9,9 +9,9 @@ import numpy as np
 
 from specnest._core.bounds import Array, compact
 from specnest._core.containers import NAMED_TUPLE
+from specnest._core.dims import MAX_RANK
 from specnest._core.dtypes import LIMITS, NUMPY
 from specnest._core.errors import Path, brief, locate
-from specnest._core.spec import MAX_RANK
 from specnest._io.pbtxt.schema import DATA_TYPES, SPEC_CLASSES
 from specnest._io.stand_ins import stand_in_form
 

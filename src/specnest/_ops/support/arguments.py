@@ -13,10 +13,11 @@ from specnest._backends import (
     for_device,
 )
 from specnest._backends.base import Dims
+from specnest._core.dims import MAX_RANK, MAX_SIZE, ShapeLike, is_static, parse_shape, parse_size
 from specnest._core.dtypes import INTEGERS
 from specnest._core.errors import brief
 from specnest._core.frozen import FrozenNest, each_leaf
-from specnest._core.spec import MAX_RANK, MAX_SIZE, BaseSpec, SparseSpec, parse_size
+from specnest._core.record import Record
 from specnest._core.tracing import compiling
 
 Sizes = tuple[tuple[str | None, int], ...]
@@ -102,10 +103,6 @@ def _sizes_in(xp: Backend, given: Any, max_rank: int) -> list[Any]:
     return [parse_size(size, "outer_dims") if isinstance(size, int) else size for size in sizes]
 
 
-def is_static(dims: Iterable[Any]) -> bool:
-    return all(isinstance(dim, int) for dim in dims)
-
-
 def parse_sizes(sizes: Any) -> Sizes:
     if sizes is None:
         return ()
@@ -127,22 +124,22 @@ class Layout(NamedTuple):
 def lay_out(nest: FrozenNest, sizes: Sizes) -> Layout:
     known = dict(sizes)
 
-    def resolve(spec: BaseSpec) -> tuple[int, ...]:
-        for dim in spec.shape:
+    def resolve(record: Record) -> tuple[int, ...]:
+        for dim in record.shape:
             if not isinstance(dim, int) and dim not in known:
-                raise ValueError(f"shape {spec.shape} needs a size: pass sizes={{{dim!r}: ...}}")
-        return tuple([dim if isinstance(dim, int) else known[dim] for dim in spec.shape])
+                raise ValueError(f"shape {record.shape} needs a size: pass sizes={{{dim!r}: ...}}")
+        return tuple([dim if isinstance(dim, int) else known[dim] for dim in record.shape])
 
     shapes = tuple(each_leaf(nest, resolve))
     largest = max([1] + [_extent(shape) for shape in shapes])
     deepest = max([0] + [len(shape) for shape in shapes])
-    dtypes = tuple([spec._dtype for spec in nest._specs])
+    dtypes = tuple([record.dtype for record in nest._records])
     return Layout(dtypes, shapes, MAX_SIZE // (_WIDEST_ITEM * largest), MAX_RANK - deepest)
 
 
-def item_bytes(spec: BaseSpec) -> int:
+def item_bytes(record: Record) -> int:
     """The size of one sampled element in NumPy."""
-    return spec.dtype.itemsize or _WIDEST_ITEM
+    return record.numpy_dtype.itemsize or _WIDEST_ITEM
 
 
 def _extent(dims: Dims) -> int:
@@ -172,25 +169,20 @@ def require_possible(
     if plainly_fit(outer, layout):
         return
 
-    def check(spec: BaseSpec, shape: tuple[int, ...]) -> None:
+    def check(record: Record, shape: tuple[int, ...]) -> None:
         if len(outer + shape) > MAX_RANK:
             raise ValueError(f"outer_dims and shape together have more than {MAX_RANK} dims")
-        if _extent(outer + shape) * item_bytes(spec) > MAX_SIZE:
+        if _extent(outer + shape) * item_bytes(record) > MAX_SIZE:
             raise ValueError(f"outer_dims {brief(outer)} with shape {shape} is too large to exist")
 
     each_leaf(nest, check, layout.shapes)
 
 
-def require_dense(spec: BaseSpec) -> None:
-    if isinstance(spec, SparseSpec):
-        raise NotImplementedError("this operation does not take a sparse leaf")
+def deliver(xp: Backend, nest: FrozenNest, leaves: list[Any]) -> list[Any]:
+    """Result arrays in the form that users get, such as scalars where the specs ask for those."""
+    return [record.deliver(xp, x) for record, x in zip(nest._records, leaves, strict=True)]
 
 
-def as_scalars(xp: Backend, nest: FrozenNest, leaves: list[Any]) -> list[Any]:
-    """Make unbatched NumPy leaves scalars, where their specs ask for that."""
-    if xp is not NUMPY_BACKEND:
-        return leaves
-    return [
-        x[()] if spec._scalar and not x.ndim else x
-        for spec, x in zip(nest._specs, leaves, strict=True)
-    ]
+def hashable_dims(dims: ShapeLike) -> Any:
+    """Dims for `cached`. Under Dynamo they stay as given, to be parsed where it does not look."""
+    return dims if compiling() else parse_shape(dims, "dims")

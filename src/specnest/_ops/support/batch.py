@@ -13,9 +13,9 @@ from specnest._core.compiled import shortcuts
 from specnest._core.dtypes import FORMATS, LIMITS
 from specnest._core.errors import brief, raise_for
 from specnest._core.frozen import FrozenNest, build, cached, each_leaf, freeze, gather
-from specnest._core.spec import BaseSpec
+from specnest._core.record import Record
 from specnest._core.tracing import compiling
-from specnest._ops.support.arguments import as_scalars, require_dense
+from specnest._ops.support.arguments import deliver
 from specnest._ops.support.measure import backend_of_leaves, measure
 
 
@@ -41,13 +41,13 @@ def read_batch(value: Any, spec: Any) -> Batch:
     device = device_of_leaves(xp, leaves)
     nest = xp.as_storable(nest, device)
 
-    def read(spec: BaseSpec, leaf: Any) -> Any:
-        require_dense(spec)
-        array = adopt(xp, leaf, spec._dtype, device)
+    def read(record: Record, leaf: Any) -> Any:
+        record.require_dense()
+        array = adopt(xp, leaf, record.dtype, device)
         nonlocal outer
         if outer is None:
-            dims = holder(xp, spec._dtype).dims(array)
-            outer = dims[: len(dims) - len(spec.shape)]
+            dims = record.backend_within(xp).dims(array)
+            outer = dims[: len(dims) - len(record.shape)]
         return array
 
     leaves = each_leaf(nest, read, leaves)
@@ -61,14 +61,14 @@ def device_of_leaves(xp: Backend, leaves: Sequence[Any]) -> Any:
     return None
 
 
-def holder(xp: Backend, dtype: str) -> Backend:
+def backend_for_dtype(xp: Backend, dtype: str) -> Backend:
     """The backend that holds such a leaf in a nest of `xp`."""
     return NUMPY_BACKEND if dtype == "string" and not xp.has_strings else xp
 
 
 def adopt(xp: Backend, leaf: Any, dtype: str, device: Any) -> Any:
     """A dense leaf as an array of `xp`. A Python scalar takes `dtype` if that can hold it."""
-    xp, owner = holder(xp, dtype), backend_of_array(leaf)
+    xp, owner = backend_for_dtype(xp, dtype), backend_of_array(leaf)
     if owner is None:
         return xp.scalar(leaf, _dtype_for(leaf, dtype), device)
     if owner.stored_values(leaf) is not None:
@@ -105,11 +105,11 @@ def map_leaves(value: Any, spec: Any, function: Callable[..., Any], *tables: Any
     batch = read_batch(value, spec)
     xp, nest = batch.xp, batch.nest
 
-    def apply(spec: BaseSpec, leaf: Any, *entries: Any) -> Any:
-        owner = holder(xp, spec._dtype)
+    def apply(record: Record, leaf: Any, *entries: Any) -> Any:
+        owner = record.backend_within(xp)
         with owner.broadcasting():
-            result = function(owner, spec, leaf, *entries)
+            result = function(owner, record, leaf, *entries)
         return owner.copy(leaf) if result is leaf else owner.as_array(result)
 
     leaves = each_leaf(nest, apply, batch.leaves, *[cached(nest, table) for table in tables])
-    return build(nest, as_scalars(xp, nest, leaves), None, value)
+    return build(nest, deliver(xp, nest, leaves), None, value)

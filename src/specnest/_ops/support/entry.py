@@ -6,6 +6,7 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
+from specnest._backends import NUMPY_BACKEND, Backend
 from specnest._core import tree
 from specnest._core.tracing import compiling, outside_graph, skip_autograph
 
@@ -34,3 +35,8 @@ def takes_data(*names: str) -> Callable[[Callable[P, T]], Callable[P, T]]:
 
 def _holds_numpy(data: Any) -> bool:
     return any(isinstance(leaf, _NUMPY_TYPES) for leaf in tree.split(data)[1])
+
+
+def must_leave_graph(xp: Backend) -> bool:
+    """Whether Dynamo is reading a call that makes NumPy arrays, which it would misread."""
+    return xp is NUMPY_BACKEND and compiling()

@@ -2,36 +2,36 @@
 
 from typing import Any, NamedTuple
 
-from specnest._arrays.columns import Columns, columns_of
-from specnest._backends import NUMPY_BACKEND, backend_of_array_or_scalar
+from specnest._arrays.columns import Columns
+from specnest._backends import backend_named, backend_of_array_or_scalar
 from specnest._core.bounds import read_numbers
 from specnest._core.errors import Path
-from specnest._core.frozen import FrozenNest, cached, each_leaf
-from specnest._core.spec import BaseSpec, SparseSpec
+from specnest._core.frozen import FrozenNest, each_leaf
+from specnest._core.record import Record, Request
 from specnest._core.tracing import compiling, pinned, precomputed
 from specnest._ops.support import arguments
-from specnest._random.plan import Plan, draws_for
-from specnest._random.ranges import Limit, narrow
-from specnest._random.stream import Draw
+from specnest._random.plan import Plan, draw_integers
+from specnest._random.ranges import Limit
+from specnest._random.stream import Draw, stream_of
 
 
 class Recipe(NamedTuple):
     layout: arguments.Layout
     plan: Plan
-    host_plan: Plan  # the strings, for a backend that has none
+    host_plan: Plan  # for the leaves that NumPy holds in a nest of another backend
     columns: tuple[Columns | None, ...]  # of the masked leaves
     is_plain: bool  # whether each draw is a finished leaf, scalars aside
     has_scalars: bool
 
 
-def parse_limit(value: Any, what: str) -> Limit:
+def parse_limit(value: Any, what: str) -> Limit | None:
+    if value is None:
+        return None
     if type(value) in (int, float):
         return (), (value,)
-    if compiling() and backend_of_array_or_scalar(
-        value
-    ):  # the graph would keep its first value for ever
+    if compiling() and backend_of_array_or_scalar(value):  # the graph would keep its first value
         raise TypeError(f"under torch.compile, {what} must be a Python number or a list of them")
-    return _read_limit(pinned(value) if compiling() else value, what)
+    return _read_limit(pinned(value), what)
 
 
 @precomputed
@@ -46,33 +46,25 @@ def make_recipe(
     minimum: Limit | None,
     maximum: Limit | None,
     masked: tuple[bool, ...],
+    backend: str,
     index_dtype: str,
-    has_strings: bool,
 ) -> Recipe:
-    layout = arguments.lay_out(nest, sizes)
+    xp, layout = backend_named(backend), arguments.lay_out(nest, sizes)
     draws: list[Draw] = []
     host_draws: list[Draw] = []
 
-    def add(spec: BaseSpec, path: Path, shape: tuple[int, ...], has_mask: bool) -> Columns | None:
-        target = host_draws if spec._dtype == "string" and not has_strings else draws
-        target += draws_for(spec, path, shape, has_mask, (minimum, maximum), index_dtype)
-        if not has_mask:
+    def add(record: Record, path: Path, shape: tuple[int, ...], is_masked: bool) -> Columns | None:
+        request = Request(path, shape, minimum, maximum, index_dtype)
+        target = draws if record.backend_within(xp) is xp else host_draws
+        if not is_masked:
+            target += record.draws(request)
             return None
-        return columns_of(
-            spec, spec._low and narrow(spec._low, spec._high, shape, minimum, maximum)
-        )
+        columns = record.columns(request)
+        # Two words of random bits for each choice.
+        target.append(draw_integers(stream_of(path), (*record.choices_in(shape), 2), "uint32"))
+        return columns
 
-    columns = each_leaf(nest, add, nest._paths, layout.shapes, masked or [False] * len(nest._specs))
-    is_plain = not any(masked) and not any(
-        spec._low is None or isinstance(spec, SparseSpec) for spec in nest._specs
-    )
-    has_scalars = any(spec._scalar for spec in nest._specs)
+    columns = each_leaf(nest, add, nest._paths, layout.shapes, masked or [False] * len(nest._paths))
+    is_plain = not any(masked) and all(record.is_plain for record in nest._records)
+    has_scalars = any(record.is_scalar for record in nest._records)
     return Recipe(layout, Plan(draws), Plan(host_draws), tuple(columns), is_plain, has_scalars)
-
-
-def plain_recipe(nest: FrozenNest) -> Recipe | tuple[()]:
-    """For the commonest call, which then skips the reading of arguments that it does not have."""
-    if nest._backend or not all(map(arguments.is_static, nest._shapes)):
-        return ()
-    recipe = cached(nest, make_recipe, (), None, None, (), NUMPY_BACKEND.index_dtype(), True)
-    return recipe if recipe.is_plain else ()

@@ -1,17 +1,19 @@
 """Read `seed=` and `start=`. Each becomes an int, or stays a tensor if reading it would not do."""
 
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from specnest._backends import Backend, active_trace, backend_of_array, backend_of_array_or_scalar
 from specnest._backends.base import Dims
+from specnest._core.dims import is_static, parse_size
 from specnest._core.dtypes import INTEGERS
 from specnest._core.errors import brief
-from specnest._core.spec import parse_size
 from specnest._core.tracing import compiling, refuse
 from specnest._ops.support.arguments import is_torch_generator
+from specnest._random.plan import Plan
 from specnest._random.stream import key_of
 
 
@@ -68,7 +70,7 @@ def _advance(generator: Any) -> int:
     return int.from_bytes(generator.bytes(8), "little")
 
 
-def parse_start(xp: Backend, start: Any, outer: Dims) -> Any:
+def parse_start(xp: Backend, start: Any, outer: Dims, plans: Sequence[Plan]) -> Any:
     if (owner := backend_of_array(start)) is not None:
         if owner.dtype(start) not in INTEGERS or owner.shape(start) != ():
             raise TypeError(f"start must be one integer, got {brief(start)}")
@@ -78,4 +80,7 @@ def parse_start(xp: Backend, start: Any, outer: Dims) -> Any:
         start = parse_size(start, "start")
     if not outer and not (isinstance(start, int) and start == 0):
         raise ValueError("start counts rows of the first outer dim, so it needs outer_dims")
+    if not compiling() and is_static((start, *outer)) and start:
+        for plan in plans:
+            plan.require_room(outer, start)
     return start

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from specnest._core.spec import SparseSpec
 from specnest._core.tracing import skip_autograph
+from specnest._kinds.sparse import SparseSpec
 from specnest.compat.tf_agents import _leaves
 from specnest.compat.tf_agents._nests import map_leaves
 from specnest.compat.tf_agents._tensorflow import spec_classes, tf

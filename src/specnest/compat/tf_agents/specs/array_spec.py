@@ -3,7 +3,7 @@
 from typing import Any
 
 import specnest
-from specnest._core.spec import parse_shape
+from specnest._core.dims import parse_shape
 from specnest._core.tracing import skip_autograph
 from specnest.compat.tf_agents._leaves import fillable, require_spec, wrong_leaf
 from specnest.compat.tf_agents._nests import flatten, map_leaves

@@ -1,0 +1,100 @@
+"""The commonest calls of sampling, zeros and validation: NumPy arrays, and no options.
+
+Each gives the general code's answer, or `None` to leave the call to it. None reports a fault, so
+every message has one source.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from specnest._backends import NUMPY_BACKEND
+from specnest._backends.base import Dims
+from specnest._core.bounds import Array, as_runs
+from specnest._core.compiled import array_types, shortcuts
+from specnest._core.dims import is_static
+from specnest._core.dtypes import FINITE_LIMITS, FORMATS, NUMPY
+from specnest._core.frozen import FrozenNest, build, cached
+from specnest._core.record import Record
+from specnest._core.tracing import compiling
+from specnest._ops.support.arguments import deliver, plainly_fit
+from specnest._ops.support.measure import agree
+from specnest._ops.support.recipe import Recipe, make_recipe
+from specnest._random import host
+
+# A leaf as `suspects` in shortcuts/within.h reads it: a dtype, a repeat and a table of bounds.
+_Check = tuple[np.dtype[Any], int, bytes | None]
+_NOTHING_PASSES: _Check = (NUMPY["string"], 1, None)
+
+
+def sample(nest: FrozenNest, seed: int, outer: Any) -> Any:
+    recipe = None if compiling() else cached(nest, _plain_recipe)
+    if not recipe or not plainly_fit(outer, recipe.layout):
+        return None
+    leaves = host.sample(recipe.plan, seed % 2**64, outer, 0)
+    return build(nest, deliver(NUMPY_BACKEND, nest, leaves) if recipe.has_scalars else leaves)
+
+
+def _plain_recipe(nest: FrozenNest) -> Recipe | tuple[()]:
+    if nest._backend or not all(map(is_static, nest._shapes)):
+        return ()
+    recipe = cached(nest, make_recipe, (), None, None, (), "numpy", NUMPY_BACKEND.index_dtype())
+    return recipe if recipe.is_plain else ()
+
+
+def zeros(nest: FrozenNest, outer: Any) -> Any:
+    if not shortcuts or compiling():
+        return None
+    plain = cached(nest, _plain_leaves)
+    leaves = plain and shortcuts.zeros(*plain, () if outer is None else outer)
+    return build(nest, leaves) if leaves else None
+
+
+def _plain_leaves(nest: FrozenNest) -> tuple[Any, ...]:
+    if nest._backend or any(not it.is_plain or it.is_scalar for it in nest._records):
+        return ()
+    return tuple(record.numpy_dtype for record in nest._records), nest._shapes
+
+
+def outer_shape(nest: FrozenNest, leaves: list[Any]) -> Dims | None:
+    if not leaves or not shortcuts or compiling():
+        return None
+    return shortcuts.outer_shape(leaves, nest._shapes)
+
+
+def conforms(nest: FrozenNest, value: Any, required: Dims | None, finite: bool) -> bool:
+    """False where it cannot tell."""
+    if not shortcuts or compiling():
+        return False
+    leaves = shortcuts.gather(nest._tree, value, array_types)
+    outer = None if leaves is None else shortcuts.outer_shape(leaves, nest._shapes)
+    if outer is None or (required is not None and not agree(required, outer)):
+        return False
+    return not shortcuts.suspects(leaves, cached(nest, _checks, finite))
+
+
+def leaf_conforms(nest: FrozenNest, position: int, array: Array, finite: bool) -> bool:
+    """The same for the elements of one array."""
+    if not shortcuts:
+        return False
+    return not shortcuts.suspects([array], (cached(nest, _checks, finite)[position],))
+
+
+def _checks(nest: FrozenNest, finite: bool) -> tuple[_Check, ...]:
+    made = {record: _check(record, finite) for record in set(nest._records)}
+    return tuple(made[record] for record in nest._records)
+
+
+def _check(record: Record, finite: bool) -> _Check:
+    if not record.is_plain:
+        return _NOTHING_PASSES
+    if record.is_open and record.dtype not in FORMATS:
+        return record.numpy_dtype, 1, None
+    table = np.stack(np.broadcast_arrays(*record.bounds))
+    # Along a dim of unknown size the bounds are constant, so a known shape is not always there.
+    if not is_static(record.shape[len(record.shape) + 1 - table.ndim :]):
+        return _NOTHING_PASSES
+    if finite and record.dtype in FORMATS:
+        table = np.clip(table, *FINITE_LIMITS[record.dtype]).astype(table.dtype)
+    repeat, runs = as_runs(table, record.shape)
+    return record.numpy_dtype, repeat, runs.tobytes()
