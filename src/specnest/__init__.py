@@ -1,5 +1,6 @@
 """Nested tensor specs for NumPy, PyTorch, JAX and TensorFlow."""
 
+from specnest._core.dims import Dim
 from specnest._core.errors import SpecError, Violation
 from specnest._core.frozen import FrozenNest, as_spec, freeze
 from specnest._core.spec import Spec
@@ -21,6 +22,7 @@ from specnest._ops.zeros import zero_spec_nest
 from specnest._random.host import kernel_info, set_num_threads
 
 __all__ = [
+    "Dim",
     "FrozenNest",
     "SparseSpec",
     "Spec",

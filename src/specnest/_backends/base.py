@@ -136,6 +136,10 @@ class Backend(Computing):
         """Join letters along the last axis. The position past the alphabet's end is no letter."""
         raise NotImplementedError
 
+    def are_text(self, x: Any, least: int, greatest: int | None, alphabet: str | None) -> Any:
+        """Whether each string has such a length and only such letters. Only for traced strings."""
+        raise NotImplementedError
+
     def require_strings(self) -> None:
         if self.tracing():
             raise TypeError(f"{self.name} cannot trace a string leaf")

@@ -8,7 +8,7 @@ from specnest._core import registry, tree
 from specnest._core.cache import BUDGET, BoundedCache, SharedCache, bytes_in
 from specnest._core.compiled import array_types, shortcuts, with_default_floats
 from specnest._core.containers import is_tensordict
-from specnest._core.dims import Shape
+from specnest._core.dims import Dim, Shape, SizeRange, narrow_ranges
 from specnest._core.errors import Path, brief, each_at, locate, raise_for
 from specnest._core.match import match
 from specnest._core.record import Record, record_from_key, traceable_copy
@@ -82,7 +82,10 @@ def _fill(nest: FrozenNest, node: tree.Node, specs: Sequence[Any], backend: Any)
     records, keys = [spec._record for spec in specs], [spec._key for spec in specs]
     if compiling():
         records = [traceable_copy(spec._record, spec._key[0]) for spec in specs]
-    return _set(nest, node, paths, backend, specs, records, keys)
+    _set(nest, node, paths, backend, specs, records, keys)
+    if not compiling() and any(type(dim) is Dim for shape in nest._shapes for dim in shape):
+        cached(nest, named_ranges)  # refuses ranges that leave no size
+    return nest
 
 
 def _set(
@@ -262,6 +265,13 @@ def _compute_ahead(compute: Callable[..., T], paths: Any, keys: Any, options: An
     records = [record_from_key(*key) for key in keys]
     nest = _set(FrozenNest(), tree.LEAF_NODE, paths, None, (), records, keys)
     return with_default_floats(compute, nest, *options)
+
+
+def named_ranges(nest: FrozenNest) -> tuple[tuple[str, SizeRange], ...]:
+    """The sizes that each named dim may have. Ask for it through `cached`."""
+    ranges: dict[str, SizeRange] = {}
+    each_leaf(nest, lambda record: narrow_ranges(ranges, record.shape))
+    return tuple(ranges.items())
 
 
 def each_leaf(nest: FrozenNest, function: Callable[..., T], *columns: Sequence[Any]) -> list[T]:

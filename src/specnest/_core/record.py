@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 import numpy as np
 
 from specnest._core.bounds import OPEN, Array, Packed
-from specnest._core.dims import Shape, is_static
+from specnest._core.dims import Dim, Shape, dim_from_fields, fields_of, is_static
 from specnest._core.dtypes import NUMPY
 from specnest._core.errors import Path, Violation
 
@@ -237,12 +237,15 @@ class Record(abc.ABC):
     def key(self) -> tuple[Any, ...]:
         """All there is to it, labels included, as constants that every tracer can follow."""
         ends = {"low": self.low and self.low.shape, "high": self.high and self.high.shape}
-        header = repr(vars(self) | ends)
+        shape = [fields_of(dim) if isinstance(dim, Dim) else dim for dim in self.shape]
+        header = repr(vars(self) | ends | {"shape": shape})
         return self.kind, header, self.low and self.low.data, self.high and self.high.data
 
 
 def record_from_key(kind: str, header: str, *data: bytes | None) -> Record:
     fields = ast.literal_eval(header)
+    dims = fields["shape"]
+    fields["shape"] = tuple(dim_from_fields(*it) if isinstance(it, tuple) else it for it in dims)
     for end, values in zip(("low", "high"), data, strict=True):
         fields[end] = None if values is None else Packed(fields["dtype"], fields[end], values)
     return KINDS[kind](**fields)

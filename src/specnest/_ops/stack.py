@@ -11,7 +11,7 @@ from specnest._core.errors import SpecError, brief, raise_for
 from specnest._core.frozen import FrozenNest, build, cached, each_leaf, freeze, gather
 from specnest._core.record import Record
 from specnest._core.tracing import compiling
-from specnest._ops.support.arguments import deliver
+from specnest._ops.support.arguments import deliver, least_sizes
 from specnest._ops.support.batch import adopt, device_of_leaves, read_batch
 from specnest._ops.support.entry import takes_data
 from specnest._ops.support.measure import agree, backend_of_leaves, measure
@@ -38,8 +38,7 @@ def stack(values: Iterable[Any], spec: Any, *, out: Any = None) -> Any:
         raise TypeError(f"values must be a list of nests, got {type(values).__name__}")
     nest, items = freeze(spec), list(values)
     if not items:
-        sizes = {dim: 0 for shape in nest._shapes for dim in shape if not isinstance(dim, int)}
-        empty = zero_spec_nest(nest, (0,), sizes=sizes)
+        empty = zero_spec_nest(nest, (0,), sizes=least_sizes(nest))
         if out is not None:
             raise_for(measure(nest, gather(nest, out), (0,))[1])
         return empty if out is None else out

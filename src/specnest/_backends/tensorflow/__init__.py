@@ -123,6 +123,14 @@ class TensorflowBackend(TensorflowComputing):
     def strings(self, positions: Any, alphabet: str) -> Any:
         return tf.strings.reduce_join(tf.gather([*alphabet, ""], positions), axis=-1)
 
+    def are_text(self, x: Any, least: int, greatest: int | None, alphabet: str | None) -> Any:
+        lengths = self.cast(tf.strings.length(x, "UTF8_CHAR"), "int64")
+        fits = lengths >= least if greatest is None else (lengths >= least) & (lengths <= greatest)
+        if alphabet is None:
+            return fits
+        letters = "".join(f"\\x{{{ord(letter):x}}}" for letter in alphabet)
+        return fits & tf.strings.regex_full_match(x, f"[{letters}]*")
+
     def require_strings(self) -> None:
         if tf.__internal__.get_enclosing_xla_context() is not None:
             raise TypeError("XLA cannot compile a string leaf")

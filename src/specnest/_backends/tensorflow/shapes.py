@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from specnest._backends.base import Dims
+from specnest._core.dims import Dim, fields_of
 from specnest._core.errors import locate
 from specnest._core.frozen import FrozenNest
 
@@ -83,13 +84,18 @@ def _measure(outer: Dims | None, nest: FrozenNest, leaves: list[Any]) -> tuple[A
     for path, inner, actual in zip(nest._paths, nest._shapes, actuals, strict=True):
         # The padding makes a leaf of too low a rank fail the verdict, and not the lookup.
         padded = tf.pad(actual, [[len(inner), 0]], constant_values=-1)
-        wanted = []
+        wanted, in_range = [], True
         for axis, dim in enumerate(inner, -len(inner)):
             size = dim if isinstance(dim, int) else padded[axis]
-            wanted.append(named.setdefault(dim, size) if isinstance(dim, str) else size)
+            if isinstance(dim, str | Dim):
+                name, least, greatest, offset = fields_of(dim)
+                own = named.setdefault(name, size - offset)
+                greatest = tf.int32.max if greatest is None else min(greatest, tf.int32.max)
+                size, in_range = own + offset, in_range & (own >= least) & (own <= greatest)
+            wanted.append(size)
         expected = tf.concat([sizes, tf.convert_to_tensor(wanted, tf.int32)], 0)
         rank = tf.minimum(tf.size(actual), tf.size(expected))
-        same = tf.reduce_all(tf.equal(actual[:rank], expected[:rank]))
+        same = tf.reduce_all(tf.equal(actual[:rank], expected[:rank])) & in_range
         message = [f"{locate(path)}: expected shape", expected, "got", actual]
         checks.append((same & tf.equal(tf.size(actual), tf.size(expected)), message))
     return sizes, checks

@@ -13,10 +13,22 @@ from specnest._backends import (
     for_device,
 )
 from specnest._backends.base import Dims
-from specnest._core.dims import MAX_RANK, MAX_SIZE, ShapeLike, is_static, parse_shape, parse_size
+from specnest._core.dims import (
+    MAX_RANK,
+    MAX_SIZE,
+    Shape,
+    ShapeLike,
+    SpecDim,
+    allows,
+    is_static,
+    parse_shape,
+    parse_size,
+    spell_range,
+    tie_of,
+)
 from specnest._core.dtypes import INTEGERS
 from specnest._core.errors import brief
-from specnest._core.frozen import FrozenNest, each_leaf
+from specnest._core.frozen import FrozenNest, cached, each_leaf, named_ranges
 from specnest._core.record import Record
 from specnest._core.tracing import compiling
 
@@ -108,7 +120,11 @@ def parse_sizes(sizes: Any) -> Sizes:
         return ()
     if not isinstance(sizes, Mapping):
         raise TypeError(f"sizes must map the names of dims to sizes, got {brief(sizes)}")
-    return tuple((name, parse_size(size, f"sizes[{name!r}]")) for name, size in sizes.items())
+    pairs = []
+    for dim, size in sizes.items():
+        name, offset = tie_of(dim) or (dim, 0)
+        pairs.append((name, parse_size(size, f"sizes[{dim!r}]") - offset))
+    return tuple(pairs)
 
 
 class Layout(NamedTuple):
@@ -122,19 +138,29 @@ class Layout(NamedTuple):
 
 
 def lay_out(nest: FrozenNest, sizes: Sizes) -> Layout:
-    known = dict(sizes)
+    known, ranges = dict(sizes), dict(named_ranges(nest))
 
-    def resolve(record: Record) -> tuple[int, ...]:
-        for dim in record.shape:
-            if not isinstance(dim, int) and dim not in known:
-                raise ValueError(f"shape {record.shape} needs a size: pass sizes={{{dim!r}: ...}}")
-        return tuple([dim if isinstance(dim, int) else known[dim] for dim in record.shape])
+    def size_of(dim: SpecDim, shape: Shape) -> int:
+        if isinstance(dim, int):
+            return dim
+        name, offset = tie_of(dim) or (None, 0)
+        if name not in known:
+            raise ValueError(f"shape {shape} needs a size: pass sizes={{{name!r}: ...}}")
+        if name is not None and not allows(ranges[name], known[name]):
+            wanted = spell_range(ranges[name])
+            raise ValueError(f"dim {brief(name)} must be {wanted}, but sizes has {known[name]:,}")
+        return known[name] + offset
 
-    shapes = tuple(each_leaf(nest, resolve))
+    shapes = tuple(each_leaf(nest, lambda it: tuple([size_of(dim, it.shape) for dim in it.shape])))
     largest = max([1] + [_extent(shape) for shape in shapes])
     deepest = max([0] + [len(shape) for shape in shapes])
     dtypes = tuple([record.dtype for record in nest._records])
     return Layout(dtypes, shapes, MAX_SIZE // (_WIDEST_ITEM * largest), MAX_RANK - deepest)
+
+
+def least_sizes(nest: FrozenNest) -> dict[str | None, int]:
+    """A `sizes=` argument that makes every dim as short as it may be."""
+    return {None: 0, **{name: sizes.least for name, sizes in cached(nest, named_ranges)}}
 
 
 def item_bytes(record: Record) -> int:

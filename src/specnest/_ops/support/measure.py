@@ -1,13 +1,23 @@
 """Compare the shapes of a value's leaves with their specs, and with each other."""
 
 from collections import Counter
-from typing import Any
+from typing import Any, NamedTuple
 
 from specnest._backends import NUMPY_BACKEND, Backend, backend_of_array_or_scalar
 from specnest._backends.base import Dims
+from specnest._core.dims import Shape, SizeRange, allows, spell_range, tie_of
 from specnest._core.errors import Path, Violation, brief, locate
-from specnest._core.frozen import FrozenNest
+from specnest._core.frozen import FrozenNest, cached, named_ranges
 from specnest._core.match import ABSENT
+
+
+class _Claim(NamedTuple):
+    """What one leaf says of the outer dims, or of one named dim."""
+
+    dims: Dims
+    path: Path
+    inner: Shape  # the spec's
+    shape: Dims  # the leaf's
 
 
 def backend_of_leaves(leaves: list[Any]) -> Backend:
@@ -19,12 +29,18 @@ def backend_of_leaves(leaves: list[Any]) -> Backend:
 
 
 def measure(
-    nest: FrozenNest, leaves: list[Any], required: Dims | None = None
+    nest: FrozenNest,
+    leaves: list[Any],
+    required: Dims | None = None,
+    sizes: dict[str, int] | None = None,
 ) -> tuple[Dims | None, list[Violation]]:
-    """The outer shape, and every fault of shape. A dim or rank unknown while tracing is `None`."""
+    """The outer shape, and every fault of shape. A dim or rank unknown while tracing is `None`.
+
+    `sizes` holds those of the named dims that are known already, and gains the others.
+    """
     faults = []
-    outers = []  # each with the path and shapes of its leaf
-    named: dict[str, list[Any]] = {}
+    outers: list[_Claim] = []
+    named: dict[str, list[_Claim]] = {}
     for path, inner, leaf in zip(nest._paths, nest._shapes, leaves, strict=True):
         if (xp := backend_of_array_or_scalar(leaf)) is None:
             if leaf is not ABSENT:
@@ -35,35 +51,77 @@ def measure(
             continue
         spare = len(shape) - len(inner)
         if spare < 0 or not agree(inner, shape[spare:]):
-            detail = f"expected shape {inner} after any outer dims, got {shape}"
-            faults.append(Violation(path, "shape", detail, shape, inner))
+            faults.append(_shape_fault(path, inner, shape))
             continue
-        outers.append((shape[:spare], path, inner, shape))
+        outers.append(_Claim(shape[:spare], path, inner, shape))
         for dim, size in zip(inner, shape[spare:], strict=True):
-            if isinstance(dim, str) and size is not None:
-                named.setdefault(dim, []).append(((size,), path, inner, shape))
-    for name, uses in named.items():
-        (size,), source, dissent = _vote(uses)
-        for (other,), path, inner, shape in dissent:
-            detail = f"dim {brief(name)} is {other} but {size} at {locate(source)}"
-            faults.append(_fault(path, "named_dim", detail, other, size, inner, shape))
+            if type(dim) is not int and size is not None and (tie := tie_of(dim)):
+                named.setdefault(tie[0], []).append(_Claim((size - tie[1],), path, inner, shape))
+    if named:
+        for name, allowed in cached(nest, named_ranges):
+            if name in named:
+                faults += _named_faults(name, allowed, named[name], {} if sizes is None else sizes)
     if required is not None:
-        outer, dissent = required, [entry for entry in outers if not agree(required, entry[0])]
-    elif outers:
-        outer, source, dissent = _vote(outers)
-    else:
+        for claim in outers:
+            if not agree(required, claim.dims):
+                faults.append(_outer_fault(claim, required, f"the required {required}"))
+        return required, faults
+    if not outers:
         return None if leaves else (), faults
-    for other, path, inner, shape in dissent:
-        rival = f"{outer} at {locate(source)}" if required is None else f"the required {outer}"
-        detail = f"outer shape {other} differs from {rival}"
-        faults.append(_fault(path, "outer_shape", detail, other, outer, inner, shape))
+    outer, source, dissent = _vote(outers)
+    votes = Counter([claim.dims for claim in outers]) if dissent else {}
+    for claim in dissent:
+        advice = _either(claim, source) if votes[claim.dims] == votes[source.dims] else ""
+        faults.append(_outer_fault(claim, outer, f"{outer} at {locate(source.path)}", advice))
     return outer, faults
 
 
-def _fault(
-    path: Path, kind: str, detail: str, value: Any, expected: Any, inner: Dims, shape: Dims
-) -> Violation:
-    return Violation(path, kind, f"{detail}; spec shape {inner}, got {shape}", value, expected)
+def _shape_fault(path: Path, inner: Shape, shape: Dims) -> Violation:
+    detail = f"expected shape {inner} after any outer dims, got {shape}"
+    own = shape[len(shape) - len(inner) :]
+    fixed = [dim for dim in inner if isinstance(dim, int)]
+    if len(shape) >= len(inner) and all(own.count(size) >= fixed.count(size) for size in fixed):
+        detail += "; its axes may be in another order"
+    return Violation(path, "shape", detail, shape, inner)
+
+
+def _named_faults(
+    name: str, allowed: SizeRange, claims: list[_Claim], sizes: dict[str, int]
+) -> list[Violation]:
+    if name in sizes:
+        size, where = sizes[name], "outside this leaf"
+        dissent = [claim for claim in claims if not agree((size,), claim.dims)]
+    else:
+        (size,), source, dissent = _vote(claims)
+        sizes[name], where = size, f"at {locate(source.path)}"
+    faults = [_named_fault(claim, name, f"{size} {where}", size) for claim in dissent]
+    if isinstance(size, int) and not allows(allowed, size):
+        wanted, ends = f"must be {spell_range(allowed)}", (allowed.least, allowed.greatest)
+        faults += [_named_fault(it, name, wanted, ends) for it in claims if it.dims == (size,)][:1]
+    return faults
+
+
+def _named_fault(claim: _Claim, name: str, rival: str, expected: object) -> Violation:
+    detail = f"dim {brief(name)} is {claim.dims[0]} but {rival}; {_shapes(claim)}"
+    return Violation(claim.path, "named_dim", detail, claim.dims[0], expected)
+
+
+def _outer_fault(claim: _Claim, outer: Dims, rival: str, advice: str = "") -> Violation:
+    detail = f"outer shape {claim.dims} differs from {rival}; {_shapes(claim)}{advice}"
+    return Violation(claim.path, "outer_shape", detail, claim.dims, outer)
+
+
+def _shapes(claim: _Claim) -> str:
+    return f"spec shape {claim.inner}, got {claim.shape}"
+
+
+def _either(a: _Claim, b: _Claim) -> str:
+    """With no majority, either leaf may be the wrong one."""
+
+    def needs(claim: _Claim, other: _Claim) -> str:
+        return f"{locate(claim.path)} needs shape {other.dims + claim.shape[len(claim.dims) :]}"
+
+    return f". Either {needs(a, b)}, or {needs(b, a)}"
 
 
 def agree(a: Dims, b: Dims) -> bool:
@@ -76,21 +134,19 @@ def agree(a: Dims, b: Dims) -> bool:
     return True
 
 
-def _vote(entries: list[Any]) -> tuple[Dims, Path, list[Any]]:
-    """The dims that the entries agree on, a leaf that has them, and the entries that differ.
+def _vote(claims: list[_Claim]) -> tuple[Dims, _Claim, list[_Claim]]:
+    """The dims that the claims agree on, one that has them, and those that differ.
 
     Where they differ the majority is right, so that one bad leaf is the one that gets named.
     """
-    dims, source = entries[0][:2]
-    for entry in entries:
-        if not agree(dims, entry[0]):
-            votes = Counter(entry[0] for entry in entries)
-            dims, source = min(entries, key=lambda entry: (-votes[entry[0]], len(entry[0])))[:2]
-            break
-    dissent = []
-    for entry in entries:
-        if not agree(dims, entry[0]):
-            dissent.append(entry)
+    source = claims[0]
+    if not all(agree(source.dims, claim.dims) for claim in claims):
+        votes = Counter(claim.dims for claim in claims)
+        source = min(claims, key=lambda claim: (-votes[claim.dims], len(claim.dims)))
+    dims, dissent = source.dims, []
+    for claim in claims:
+        if not agree(dims, claim.dims):
+            dissent.append(claim)
         elif any(dim is None for dim in dims):
-            dims = tuple(b if a is None else a for a, b in zip(dims, entry[0], strict=True))
+            dims = tuple(b if a is None else a for a, b in zip(dims, claim.dims, strict=True))
     return dims, source, dissent

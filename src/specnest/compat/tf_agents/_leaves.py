@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from specnest._core.bounds import compact
+from specnest._core.dims import Dim
 from specnest._core.dtypes import name_of
 from specnest._core.errors import brief
 from specnest._core.foreign import source_of
@@ -56,7 +57,7 @@ def dims_of(leaf: Any) -> Dims | None:
     if getattr(shape, "rank", 0) is None:
         return None
     sizes = shape.as_list() if hasattr(shape, "as_list") else shape
-    return tuple(None if isinstance(size, str) else size for size in sizes)
+    return tuple(None if isinstance(size, str | Dim) else size for size in sizes)
 
 
 def ranked_dims(leaf: Any) -> Dims:
