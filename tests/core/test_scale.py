@@ -1,5 +1,6 @@
 """clip, normalize and denormalize."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 from hypothesis import given
@@ -112,3 +113,39 @@ def test_clip_reads_python_numbers_and_any_byte_order():
 def test_denormalize_far_outside():
     got = sn.denormalize(np.float32([np.inf, 1e8]), Spec((2,), "float32", [0, 5], [1, 5]))
     assert got.tolist() == [np.inf, 5]
+
+
+def test_denormalize_reaches_an_end_that_the_other_dwarfs(mode):
+    nest = [Spec((), "float32", -1e8, 0.3), Spec((), "float32", -0.3, 1e8)]
+    got = mode.run(lambda x: sn.denormalize([x, x], nest), np.float32([-1, 1]))
+    assert_same(got, [np.float32([-1e8, 0.3]), np.float32([-0.3, 1e8])])
+
+
+def _finite_range(dtype):
+    if dtype in FLOATS:
+        largest = float(ml_dtypes.finfo(Spec((), dtype).dtype).max)
+        return -largest, largest
+    return (0, 1) if dtype == "bool" else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
+
+
+@pytest.mark.parametrize("source", NUMBERS[:-2])
+def test_clip_takes_the_extremes_of_every_dtype_to_those_of_every_other(backend, source):
+    extremes = _finite_range(source)
+    value = to_backend(np.array(extremes, Spec((), source).dtype), backend)
+    nest = {dtype: Spec((), dtype) for dtype in NUMBERS}
+    expected = {}
+    for dtype, spec in nest.items():
+        low, high = _finite_range(
+            {"complex64": "float32", "complex128": "float64"}.get(dtype, dtype)
+        )
+        ends = [max(low, extremes[0]), min(high, extremes[1])]
+        expected[dtype] = np.array([float(x) if dtype in FLOATS else x for x in ends], spec.dtype)
+    assert_same(sn.clip(dict.fromkeys(nest, value), nest), expected)
+
+
+def test_clip_between_floats_of_which_neither_holds_the_other(mode):
+    nest = [Spec((), "float16"), Spec((), "complex64")]
+    value = [np.array([1e9, -1e9, 65280], ml_dtypes.bfloat16), np.complex128([1e300j, 1, np.inf])]
+    largest = float(np.finfo("float32").max)
+    expected = [np.float16([65504, -65504, 65280]), np.complex64([largest * 1j, 1, np.inf])]
+    assert_same(mode.run(lambda x: sn.clip(x, nest), value), expected)

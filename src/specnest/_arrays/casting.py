@@ -55,17 +55,17 @@ def is_finite(xp: Backend, x: Any) -> Any:
     return is_between(xp, x, *limits_in(xp.dtype(x), -math.inf, math.inf))
 
 
-def convert(xp: Backend, x: Any, dtype: str) -> Any:
+def cast_to_nearest(xp: Backend, x: Any, dtype: str) -> Any:
     """The nearest values of `dtype`. A finite value stays finite."""
     source = xp.dtype(x)
     if source == dtype:
         return x
     if source not in _RANKS or dtype not in _RANKS or _RANKS[source] == 3 > _RANKS[dtype]:
         raise TypeError(f"cannot read {source} values as {dtype}")
-    if dtype in FORMATS and (limits := overflow_limits(source, dtype)):
-        x = xp.where(is_finite(xp, x), clip_to(xp, x, *limits), x)
-    if _RANKS[dtype] >= 2:
-        return xp.cast(x, dtype)
+    if source in COMPLEX_PARTS:
+        return xp.complex(cast_to_nearest(xp, xp.complex_parts(x), COMPLEX_PARTS[dtype]))
+    if dtype in COMPLEX_PARTS or dtype in FORMATS:
+        return xp.cast(_without_overflow(xp, x, COMPLEX_PARTS.get(dtype, dtype)), dtype)
     low, high = limits_in(source, *LIMITS[dtype])
     if source not in FORMATS:
         return xp.cast(clip_to(xp, x, low, high), dtype)
@@ -77,3 +77,11 @@ def convert(xp: Backend, x: Any, dtype: str) -> Any:
     nearest = xp.cast(clip_to(xp, x, low, high), dtype)
     nearest = xp.where(xp.at_most(x, xp.constant(high, device)), nearest, greatest)
     return xp.where(xp.at_most(xp.constant(low, device), x), nearest, least)
+
+
+def _without_overflow(xp: Backend, x: Any, dtype: str) -> Any:
+    """The values with each finite one brought within the range of a float dtype."""
+    if (xp.dtype(x), dtype) == ("bfloat16", "float16"):  # it is too coarse for the ends of float16
+        x = xp.cast(x, "float32")
+    limits = overflow_limits(xp.dtype(x), dtype)
+    return xp.where(is_finite(xp, x), clip_to(xp, x, *limits), x) if limits else x

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from specnest._arrays.casting import convert, is_between, limits_in, reads_as
+from specnest._arrays.casting import cast_to_nearest, is_between, limits_in, reads_as
 from specnest._arrays.columns import Columns, within_bounds
 from specnest._backends import Backend, backend_of_array
 from specnest._core.bounds import Packed, first_index, pack
@@ -48,7 +48,7 @@ def flatten(value: Any, spec: Any, *, dtype: Any = "float32", one_hot: bool = Fa
 
     def encode(record: Record, x: Any, columns: Columns | None, is_safe: bool) -> Any:
         if record.flat_form().parts == 2:
-            x = xp.complex_parts(convert(xp, x, record.dtype))
+            x = xp.complex_parts(cast_to_nearest(xp, x, record.dtype))
         elif not reads_as(xp.dtype(x), dtype):
             raise TypeError(f"expected {record.dtype} values, got {xp.dtype(x)}")
         elif columns is not None:
@@ -101,10 +101,10 @@ def _require_all(xp: Backend, x: Any, passes: Any, complaint: str) -> None:
 
 
 def _one_hot(xp: Backend, record: Record, x: Any, columns: Columns) -> Any:
-    integers = convert(xp, x, record.dtype)
+    integers = cast_to_nearest(xp, x, record.dtype)
     hot = xp.equal(integers[..., None], xp.constant(columns.values, xp.device_of(x)))
     if xp.on_host(x):
-        is_same = xp.equal(convert(xp, integers, xp.dtype(x)), x)
+        is_same = xp.equal(cast_to_nearest(xp, integers, xp.dtype(x)), x)
         has_column = xp.sum(xp.cast(hot, "int32")) > 0
         _require_all(xp, x, is_same & has_column, "is not one of the spec's values")
     return hot
@@ -138,11 +138,11 @@ def unflatten(
     def decode(record: Record, columns: Columns | None, shape: Any, begin: int, end: int) -> Any:
         piece = xp.reshape(vector[..., begin:end], (*outer, *shape))
         if record.flat_form().parts == 2:
-            leaf = xp.complex(xp.copy(convert(xp, piece, COMPLEX_PARTS[record.dtype])))
+            leaf = xp.complex(xp.copy(cast_to_nearest(xp, piece, COMPLEX_PARTS[record.dtype])))
         elif columns is not None:
             leaf = _most_likely(xp, piece, columns, device)
         else:
-            leaf = convert(xp, piece, record.dtype)
+            leaf = cast_to_nearest(xp, piece, record.dtype)
         return xp.copy(leaf) if leaf is piece else xp.as_array(leaf)
 
     columns = cached(nest, _columns, one_hot)
@@ -153,7 +153,7 @@ def unflatten(
 
 def _most_likely(xp: Backend, scores: Any, columns: Columns, device: Any) -> Any:
     if xp.dtype(scores) not in FORMATS:
-        scores = convert(xp, scores, "float32")
+        scores = cast_to_nearest(xp, scores, "float32")
     allowed = within_bounds(xp, columns, device)
     if allowed is not None:
         never, low, high = _extremes(xp.dtype(scores))

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from specnest._arrays.casting import clip_to, convert, is_between
+from specnest._arrays.casting import cast_to_nearest, clip_to, is_between
 from specnest._backends import Backend
 from specnest._core.bounds import Packed, compact, pack
 from specnest._core.dtypes import FORMATS
@@ -54,7 +54,7 @@ def _bounds(nest: FrozenNest) -> tuple[Any, ...]:
 
 
 def _clip(xp: Backend, record: Record, x: Any, bounds: Any) -> Any:
-    x = convert(xp, x, record.dtype)
+    x = cast_to_nearest(xp, x, record.dtype)
     return x if bounds is None else clip_to(xp, x, *bounds)
 
 
@@ -99,7 +99,7 @@ def _scale(record: Record) -> _Scale | None:
 def _normalize(xp: Backend, record: Record, x: Any, scale: _Scale | None) -> Any:
     if scale is None:
         return x
-    wide = convert(xp, x, scale.low.dtype)
+    wide = cast_to_nearest(xp, x, scale.low.dtype)
     needed = scale.unit, scale.origin, scale.half_width, scale.shift
     unit, origin, half_width, shift = (xp.constant(c, xp.device_of(x)) for c in needed)
     mapped = (wide * unit - origin) / half_width - shift
@@ -110,7 +110,7 @@ def _normalize(xp: Backend, record: Record, x: Any, scale: _Scale | None) -> Any
 def _denormalize(xp: Backend, record: Record, x: Any, scale: _Scale | None) -> Any:
     if scale is None:
         return x
-    wide = convert(xp, x, scale.low.dtype)
+    wide = cast_to_nearest(xp, x, scale.low.dtype)
     needed = scale.high, scale.one, scale.unit, scale.origin, scale.half_width, scale.shift
     high, one, unit, origin, half_width, shift = (xp.constant(c, xp.device_of(x)) for c in needed)
     # Measuring from the nearer end reaches each end exactly.
