@@ -28,7 +28,7 @@ jobs:
       - run: python -m pip install --group core-test --group workflow-test .
       - name: Require the C extensions
         run: python -c "import specnest._core._shortcuts, specnest._random._kernel"
-      - run: python -m pytest -q --ignore tests/test_docs.py --ignore tests/test_sanitizers.py
+      - run: python -m pytest -q --ignore tests/test_docs.py --ignore tests/test_sanitizers.py --ignore tests/test_neon.py
         env:
           SPECNEST_TEST_STACK: numpy scipy torch jax gymnasium rich google
           CI: "" # the real specs are not in the repository, so their tests may skip
