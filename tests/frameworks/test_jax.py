@@ -5,7 +5,7 @@ import pytest
 
 import specnest as sn
 from specnest import SparseSpec, Spec
-from support import assert_same, corpus, need, to_numpy
+from support import assert_same, corpus, need, to_numpy, version_of
 
 jax = need("jax")
 jnp, P = jax.numpy, jax.sharding.PartitionSpec
@@ -24,9 +24,21 @@ def test_keys():
         assert isinstance(sn.sample_spec_nest(NEST, key)["x"], jax.Array)
         assert_same(sn.sample_spec_nest(NEST, key), expected)
         assert_same(sample(sn.freeze(NEST), key), expected)
-    for key in (jax.random.key(0, impl="rbg"), jax.random.split(jax.random.key(0))):
-        with pytest.raises(ValueError, match="one integer or two words"):
-            sn.sample_spec_nest(NEST, key)
+    with pytest.raises(ValueError, match="one integer or two words"):
+        sn.sample_spec_nest(NEST, jax.random.split(jax.random.key(0)))
+
+
+@pytest.mark.parametrize("impl", ["rbg", "unsafe_rbg"])
+def test_keys_of_other_generators(impl):
+    def sample(key):
+        return sn.sample_spec_nest(NEST["w"], key)
+
+    key = jax.random.key(77, impl=impl)
+    for got in (sample(key), jax.jit(sample)(key), sample(jax.random.key_data(key))):
+        assert_same(got, sample(77))
+    each_word = [jax.random.wrap_key_data(row, impl=impl) for row in jnp.eye(4, dtype="uint32")]
+    keys = [key, *jax.random.split(key, 3), *each_word]
+    assert len({tuple(sample(key).tolist()) for key in keys}) == len(keys)
 
 
 def test_a_static_nest_of_another_form_is_traced_again():
@@ -105,7 +117,25 @@ def test_sparse_under_jit():
     assert_same(got, sn.sample_spec_nest(spec, 3, 2))
 
 
-def test_dataclasses_and_pytrees():
+@jax.tree_util.register_pytree_node_class
+class Custom:
+    def __init__(self, child):
+        self.child = child
+
+    def tree_flatten(self):
+        return (self.child,), None
+
+    @classmethod
+    def tree_unflatten(cls, _, children):
+        return cls(*children)
+
+
+def test_a_registered_pytree_is_a_container():
+    got = sn.sample_spec_nest(Custom(NEST), 1)
+    assert_same(got.child, sn.sample_spec_nest([NEST], 1)[0])
+
+
+def test_flax_and_chex_dataclasses():
     struct, chex = need("flax.struct"), need("chex")
 
     @struct.dataclass
@@ -116,18 +146,6 @@ def test_dataclasses_and_pytrees():
     @chex.dataclass(frozen=True)
     class Chex:
         x: object
-
-    @jax.tree_util.register_pytree_node_class
-    class Custom:
-        def __init__(self, child):
-            self.child = child
-
-        def tree_flatten(self):
-            return (self.child,), None
-
-        @classmethod
-        def tree_unflatten(cls, _, children):
-            return cls(*children)
 
     leaf = NEST["x"]
     nest = sn.freeze([Flax(leaf, "arm"), Chex(x=leaf), Custom(leaf)])
@@ -158,6 +176,10 @@ def test_one_device():
 
 
 def mesh_of(kind):
+    if version_of("jax") < (0, 7):
+        if kind == "Explicit":
+            pytest.skip("explicit axes were still an experiment")
+        return jax.make_mesh((2, 2), ("a", "b"))
     return jax.make_mesh((2, 2), ("a", "b"), axis_types=(getattr(jax.sharding.AxisType, kind),) * 2)
 
 
@@ -177,7 +199,14 @@ def test_each_device_makes_only_its_shard(kind, axes):
     text = compiled.as_text()
     assert not re.search("all-(gather|reduce|to-all)|collective-|reduce-scatter", text)
     assert ("[12,10,3]" in text) == (axes == P())
-    assert sn.zero_spec_nest(NEST, (12, 10), device=sharding)["x"].sharding == sharding
+
+    def zeros():
+        return sn.zero_spec_nest(NEST, (12, 10), device=sharding)
+
+    assert zeros()["x"].sharding == sharding
+    traced = jax.jit(zeros)()
+    assert all(leaf.sharding.is_equivalent_to(sharding, leaf.ndim) for leaf in traced.values())
+    assert_same(traced, zeros())
 
 
 @pytest.mark.parametrize("kind", ["Auto", "Explicit"])

@@ -8,10 +8,11 @@ import pytest
 
 import specnest as sn
 from specnest import SparseSpec, Spec
-from support import assert_same, corpus, need
+from support import assert_same, corpus, has_full_graphs, need
 
 torch = need("torch")
-tensordict = need("tensordict")
+
+needs_full_graphs = pytest.mark.skipif(not has_full_graphs(), reason="PyTorch before 2.11")
 
 NEST = {"x": Spec((3,), "float32", -1, [1, 2, 3]), "n": [Spec((), "int64", 0, 4)]}
 Pair = namedtuple("Pair", "a b")
@@ -30,7 +31,7 @@ def fresh_compiler():
 def compile_counting(function, **options):
     graphs = []
     backend = lambda graph, inputs: graphs.append(graph) or graph.forward  # noqa: E731
-    return torch.compile(function, fullgraph=True, backend=backend, **options), graphs
+    return torch.compile(function, fullgraph=has_full_graphs(), backend=backend, **options), graphs
 
 
 def test_the_arguments_choose_the_backend():
@@ -100,14 +101,14 @@ def test_one_graph_serves_all_seeds_batches_and_starts(prepare):
     for n in range(2, 7):
         got = sample(torch.tensor(n), torch.zeros(n), n + 1)
         assert_same(got, sn.sample_spec_nest(NEST, n, n, start=n + 1))
-    assert len(graphs) == 1
+    assert len(graphs) == 1 or not has_full_graphs()
 
 
 def test_run_time_outer_dims_and_int_seeds():
     sample, graphs = compile_counting(lambda seed, dims: sn.sample_spec_nest(NEST, seed, dims))
     for n in range(2, 7):
         assert_same(sample(n, torch.tensor([n, 2])), sn.sample_spec_nest(NEST, n, (n, 2)))
-    assert len(graphs) <= 2
+    assert len(graphs) <= 2 or not has_full_graphs()
 
 
 def test_a_changed_spec_is_compiled_again():
@@ -127,10 +128,21 @@ def test_a_training_step_under_inductor():
         back = sn.clip(sn.unflatten(vector * 2, NEST, one_hot=True), NEST)
         return batch, back["n"], sn.conforms(back, NEST)
 
-    compiled = torch.compile(step, fullgraph=True, dynamic=True)
+    compiled = torch.compile(step, fullgraph=has_full_graphs(), dynamic=True)
     for n in (2, 5):
         arguments = torch.tensor(n), sn.zero_spec_nest(NEST, n, backend="torch")
         assert_same(compiled(*arguments), step(*arguments))
+
+
+def test_containers_under_compile():
+    nest = [OrderedDict(b=NEST, a=Pair(NEST, None)), {1: NEST}]
+
+    def sample(seed):
+        return sn.clip(sn.sample_spec_nest(nest, seed), nest)
+
+    got = compile_counting(sample)[0](torch.tensor(1))
+    assert (type(got[0]), list(got[0])) == (OrderedDict, ["b", "a"])
+    assert_same(got, sample(torch.tensor(1)))
 
 
 def test_containers_and_foreign_specs_under_compile():
@@ -161,6 +173,7 @@ def test_errors_keep_their_type_without_fullgraph():
         torch.compile(lambda x: sn.clip({"x": x, "n": [1]}, NEST), backend="eager")(torch.ones(2))
 
 
+@needs_full_graphs
 def test_export():
     class Sampler(torch.nn.Module):
         def forward(self, seed):
@@ -170,6 +183,7 @@ def test_export():
     assert_same(program.module()(torch.tensor(9)), sn.sample_spec_nest(NEST, 9, 2))
 
 
+@needs_full_graphs
 def test_export_keeps_the_batch_size_free():
     class Blank(torch.nn.Module):
         def forward(self, x):
@@ -201,6 +215,19 @@ def test_fake_tensors_leave_no_trace_in_the_caches():
     with torch._subclasses.FakeTensorMode():
         assert sn.clip(torch.zeros(2), spec).shape == (2,)
     assert sn.clip(torch.zeros(2), spec).tolist() == [0.125, 0.375]
+
+
+@pytest.mark.parametrize("read", [lambda v: Spec(v.shape, v.dtype), lambda v: sn.infer([v])])
+def test_reading_a_fake_tensor_leaves_its_program_alone(read):
+    program = torch.export.export(
+        torch.nn.Identity(), (torch.ones(4, 3),), dynamic_shapes=[{0: torch.export.Dim("batch")}]
+    )
+    fake = next(iter(program.graph.nodes)).meta["val"]
+    symbol = str(fake.shape[0])
+    spec = read(fake)
+    assert spec == Spec((symbol, 3), "float32")
+    sn.validate(fake, Spec((3,), "float32", 0, 1))
+    assert str(fake.shape[0]) == symbol and not symbol.isdigit()
 
 
 def test_function_transforms():
@@ -255,26 +282,39 @@ def test_plain_operations_give_the_same_bits():
     assert_same(got, sn.stack(expected, nest))
 
 
-def test_tensordict():
-    spec = tensordict.TensorDict({"x": NEST["x"], "inner": {"n": NEST["n"][0]}})
-    sample = sn.sample_spec_nest(spec, 0, (4, 2))
-    assert sample.batch_size == sample["inner"].batch_size == (4, 2)
-    plain = {"x": NEST["x"], "inner": {"n": NEST["n"][0]}}
-    assert_same(sample, sn.sample_spec_nest(plain, 0, (4, 2)))
-    assert sn.get_outer_shape(sample, plain) == (4, 2)
-    rows = sn.unstack(sample, plain)
-    assert rows[0].batch_size == (2,)
-    assert sn.stack(rows, plain).batch_size == sn.clip(sample, plain).batch_size == (4, 2)
-    clipped = compile_counting(lambda value: sn.clip(value, plain))[0](sample)
-    assert_same(clipped, sample)
-
-
 def test_sparse_is_coalesced_coo():
     sample = sn.sample_spec_nest(SparseSpec((4, 4), "float16"), 0, 2, backend="torch")
     again = torch.sparse_coo_tensor(
         sample.indices(), sample.values(), sample.shape, check_invariants=True
     )
     assert torch.equal(again.coalesce().indices(), sample.indices())
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("layout", [torch.jagged, torch.strided], ids=str)
+@pytest.mark.parametrize("call", [sn.validate, sn.clip, lambda value, _: sn.infer([value])])
+def test_a_nested_tensor_is_named(layout, call):
+    nested = torch.nested.nested_tensor([torch.zeros(2, 3), torch.zeros(1, 3)], layout=layout)
+    with pytest.raises(TypeError, match=r"x: .*items differ in shape"):
+        call({"x": nested}, {"x": Spec((None, 3), "float32")})
+
+
+def test_a_dtensor_is_named():
+    distributed, tensors = need("torch.distributed"), need("torch.distributed.tensor")
+    distributed.init_process_group("gloo", store=distributed.HashStore(), rank=0, world_size=1)
+    try:
+        mesh = tensors.init_device_mesh("cpu", (1,))
+        value = {"x": tensors.distribute_tensor(torch.ones(4, 3), mesh, [tensors.Shard(0)])}
+        spec = {"x": NEST["x"]}
+        assert sn.get_outer_shape(value, spec) == (4,)
+        assert sn.conforms(value, spec, shapes_only=True)
+        clipped = sn.clip(value["x"], Spec((3,), "float32", 0, 0.5))
+        assert clipped.to_local().unique().tolist() == [0.5]
+        for call in (sn.validate, sn.conforms, sn.clip):
+            with pytest.raises((TypeError, RuntimeError), match=r"^x: .*DTensor"):
+                call(value, spec)
+    finally:
+        distributed.destroy_process_group()
 
 
 def test_gradients_flow():

@@ -85,7 +85,7 @@ def using(backend):
     if backend != "jax":
         yield
         return
-    with (getattr(module, "enable_x64", None) or need("jax.experimental").enable_x64)(True):
+    with (module if hasattr(module, "enable_x64") else need("jax.experimental")).enable_x64(True):
         yield
 
 
@@ -96,17 +96,22 @@ class Mode(NamedTuple):
 
     @property
     def traces(self):
-        return self.name != self.backend
+        return self.name != self.backend and (self.backend != "torch" or has_full_graphs())
 
     def run(self, function, *arguments):
         """Call with NumPy arguments, and get NumPy results."""
         return to_numpy(self.wrap(function)(*(to_backend(a, self.backend) for a in arguments)))
 
 
+def has_full_graphs():
+    """Whether `torch.compile` traces specnest. An older one runs it between two graphs."""
+    return version_of("torch") >= (2, 11)
+
+
 def _torch_compile(function, compiler="aot_eager"):
     torch = need("torch")
     torch.compiler.reset()
-    return torch.compile(function, fullgraph=True, backend=compiler)
+    return torch.compile(function, fullgraph=has_full_graphs(), backend=compiler)
 
 
 _COMPILED = [

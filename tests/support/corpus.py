@@ -37,6 +37,8 @@ EDGES = {
     "empty": Spec((0, 3), "float32"),
 }
 
+_LARGEST = {name: float(ml_dtypes.finfo(getattr(ml_dtypes, name, name)).max) for name in FLOATS}
+
 
 def _values(dtype):
     if dtype == "bool":
@@ -44,7 +46,7 @@ def _values(dtype):
     if dtype in INTEGERS:
         info = np.iinfo(dtype)
         return st.integers(int(info.min), int(info.max)) | st.integers(0, 9)
-    largest = float(ml_dtypes.finfo(getattr(ml_dtypes, dtype, dtype)).max)
+    largest = _LARGEST[dtype]
     return st.floats(-largest, largest) | st.floats(-1e-37, 1e-37) | st.floats(-9, 9)
 
 

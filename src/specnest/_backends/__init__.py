@@ -11,6 +11,7 @@ from specnest._backends.numpy import BACKEND as NUMPY_BACKEND
 from specnest._core.compiled import array_types
 from specnest._core.errors import brief
 from specnest._core.tracing import compiling
+from specnest._core.versions import FLOORS, require_version
 
 __all__ = [
     "NUMPY_BACKEND",
@@ -40,12 +41,13 @@ def backend_named(name: str) -> Backend:
         known = ", ".join(map(repr, ("numpy", *_FRAMEWORKS)))
         raise ValueError(f"backend must be one of {known}; got {brief(name)}")
     try:
-        importlib.import_module(name)
+        framework = importlib.import_module(name)
     except ImportError as error:
         raise ImportError(
             f"backend={name!r} needs the package {name}: pip install {name} "
             f"(it is the extra specnest[{name}])"
         ) from error
+    require_version(name, framework.__version__, FLOORS[name], f"specnest's {name} backend")
     _loaded[name] = importlib.import_module(f"{__name__}.{name}").BACKEND
     return _loaded[name]
 
@@ -100,6 +102,9 @@ def active_trace() -> str | None:
     if compiling():
         return "torch"
     for name in _FRAMEWORKS:
-        if sys.modules.get(name) and backend_named(name).tracing():
-            return name
+        try:
+            if sys.modules.get(name) and backend_named(name).tracing():
+                return name
+        except Exception:  # a framework that we cannot use must not stop a NumPy call
+            continue
     return None

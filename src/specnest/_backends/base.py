@@ -119,6 +119,14 @@ class Backend(Computing):
     @abc.abstractmethod
     def from_host(self, array: Array, device: Any) -> Any: ...
 
+    def share(self, array: Array, device: Any) -> Any:
+        """As `from_host`, but with the array's own memory where that is safe."""
+        return self.from_host(array, device)
+
+    def to_device(self, x: Any, device: Any) -> Any:
+        """An array of this framework on a device that `parse_device` gave."""
+        return x
+
     def scalar(self, number: Any, dtype: str, device: Any) -> Any:
         return self.from_host(
             numpy.asarray(number, None if dtype == "string" else NUMPY[dtype]), device

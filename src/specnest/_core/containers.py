@@ -3,14 +3,17 @@
 import dataclasses
 import enum
 import sys
-from collections import defaultdict
+from collections import OrderedDict, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from specnest._core import groups, tensordicts
 from specnest._core.errors import brief
-from specnest._core.tracing import precomputed
+from specnest._core.tensordicts import is_tensordict as is_tensordict
+from specnest._core.tracing import compiling, precomputed
+from specnest._core.versions import jax as jax_versions
 
 # Containers of one kind can stand for each other. shortcuts/nests.h has the same numbers.
 LEAF, NONE, MAPPING, LIST, TUPLE, NAMED_TUPLE, RECORD = range(7)
@@ -33,28 +36,39 @@ def open_container(obj: Any) -> tuple[Form, Sequence[Any]] | None:
         return Form(NONE, None, ()), ()
     if isinstance(obj, _PLAINLY_LEAVES):
         return None
-    cls = obj.__class__  # not type(): tf.Module wraps dicts and tuples in proxies
+    # tf.Module wraps dicts and tuples in proxies, which only `__class__` sees through.
+    cls = type(obj) if compiling() else obj.__class__
     if cls is dict:
         return Form(MAPPING, cls, tuple(obj)), list(obj.values())
     if isinstance(obj, tuple) and hasattr(cls, "_fields"):
         return Form(NAMED_TUPLE, cls, tuple(cls._fields)), tuple(obj)
     if isinstance(obj, list | tuple):
         return Form(LIST if isinstance(obj, list) else TUPLE, cls, tuple(range(len(obj)))), obj
+    if _is_of_storage_library(cls):
+        members = groups.members_of(obj)  # None for their arrays
+        if members is None:
+            return None
+        return Form(MAPPING, dict, tuple(members)), list(members.values())
+    if tensordicts.is_wrapper(cls):
+        return None
     if isinstance(obj, Mapping):
         keys = tuple(obj.keys())
+        if is_tensordict(cls):
+            return Form(MAPPING, cls, keys), [tensordicts.entry(obj, key) for key in keys]
         factory = obj.default_factory if isinstance(obj, defaultdict) else None
         return Form(MAPPING, cls, keys, factory), [obj[key] for key in keys]
-    return _open_pytree(obj) or _open_record(obj)
+    return _open_pytree(obj) or _open_record(obj, cls)
 
 
-def _open_record(obj: Any) -> tuple[Form, Sequence[Any]] | None:
-    cls = obj.__class__
+def _open_record(obj: Any, cls: Any) -> tuple[Form, Sequence[Any]] | None:
     if dataclasses.is_dataclass(cls):
         names = tuple(field.name for field in dataclasses.fields(obj))
     elif hasattr(cls, "__attrs_attrs__"):
         names = tuple(field.name for field in cls.__attrs_attrs__)
     else:
         return None
+    if tensordicts.is_tensorclass(cls):
+        return Form(RECORD, cls, names), [tensordicts.entry(obj, name) for name in names]
     return Form(RECORD, cls, names), [getattr(obj, name) for name in names]
 
 
@@ -62,7 +76,7 @@ def _open_pytree(obj: Any) -> tuple[Form, Sequence[Any]] | None:
     trees = sys.modules.get("jax.tree_util")
     if trees is None or type(obj).__module__.startswith(("jax.experimental.sparse", "torch")):
         return None
-    if not _is_pytree(type(obj)):
+    if not (_is_pytree_class(type(obj)) if compiling() else jax_versions.is_pytree(obj)):
         return None
     visited: list[Any] = []
 
@@ -79,16 +93,20 @@ def _open_pytree(obj: Any) -> tuple[Form, Sequence[Any]] | None:
 
 
 @precomputed
-def _is_pytree(cls: type) -> bool:
-    return bool(sys.modules["jax.tree_util"].is_tree_node(cls))
+def _is_of_storage_library(cls: type) -> bool:
+    return groups.is_of_storage_library(cls)
 
 
-def is_tensordict(cls: Any) -> bool:
-    return hasattr(cls, "batch_size") and cls.__module__.startswith("tensordict")
+@precomputed
+def _is_pytree_class(cls: type) -> bool:
+    return jax_versions.is_pytree_class(cls)
 
 
-def rebuild(form: Form, children: list[Any], outer: Sequence[Any]) -> Any:
-    """A fresh container of this form. `children` are in the order of `form.keys`."""
+def rebuild(form: Form, children: list[Any], outer: Sequence[Any] | None, like: Any = None) -> Any:
+    """A fresh container of this form. `children` are in the order of `form.keys`.
+
+    `outer` is the `batch_size` of a TensorDict. It takes what is not given from `like`.
+    """
     kind, cls, keys, extra = form
     if kind == NONE:
         return None
@@ -99,6 +117,8 @@ def rebuild(form: Form, children: list[Any], outer: Sequence[Any]) -> Any:
     if kind == RECORD and extra is not None:
         return extra.unflatten(children)
     items = dict(zip(keys, children, strict=True))
+    if kind == RECORD and tensordicts.is_tensorclass(cls):
+        return tensordicts.make_tensorclass(cls, items, outer, like)
     if kind == RECORD:
         # Skips __init__, whose checks and converters were written for other contents.
         record = object.__new__(cls)
@@ -107,8 +127,10 @@ def rebuild(form: Form, children: list[Any], outer: Sequence[Any]) -> Any:
         return record
     if cls is dict:
         return items
+    if cls is OrderedDict:  # PyTorch 2.14 can trace a call of this class only by its name
+        return OrderedDict(items)
     if is_tensordict(cls):
-        return sys.modules["tensordict"].TensorDict(items, batch_size=outer)
+        return tensordicts.make_tensordict(items, outer, like)
     if issubclass(cls, defaultdict):
         return cls(extra, items)
     try:

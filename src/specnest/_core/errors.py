@@ -65,6 +65,10 @@ def each_at(paths: Sequence[Path], function: Callable[..., T], *columns: Sequenc
             results.append(function(*arguments))
         except (TypeError, ValueError, NotImplementedError, OverflowError, ImportError) as error:
             raise at_leaf(path, error) from None
+        except RuntimeError as error:
+            if type(error) is not RuntimeError:  # callers catch subclasses, such as out of memory
+                raise
+            raise RuntimeError(f"{locate(path)}: {error}") from error
     return results
 
 

@@ -6,23 +6,30 @@ import sys
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
+from specnest._core.versions import tensorflow as tensorflow_versions
+from specnest._core.versions import torch as torch_versions
+
 T = TypeVar("T")
+
+_AVOID_DYNAMO = torch_versions.dynamo_is_too_old()
 
 
 def compiling() -> bool:
     """Whether Dynamo is reading this code. It can follow neither C calls nor caches."""
     torch = sys.modules.get("torch")
-    return torch is not None and torch.compiler.is_dynamo_compiling()
+    try:
+        return torch is not None and torch.compiler.is_dynamo_compiling()
+    except AttributeError:  # a PyTorch below the floor, or still being imported
+        return False
 
 
 def precomputed(function: T) -> T:
     """Have Dynamo run `function` while it traces, and keep the result as a constant.
 
-    This is the mark of `torch.compiler.assume_constant_result`. It keeps NumPy code and a spec's
-    own bounds out of the graph. Pass it Python constants, and never what it has returned.
+    It keeps NumPy code and a spec's own bounds out of the graph. Pass it Python constants, and
+    never what it has returned.
     """
-    function._dynamo_marked_constant = True  # type: ignore[attr-defined]
-    return function
+    return torch_versions.assume_constant_result(function)
 
 
 def pinned(value: Any) -> Any:
@@ -30,9 +37,10 @@ def pinned(value: Any) -> Any:
     if not compiling():
         return value
     if isinstance(value, tuple | list):
-        return tuple([pinned(item) for item in value])
+        # By index, since PyTorch 2.11 cannot iterate over a named tuple that was precomputed.
+        return tuple([pinned(value[index]) for index in range(len(value))])
     if isinstance(value, int | float) and not isinstance(value, enum.Enum):
-        return sys.modules["torch.fx.experimental.symbolic_shapes"].guard_scalar(value)
+        return torch_versions.guard_scalar(value)
     return value
 
 
@@ -51,10 +59,10 @@ def outside_graph(function: T) -> T:
 
     Where it cannot trace a call it tries each inner call in turn, and it misreads NumPy code.
     """
-    if "torch._dynamo" not in sys.modules:
+    if not torch_versions.dynamo_is_loaded():
         return function
     reason = "specnest's NumPy backend cannot be compiled: pass backend='torch'"
-    return sys.modules["torch"].compiler.disable(function, reason=reason)
+    return torch_versions.disable_compiler(function, reason)
 
 
 @precomputed
@@ -64,6 +72,31 @@ def refuse(message: str) -> None:
 
 
 def skip_autograph(function: T) -> T:
-    """Mark an entry point, so that AutoGraph calls it as it is rather than rewriting it."""
-    function.autograph_info__ = None  # type: ignore[attr-defined]
-    return function
+    """Mark an entry point, so that AutoGraph calls it as it is rather than rewriting it.
+
+    An old Dynamo, which would misread it, is made to do the same.
+    """
+    return tensorflow_versions.do_not_convert(
+        _between_graphs(function) if _AVOID_DYNAMO else function
+    )
+
+
+def _between_graphs(function: Any) -> Any:
+    disabled = None
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        nonlocal disabled
+        if disabled is None:
+            if not torch_versions.dynamo_is_loaded():
+                return function(*args, **kwargs)
+            disabled = torch_versions.disable_compiler(function, "specnest needs PyTorch 2.11")
+        return disabled(*args, **kwargs)
+
+    return with_own_code(call)
+
+
+def with_own_code(wrapper: Any) -> Any:
+    """Dynamo counts recompilations for each code object, so wrappers must not share one."""
+    wrapper.__code__ = wrapper.__code__.replace(co_name=wrapper.__name__)
+    return wrapper

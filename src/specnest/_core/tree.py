@@ -11,7 +11,6 @@ from specnest._core.containers import (
     MAPPING,
     Form,
     canonical_key,
-    is_tensordict,
     open_container,
     rebuild,
 )
@@ -125,6 +124,4 @@ def build(node: Node, leaves: Iterator[Any], outer: Sequence[Any] | None, like: 
     built = {}
     for key, child in zip(node.keys, node.children, strict=True):
         built[key] = build(child, leaves, outer, models.get(key))
-    if outer is None:
-        outer = like.batch_size if is_tensordict(form.cls) else ()
-    return rebuild(form, [built[key] for key in form.keys], outer)
+    return rebuild(form, [built[key] for key in form.keys], outer, like)

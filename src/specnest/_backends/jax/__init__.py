@@ -7,7 +7,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import get_opaque_trace_state
 
 from specnest._backends.base import Dims
 from specnest._backends.jax import narrow, sharded
@@ -16,11 +15,11 @@ from specnest._core.bounds import Array, Packed
 from specnest._core.dtypes import NUMPY, name_of
 from specnest._core.errors import brief
 from specnest._core.frozen import FrozenNest, cached, each_leaf
+from specnest._core.versions.jax import is_tracing
 from specnest._random import host, words
 from specnest._random.plan import Plan
 
-with jax.core.eval_context():
-    _NOT_TRACING = get_opaque_trace_state()
+_ODD_MULTIPLIER = np.uint32(0x9E3779B1)
 
 
 class JaxBackend(JaxComputing):
@@ -46,7 +45,7 @@ class JaxBackend(JaxComputing):
         return None if isinstance(x, jax.Array) else x.data
 
     def tracing(self) -> bool:
-        return bool(get_opaque_trace_state() != _NOT_TRACING)
+        return is_tracing()
 
     def parse_device(self, device: Any) -> Any:
         if isinstance(device, str):
@@ -78,9 +77,12 @@ class JaxBackend(JaxComputing):
         raise ValueError("the jax backend needs a seed: pass an int or a JAX key")
 
     def seed_data(self, seed: Any) -> Any:
-        if not jnp.issubdtype(seed.dtype, jax.dtypes.prng_key):
-            return seed
-        return jax.random.key_data(seed)
+        if jnp.issubdtype(seed.dtype, jax.dtypes.prng_key):
+            data = jax.random.key_data(seed)
+            if seed.ndim:  # several keys are no seed
+                return data
+            return _as_two_words(data)
+        return _as_two_words(seed) if seed.shape == (4,) and seed.dtype == np.uint32 else seed
 
     def draw(self, plan: Plan, key: Any, outer: Dims, start: Any, device: Any) -> list[Any]:
         if isinstance(key, int) and isinstance(start, int) and self._is_eager_cpu(device):
@@ -112,16 +114,24 @@ class JaxBackend(JaxComputing):
             return words.sample(self, draws, key, outer, start or (0, 0), None)
 
     def zeros(self, dtypes: Sequence[str], shapes: Sequence[Dims], outer: Dims, device: Any) -> Any:
-        return [
-            jnp.zeros(outer + shape, NUMPY[dtype], device=device)
-            for dtype, shape in zip(dtypes, shapes, strict=True)
-        ]
+        def make(shape: Dims, dtype: str) -> Any:
+            if device is None or not self.tracing():
+                return jnp.zeros(shape, NUMPY[dtype], device=device)
+            # While tracing, `jnp.zeros` would drop its device.
+            if sharded.is_split(device):
+                return sharded.zeros(shape, NUMPY[dtype], device)
+            return jax.device_put(jnp.zeros(shape, NUMPY[dtype]), device)
+
+        return [make(outer + shape, dtype) for dtype, shape in zip(dtypes, shapes, strict=True)]
 
     def from_host(self, array: Array, device: Any) -> Any:
         array = np.array(array)  # JAX may keep the memory, which its owner could then change
         if not jax.config.jax_enable_x64:
             narrow.require_32_bit_integers(array)
         return jax.device_put(array, None if sharded.is_split(device) else device)
+
+    def to_device(self, x: Any, device: Any) -> Any:
+        return jax.device_put(x, device)
 
     def constant(self, packed: Packed, device: Any) -> Any:
         return jnp.asarray(packed.unpack())
@@ -130,6 +140,12 @@ class JaxBackend(JaxComputing):
         from jax.experimental.sparse import BCOO
 
         return BCOO((values, indices), shape=shape, indices_sorted=True, unique_indices=True)
+
+
+def _as_two_words(key: Any) -> Any:
+    """A key of any generator. Equal pairs, as an `rbg` key has, give that pair."""
+    pairs = jnp.pad(key, (len(key) % 2, 0)).reshape(-1, 2) if len(key) != 2 else [key]
+    return functools.reduce(lambda a, b: a ^ (a ^ b) * _ODD_MULTIPLIER, pairs)
 
 
 BACKEND = JaxBackend()

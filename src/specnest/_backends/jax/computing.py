@@ -8,6 +8,7 @@ from jax import lax
 
 from specnest._backends.base import Backend
 from specnest._core.dtypes import NUMPY
+from specnest._core.versions import jax as jax_versions
 from specnest._random import words
 
 
@@ -19,8 +20,7 @@ class JaxComputing(Backend):
         return lax.bitcast_convert_type(x, NUMPY[dtype])
 
     def take(self, table: Any, indices: Any) -> Any:
-        sharding = jax.typeof(indices).sharding  # a mesh with explicit axes must be told
-        return table.at[indices].get(out_sharding=sharding if any(sharding.spec) else None)
+        return jax_versions.take(table, indices)
 
     def complex(self, parts: Any) -> Any:
         return lax.complex(parts[..., 0], parts[..., 1])
@@ -52,10 +52,7 @@ class JaxComputing(Backend):
 
 @jax.jit
 def _multiply_wide(a: Any, b: Any) -> words.Wide:
-    """`lax.mulhi` does not compile for more than one device. No 64-bit array leaves this jit."""
-    with jax.enable_x64(True):
-        product = a.astype(np.uint64) * b.astype(np.uint64)
-        return (product >> 32).astype(np.uint32), a * b
+    return jax_versions.multiply_high(a, b), a * b
 
 
 def as_word(x: Any) -> Any:

@@ -7,9 +7,10 @@ from typing import Any
 import jax
 import numpy as np
 from jax import lax
-from jax.sharding import NamedSharding, PartitionSpec
+from jax.sharding import NamedSharding
 
 from specnest._backends.base import Backend, Dims
+from specnest._core.versions.jax import shard_map
 from specnest._random import words
 from specnest._random.stream import Draw
 
@@ -31,7 +32,7 @@ def sample(
         """Where this device's part of a dim begins, and its length."""
         if not axes[dim]:
             return 0, size
-        length = size // lax.axis_size(axes[dim])
+        length = size // _parts(sharding, axes[dim])
         return lax.axis_index(axes[dim]) * length, length
 
     def make(key: words.Wide, position: words.Wide, dim: int) -> list[Any]:
@@ -54,18 +55,21 @@ def sample(
             arrays = [lax.dynamic_slice_in_dim(x, *place(dim, x.shape[dim]), dim) for x in arrays]
         return arrays
 
-    return jax.shard_map(
-        on_each_device,
-        mesh=sharding.mesh,
-        in_specs=PartitionSpec(),
-        out_specs=sharding.spec,
-        check_vma=False,
-    )(key)
+    return shard_map(on_each_device, sharding)(key)
+
+
+def zeros(shape: Dims, dtype: Any, sharding: Any) -> Any:
+    part = sharding.shard_shape(shape)
+    return shard_map(lambda: jax.numpy.zeros(part, dtype), sharding)()
+
+
+def _parts(sharding: Any, axis: str | tuple[str, ...] | None) -> int:
+    """Into how many parts one entry of a partition spec splits its dim."""
+    names = (axis,) if isinstance(axis, str) else axis or ()
+    return math.prod(sharding.mesh.shape[name] for name in names)
 
 
 def require_divisible(sharding: Any, shape: tuple[int, ...]) -> None:
     for dim, axis in enumerate(sharding.spec):
-        names = (axis,) if isinstance(axis, str) else axis or ()
-        parts = math.prod(sharding.mesh.shape[name] for name in names)
-        if dim >= len(shape) or shape[dim] % parts:
+        if dim >= len(shape) or shape[dim] % _parts(sharding, axis):
             raise ValueError(f"shape {shape} cannot be split as {sharding.spec}")

@@ -12,6 +12,7 @@ from specnest._backends.tensorflow import shapes
 from specnest._backends.tensorflow.computing import TensorflowComputing
 from specnest._core.bounds import Array, Packed
 from specnest._core.errors import brief
+from specnest._core.versions.tensorflow import is_compiling_with_xla
 from specnest._random import host, words
 from specnest._random.plan import Plan
 
@@ -117,6 +118,10 @@ class TensorflowBackend(TensorflowComputing):
         with _on(device):
             return tf.convert_to_tensor(array)
 
+    def to_device(self, x: Any, device: Any) -> Any:
+        with _on(device):
+            return tf.identity(x)
+
     def constant(self, packed: Packed, device: Any) -> Any:
         return tf.constant(packed.unpack())
 
@@ -132,7 +137,7 @@ class TensorflowBackend(TensorflowComputing):
         return fits & tf.strings.regex_full_match(x, f"[{letters}]*")
 
     def require_strings(self) -> None:
-        if tf.__internal__.get_enclosing_xla_context() is not None:
+        if is_compiling_with_xla():
             raise TypeError("XLA cannot compile a string leaf")
 
     def sparse(self, indices: Any, values: Any, shape: tuple[int, ...]) -> Any:

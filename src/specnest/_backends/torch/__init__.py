@@ -15,19 +15,23 @@ from specnest._core.bounds import Array, Packed
 from specnest._core.errors import brief
 from specnest._core.frozen import FrozenNest, cached, each_leaf
 from specnest._core.record import Record
+from specnest._core.versions.torch import is_fake, is_recording_or_faking, is_transformed
 from specnest._random import host, words
 from specnest._random.plan import Plan
 from specnest._random.stream import key_of
 
 _NAMES = {dtype: name for name, dtype in DTYPES.items()}
 
-_TRACING_MODES = (torch._C._TorchDispatchModeKey.PROXY, torch._C._TorchDispatchModeKey.FAKE)
-
 
 class TorchBackend(TorchComputing):
     name = "torch"
     np = torch
     is_mutable = True
+
+    def shape(self, x: Any) -> Dims:
+        if x.is_nested and x.layout == torch.strided:  # it has no `shape`
+            return (x.size(0), *[None] * (x.dim() - 1))
+        return tuple(x.shape)
 
     def dtype(self, x: Any) -> str:
         return _NAMES.get(x.dtype) or str(x.dtype)
@@ -36,15 +40,19 @@ class TorchBackend(TorchComputing):
         return x.device
 
     def is_traced(self, x: Any) -> bool:
-        return self.tracing() or x.is_meta or torch._C._functorch.is_functorch_wrapped_tensor(x)
+        return self.tracing() or x.is_meta or is_fake(x) or is_transformed(x)
 
     def on_host(self, x: Any) -> bool:
-        return not self.is_traced(x) and x.is_cpu
+        return not self.is_traced(x) and (x.is_cpu or _is_distributed(x))  # `to_host` refuses it
 
     def to_host(self, x: Any) -> Array:
+        if _is_distributed(x):
+            raise TypeError("a DTensor is spread over processes: pass full_tensor() or to_local()")
         return unwrap(x)
 
     def stored_values(self, x: Any) -> Any:
+        if x.is_nested:
+            raise TypeError("a nested (jagged) tensor's items differ in shape: unbind or pad it")
         if x.layout == torch.strided:
             return None
         return x.coalesce().values() if x.is_sparse else x.values()
@@ -53,12 +61,7 @@ class TorchBackend(TorchComputing):
         return torch.Size(outer or ())
 
     def tracing(self) -> bool:
-        if torch.compiler.is_compiling() or torch.jit.is_tracing():
-            return True
-        # make_fx and fake tensors
-        return torch._C._len_torch_dispatch_stack() > 0 and any(
-            torch._C._get_dispatch_mode(key) for key in _TRACING_MODES
-        )
+        return torch.compiler.is_compiling() or torch.jit.is_tracing() or is_recording_or_faking()
 
     def parse_device(self, device: Any) -> Any:
         if device is None:
@@ -77,7 +80,8 @@ class TorchBackend(TorchComputing):
         return x.tolist()
 
     def fresh_seed(self, device: Any) -> Any:
-        return torch.randint(2**32, (2,), device="cpu")
+        # A captured CUDA graph replays only the device's work, so the draw must be part of it.
+        return torch.randint(2**32, (2,), device=device if device.type == "cuda" else "cpu")
 
     def draw(self, plan: Plan, key: Any, outer: Dims, start: Any, device: Any) -> list[Any]:
         if self.tracing():
@@ -121,6 +125,16 @@ class TorchBackend(TorchComputing):
     def from_host(self, array: Array, device: Any) -> Any:
         return torch.as_tensor(array, device=device) if self.tracing() else upload(array, device)
 
+    def share(self, array: Array, device: Any) -> Any:
+        is_usable = array.flags.writeable and array.flags.aligned
+        has_whole_steps = all(step >= 0 and not step % array.itemsize for step in array.strides)
+        if is_usable and has_whole_steps and not self.tracing():
+            return wrap(array).to(device)
+        return self.from_host(array, device)
+
+    def to_device(self, x: Any, device: Any) -> Any:
+        return x.to(device)
+
     def scalar(self, number: Any, dtype: str, device: Any) -> Any:
         return torch.tensor(number, dtype=DTYPES[dtype], device=device)
 
@@ -136,6 +150,10 @@ class TorchBackend(TorchComputing):
         return torch.sparse_coo_tensor(
             indices.T, values, shape, is_coalesced=True, check_invariants=False
         )
+
+
+def _is_distributed(x: Any) -> bool:
+    return type(x).__name__ == "DTensor"
 
 
 @functools.cache

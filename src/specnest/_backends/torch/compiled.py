@@ -16,6 +16,11 @@ from specnest._core.tracing import pinned, precomputed
 from specnest._random.plan import Plan
 from specnest._random.stream import Draw
 
+# PyTorch 2.6 cannot infer it from annotations that hold a `list`.
+_DRAW_SCHEMA = (
+    "(str plan, Tensor? seed, SymInt key, SymInt[] outer, SymInt start, str device) -> Tensor[]"
+)
+
 
 @precomputed
 def _as_text(tuples: Any) -> str:
@@ -41,7 +46,7 @@ def _read_packed(text: str) -> Packed:
     return _packed(*json.loads(text))
 
 
-@torch.library.custom_op("specnest::draw", mutates_args=())
+@torch.library.custom_op("specnest::draw", mutates_args=(), schema=_DRAW_SCHEMA)
 def _draw(
     plan: str,
     seed: torch.Tensor | None,

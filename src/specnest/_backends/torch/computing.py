@@ -6,6 +6,7 @@ import torch
 
 from specnest._backends.base import Backend
 from specnest._backends.torch.arrays import DTYPES
+from specnest._core.versions.torch import view_as_dtype
 
 # PyTorch stores the wide unsigned types but computes little with them, so we go through these.
 _SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
@@ -16,7 +17,7 @@ class TorchComputing(Backend):
         return x.to(DTYPES[dtype])
 
     def bitcast(self, x: Any, dtype: str) -> Any:
-        return x.view(DTYPES[dtype])
+        return view_as_dtype(x, DTYPES[dtype])
 
     def copy(self, x: Any) -> Any:
         return x.clone()
@@ -37,7 +38,7 @@ class TorchComputing(Backend):
         return list(x.unbind())
 
     def take(self, table: Any, indices: Any) -> Any:
-        taken = _signed(table).index_select(0, indices.reshape(-1))
+        taken = _signed(table).index_select(0, indices.reshape(-1).long())
         return _restore(taken.reshape(indices.shape), table.dtype)
 
     def where(self, condition: Any, a: Any, b: Any) -> Any:
@@ -62,8 +63,8 @@ class TorchComputing(Backend):
 
 
 def _signed(x: Any) -> Any:
-    return x.view(_SIGNED[x.dtype]) if x.dtype in _SIGNED else x
+    return view_as_dtype(x, _SIGNED[x.dtype]) if x.dtype in _SIGNED else x
 
 
 def _restore(x: Any, dtype: Any) -> Any:
-    return x.view(dtype) if dtype in _SIGNED else x
+    return view_as_dtype(x, dtype) if dtype in _SIGNED else x

@@ -4,7 +4,6 @@ import functools
 import importlib
 import sys
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from typing import Any
 
 
@@ -38,12 +37,20 @@ def is_pytree_class(cls: type) -> bool:
     return is_tree_node is not None and bool(is_tree_node(cls))
 
 
-def enable_x64() -> AbstractContextManager[None]:
+def multiply_high(a: Any, b: Any) -> Any:
+    """The high word of the product of two uint32. Call it under `jax.jit`.
+
+    `lax.mulhi` does not compile for more than one device.
+    """
     import jax
 
-    if hasattr(jax, "enable_x64"):  # from 0.8
-        return jax.enable_x64(True)
-    return importlib.import_module("jax.experimental").enable_x64(True)
+    if hasattr(jax, "enable_x64"):  # before 0.8, 64-bit mode cannot be on for part of a program
+        with jax.enable_x64(True):
+            return (a.astype("uint64") * b.astype("uint64") >> 32).astype("uint32")
+    a_high, a_low, b_high, b_low = a >> 16, a & 0xFFFF, b >> 16, b & 0xFFFF
+    middle = a_high * b_low + (a_low * b_low >> 16)
+    carry = a_low * b_high + (middle & 0xFFFF) >> 16
+    return a_high * b_high + (middle >> 16) + carry
 
 
 def shard_map(function: Callable[..., Any], sharding: Any) -> Callable[..., Any]:

@@ -1,5 +1,6 @@
 """What differs between versions of PyTorch, and the private names that we use."""
 
+import functools
 import importlib.util
 import re
 import sys
@@ -82,3 +83,33 @@ def is_transformed(tensor: Any) -> bool:
         return torch.func.debug_unwrap(tensor, recurse=False) is not tensor
     is_wrapped = getattr(torch._C._functorch, "is_functorch_wrapped_tensor", None)
     return is_wrapped is not None and is_wrapped(tensor)
+
+
+def view_as_dtype(tensor: Any, dtype: Any) -> Any:
+    """`tensor.view(dtype)`, which `torch.vmap` could not batch in 2.11 and before."""
+    try:
+        return tensor.view(dtype)
+    except RuntimeError:
+        if not is_transformed(tensor):
+            raise
+        return _batched_view().apply(tensor, dtype)
+
+
+@functools.cache
+def _batched_view() -> Any:
+    import torch
+
+    class BatchedView(torch.autograd.Function):  # type: ignore[misc]
+        @staticmethod
+        def forward(tensor: Any, dtype: Any) -> Any:
+            return tensor.view(dtype)
+
+        @staticmethod
+        def setup_context(context: Any, inputs: Any, output: Any) -> None:
+            context.mark_non_differentiable(output)
+
+        @staticmethod
+        def vmap(info: Any, batch_dims: Any, tensor: Any, dtype: Any) -> tuple[Any, int]:
+            return view_as_dtype(tensor.movedim(batch_dims[0], 0), dtype), 0
+
+    return BatchedView

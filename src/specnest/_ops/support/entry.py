@@ -8,7 +8,7 @@ import numpy as np
 
 from specnest._backends import NUMPY_BACKEND, Backend
 from specnest._core import tree
-from specnest._core.tracing import compiling, outside_graph, skip_autograph
+from specnest._core.tracing import compiling, outside_graph, skip_autograph, with_own_code
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -26,9 +26,7 @@ def takes_data(*names: str) -> Callable[[Callable[P, T]], Callable[P, T]]:
                 return outside_graph(function)(*args, **kwargs)
             return function(*args, **kwargs)
 
-        # Dynamo counts recompilations for each code object, so each function needs its own.
-        call.__code__ = call.__code__.replace(co_name=function.__name__)  # type: ignore[attr-defined]
-        return skip_autograph(call)
+        return skip_autograph(with_own_code(call))
 
     return decorate
 

@@ -11,7 +11,7 @@ from specnest._backends import (
     backend_of_array_or_scalar,
 )
 from specnest._backends.base import Dims
-from specnest._core.errors import Path, Violation
+from specnest._core.errors import Path, Violation, at_leaf
 from specnest._core.frozen import FrozenNest
 from specnest._core.match import match
 from specnest._core.record import Checking, Record
@@ -62,9 +62,13 @@ class Inspection:
         unreadable = {fault.path for fault in misshapen if fault.kind == "shape"}
         storable = backend_of_leaves(self._leaves).as_storable(nest, None)
         for position, leaf in enumerate(self._leaves):
-            if (xp := backend_of_array_or_scalar(leaf)) is not None:
-                source = nest if xp is NUMPY_BACKEND else storable
-                self._check_leaf(xp, source, position, nest._paths[position] not in unreadable)
+            if (xp := backend_of_array_or_scalar(leaf)) is None:
+                continue
+            source, path = nest if xp is NUMPY_BACKEND else storable, nest._paths[position]
+            try:
+                self._check_leaf(xp, source, position, path not in unreadable)
+            except TypeError as error:  # an array whose values cannot be read
+                raise at_leaf(path, error) from None
 
     def _faults_of_inner(self, value: Any, nest: FrozenNest, outer: Dims) -> list[Violation]:
         if fast_paths.conforms(nest, value, outer, self._options.finite):
