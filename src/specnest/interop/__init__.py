@@ -1,1 +1,1 @@
-"""The way back to the specs of other libraries. `specnest.as_spec` is the way in."""
+"""Other libraries' specs, one file a library. `specnest.as_spec` reads them all."""

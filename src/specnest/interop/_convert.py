@@ -1,7 +1,7 @@
 """What the converters share."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -12,6 +12,17 @@ from specnest._core.dtypes import INTEGERS, LIMITS
 from specnest._core.errors import Path, at_leaf
 from specnest._core.frozen import each_leaf, freeze
 from specnest._core.record import Record
+from specnest._core.spec import Spec
+
+
+def read_array_spec(spec: Any) -> Spec:
+    """For anything with a shape and a dtype, and perhaps a minimum, a maximum and a name."""
+    minimum, maximum = getattr(spec, "minimum", None), getattr(spec, "maximum", None)
+    return Spec(spec.shape, spec.dtype, minimum, maximum, getattr(spec, "name", None))
+
+
+def refuse(library: str, spec: object) -> NoReturn:
+    raise TypeError(f"{library}'s {type(spec).__name__} cannot be represented as a spec")
 
 
 def same_container(form: Form, children: dict[Any, Any]) -> Any:

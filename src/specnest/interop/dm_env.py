@@ -1,14 +1,25 @@
-"""Specs as dm_env specs."""
+"""dm_env's specs, in both directions."""
 
 from typing import Any
 
 from dm_env import specs
 
 from specnest._core.record import Record
+from specnest._core.registry import Reader
+from specnest._core.spec import Spec
 from specnest._core.tracing import skip_autograph
-from specnest.interop._convert import convert, count_values, fixed_shape
+from specnest.interop._convert import convert, count_values, fixed_shape, read_array_spec
 
 __all__ = ["to_dm_env"]
+
+
+def _read(spec: specs.Array) -> Spec:
+    if spec.dtype.kind in "OSU" and getattr(spec, "string_type", None) is not str:
+        raise TypeError("of dm_env's arrays of objects, only a StringArray of str can be a spec")
+    return read_array_spec(spec)
+
+
+READERS = {"Array": Reader(_read)}
 
 
 @skip_autograph

@@ -1,4 +1,4 @@
-"""Specs as Gymnasium spaces."""
+"""Gymnasium's spaces, in both directions."""
 
 import string
 from typing import Any
@@ -9,10 +9,38 @@ from gymnasium import spaces
 from specnest._core.containers import MAPPING, NONE, RECORD, Form
 from specnest._core.dtypes import COMPLEX_PARTS, LIMITS
 from specnest._core.record import Record
+from specnest._core.registry import Reader
+from specnest._core.spec import Spec, as_scalar
 from specnest._core.tracing import skip_autograph
-from specnest.interop._convert import convert, count_values, fixed_shape
+from specnest.interop._convert import convert, count_values, fixed_shape, refuse
 
 __all__ = ["to_gymnasium"]
+
+
+def _read_discrete(space: Any) -> Spec:
+    first = int(space.start)
+    return as_scalar(Spec((), space.dtype, first, first + int(space.n) - 1))
+
+
+def _read_multi_discrete(space: Any) -> Spec:
+    return Spec(space.shape, space.dtype, space.start, space.start + (space.nvec - 1))
+
+
+def _read_other(space: Any) -> Spec:
+    if space.dtype != np.dtype(str) or space.shape:
+        refuse("gymnasium", space)
+    return as_scalar(Spec((), "string"))
+
+
+READERS = {
+    "Box": Reader(lambda space: Spec(space.shape, space.dtype, space.low, space.high)),
+    "Dict": Reader(lambda space: dict(space.spaces)),
+    "Discrete": Reader(_read_discrete),
+    "MultiBinary": Reader(lambda space: Spec(space.shape, space.dtype, 0, 1)),
+    "MultiDiscrete": Reader(_read_multi_discrete),
+    "Tuple": Reader(lambda space: tuple(space.spaces)),
+    "Space": Reader(_read_other),
+}
 
 
 @skip_autograph

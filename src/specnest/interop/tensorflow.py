@@ -1,17 +1,48 @@
-"""Specs as TensorFlow specs."""
+"""TensorFlow's specs, in both directions."""
 
-from typing import Any
+import functools
+import importlib
+from typing import Any, NoReturn
 
 import tensorflow as tf
 
-# TensorFlow has no public name for it, though SavedModels and TF-Agents both use it.
-from tensorflow.python.framework.tensor import BoundedTensorSpec
-
+from specnest._core.errors import RaggedError
 from specnest._core.record import Record
+from specnest._core.registry import Reader
+from specnest._core.spec import Spec
 from specnest._core.tracing import skip_autograph
-from specnest.interop._convert import convert
+from specnest._core.versions.tensorflow import BOUNDED_SPEC_MODULE
+from specnest._kinds.sparse import SparseSpec
+from specnest.interop._convert import convert, refuse
 
 __all__ = ["to_tensorflow"]
+
+
+def _shape_of(spec: tf.TensorSpec | tf.SparseTensorSpec) -> list[int | None]:
+    if spec.shape.rank is None:
+        raise ValueError("a spec needs a known rank")
+    return spec.shape.as_list()
+
+
+def _read_dense(spec: tf.TensorSpec) -> Spec:
+    minimum, maximum = getattr(spec, "minimum", None), getattr(spec, "maximum", None)
+    return Spec(_shape_of(spec), spec.dtype, minimum, maximum, spec.name)
+
+
+def _read_sparse(spec: tf.SparseTensorSpec) -> SparseSpec:
+    return SparseSpec(_shape_of(spec), spec.dtype)
+
+
+def _refuse_ragged(spec: tf.RaggedTensorSpec) -> NoReturn:
+    raise RaggedError("a ragged tensor has no shape, so it cannot be represented as a spec")
+
+
+READERS = {
+    "TensorSpec": Reader(_read_dense, "tensorflow"),
+    "SparseTensorSpec": Reader(_read_sparse, "tensorflow"),
+    "RaggedTensorSpec": Reader(_refuse_ragged),
+    "TypeSpec": Reader(functools.partial(refuse, "tensorflow")),
+}
 
 
 @skip_autograph
@@ -35,5 +66,6 @@ def _leaf(record: Record) -> Any:
     if record.is_sparse:
         return tf.SparseTensorSpec(shape, dtype)
     if record.has_bounds:
-        return BoundedTensorSpec(shape, dtype, *record.bounds, record.name)
+        bounded = importlib.import_module(BOUNDED_SPEC_MODULE).BoundedTensorSpec
+        return bounded(shape, dtype, *record.bounds, record.name)
     return tf.TensorSpec(shape, dtype, record.name)

@@ -1,0 +1,8 @@
+"""JAX's `ShapeDtypeStruct`, which is only read."""
+
+from specnest._core.registry import Reader
+from specnest.interop._convert import read_array_spec
+
+__all__: list[str] = []
+
+READERS = {"ShapeDtypeStruct": Reader(read_array_spec)}
