@@ -1,45 +1,95 @@
-"""Gymnasium's spaces, in both directions."""
+"""Gymnasium's spaces, in both directions, and gym's, which are read alike.
 
+Reading imports neither library, since a user of one may not have the other.
+"""
+
+from __future__ import annotations
+
+import inspect
 import string
-from typing import Any
+from collections.abc import Hashable, Iterable
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from gymnasium import spaces
 
 from specnest._core.containers import MAPPING, NONE, RECORD, Form
 from specnest._core.dtypes import COMPLEX_PARTS, LIMITS
 from specnest._core.record import Record
 from specnest._core.registry import Reader
-from specnest._core.spec import Spec, as_scalar
+from specnest._core.spec import Spec, as_scalar, with_fields
 from specnest._core.tracing import skip_autograph
 from specnest.interop._convert import convert, count_values, fixed_shape, refuse
+from specnest.interop._snapshot import snapshot
+
+if TYPE_CHECKING:
+    from gymnasium import spaces
 
 __all__ = ["to_gymnasium"]
 
+# A space can change at any time, so each reader has a twin that lists all it looks at.
+Content = tuple[Hashable, Iterable[object]]
 
-def _read_discrete(space: Any) -> Spec:
+
+def _read_box(space: spaces.Box) -> Spec:
+    return Spec(space.shape, space.dtype, space.low, space.high)
+
+
+def _box_content(space: spaces.Box) -> Content:
+    return (tuple(space.shape), space.dtype, snapshot(space.low), snapshot(space.high)), ()
+
+
+def _read_discrete(space: spaces.Discrete) -> Spec:
     first = int(space.start)
     return as_scalar(Spec((), space.dtype, first, first + int(space.n) - 1))
 
 
-def _read_multi_discrete(space: Any) -> Spec:
-    return Spec(space.shape, space.dtype, space.start, space.start + (space.nvec - 1))
+def _discrete_content(space: spaces.Discrete) -> Content:
+    return (space.dtype, int(space.start), int(space.n)), ()
 
 
-def _read_other(space: Any) -> Spec:
+def _read_multi_discrete(space: spaces.MultiDiscrete) -> Spec:
+    first = getattr(space, "start", 0)  # gym has none
+    return Spec(space.shape, space.dtype, first, first + (space.nvec - 1))
+
+
+def _multi_discrete_content(space: spaces.MultiDiscrete) -> Content:
+    first = snapshot(space.start) if hasattr(space, "start") else None
+    return (tuple(space.shape), space.dtype, first, snapshot(space.nvec)), ()
+
+
+def _read_multi_binary(space: spaces.MultiBinary) -> Spec:
+    return with_fields(Spec(space.shape, space.dtype, 0, 1), is_multi_binary=True)
+
+
+def _read_other(space: spaces.Space) -> Spec:
+    """A space of the user's own is understood only if it holds strings, as MiniGrid's does."""
     if space.dtype != np.dtype(str) or space.shape:
-        refuse("gymnasium", space)
+        refuse("Gymnasium", space)
     return as_scalar(Spec((), "string"))
 
 
+def _shape_and_dtype(space: spaces.Space) -> Content:
+    return (tuple(space.shape or ()), space.dtype), ()
+
+
+def _dict_content(space: spaces.Dict) -> Content:
+    keys = tuple(space.spaces)
+    # 1, 1.0 and True are equal, but a result must have the key that the user wrote.
+    return (keys, repr(keys), *map(type, keys)), space.spaces.values()
+
+
+def _parts_content(space: spaces.Tuple | spaces.OneOf) -> Content:
+    return len(space.spaces), space.spaces
+
+
 READERS = {
-    "Box": Reader(lambda space: Spec(space.shape, space.dtype, space.low, space.high)),
-    "Dict": Reader(lambda space: dict(space.spaces)),
-    "Discrete": Reader(_read_discrete),
-    "MultiBinary": Reader(lambda space: Spec(space.shape, space.dtype, 0, 1)),
-    "MultiDiscrete": Reader(_read_multi_discrete),
-    "Tuple": Reader(lambda space: tuple(space.spaces)),
-    "Space": Reader(_read_other),
+    "Box": Reader(_read_box, content=_box_content),
+    "Dict": Reader(lambda space: dict(space.spaces), content=_dict_content),
+    "Discrete": Reader(_read_discrete, content=_discrete_content),
+    "MultiBinary": Reader(_read_multi_binary, content=_shape_and_dtype),
+    "MultiDiscrete": Reader(_read_multi_discrete, content=_multi_discrete_content),
+    "Tuple": Reader(lambda space: tuple(space.spaces), content=_parts_content),
+    "Space": Reader(_read_other, content=_shape_and_dtype),
 }
 
 
@@ -68,19 +118,24 @@ def to_gymnasium(spec: Any, *, max_text_length: int = 1024) -> Any:
     return convert(spec, lambda leaf: _leaf(leaf, max_text_length), _container)
 
 
-def _leaf(record: Record, max_text_length: int) -> Any:
+def _leaf(record: Record, max_text_length: int) -> spaces.Space:
+    from gymnasium import spaces
+
     shape, dtype = fixed_shape(record, "Gymnasium"), record.dtype
     if dtype == "string" and not shape:
         return spaces.Text(max_text_length, min_length=0, charset=string.printable)
     if dtype in ("string", "bfloat16", *COMPLEX_PARTS):
         raise TypeError(f"Gymnasium has no space for {dtype} arrays")
-    low, high = record.full_bounds
+    return _numbers(record, shape)
+
+
+def _numbers(record: Record, shape: tuple[int, ...]) -> spaces.Space:
+    from gymnasium import spaces
+
+    dtype, (low, high) = record.dtype, record.full_bounds
     if (counts := count_values(record)) is not None:
         if not shape:
-            option = (
-                {} if dtype == "int64" else {"dtype": record.numpy_dtype}
-            )  # older releases have none
-            return spaces.Discrete(counts.item(), start=low.item(), **option)
+            return _discrete(counts.item(), low.item(), record.numpy_dtype)
         if dtype == "int64":
             return spaces.MultiDiscrete(counts, start=low)
         if dtype == "int8" and not low.any() and np.all(high == 1):
@@ -92,7 +147,20 @@ def _leaf(record: Record, max_text_length: int) -> Any:
     return box
 
 
-def _container(form: Form, children: dict[Any, Any]) -> Any:
+def _discrete(count: int, start: int, dtype: np.dtype[Any]) -> spaces.Discrete:
+    from gymnasium.spaces import Discrete
+
+    from specnest.interop._typed_discrete import TypedDiscrete
+
+    if dtype == np.int64:
+        return Discrete(count, start=start)
+    takes_dtype = "dtype" in inspect.signature(Discrete.__init__).parameters
+    return (Discrete if takes_dtype else TypedDiscrete)(count, start=start, dtype=dtype)
+
+
+def _container(form: Form, children: dict[Any, Any]) -> spaces.Space:
+    from gymnasium import spaces
+
     if form.kind == NONE:
         raise TypeError("Gymnasium has no space for None")
     if form.kind in (MAPPING, RECORD):
