@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-KERNELS = ("avx2", "portable", "numpy")
+# Best first. One that the CPU lacks gives way to the next; shortcuts/cpu.h does the choosing.
+KERNELS = ("avx512", "avx2", "neon", "portable", "numpy")
 
 requested = os.environ.get("SPECNEST_KERNEL", "").lower() or KERNELS[0]
 if requested not in KERNELS:
@@ -16,10 +17,14 @@ if requested not in KERNELS:
 
 def load(module: str) -> Any:
     """The extension, or `None` if it was not built or is switched off."""
+    if requested == "numpy":
+        return None
     try:
-        return None if requested == "numpy" else importlib.import_module(module)
+        extension = importlib.import_module(module)
     except ModuleNotFoundError:
         return None
+    extension.use_instruction_set(requested)
+    return extension
 
 
 # Shortcuts for plain containers of NumPy arrays. They decline whatever else they meet.

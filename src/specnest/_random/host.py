@@ -27,7 +27,7 @@ def _default_threads() -> int:
 
 
 _kernel = compiled.load("specnest._random._kernel")
-_avx2 = bool(_kernel and _kernel.has_avx2 and compiled.requested == "avx2")
+_name = _kernel.use_instruction_set(compiled.requested) if _kernel else "numpy"
 _threads = _default_threads()
 
 
@@ -38,15 +38,13 @@ class KernelInfo(NamedTuple):
 
 @skip_autograph
 def kernel_info() -> KernelInfo:
-    """Which code samples on the host (`avx2`, `portable` or `numpy`), and on how many threads.
+    """Which code samples on the host, and on how many threads.
 
     Example:
-        >>> sn.kernel_info().kernel in ("avx2", "portable", "numpy")
+        >>> sn.kernel_info().kernel in ("avx512", "avx2", "neon", "portable", "numpy")
         True
     """
-    if _kernel is None:
-        return KernelInfo("numpy", 1)
-    return KernelInfo("avx2" if _avx2 else "portable", _threads)
+    return KernelInfo(_name, _threads if _kernel else 1)
 
 
 @skip_autograph
@@ -70,7 +68,7 @@ def sample(plan: Plan, key: int, outer: tuple[int, ...], start: int) -> list[Arr
     if _kernel is None:
         return [outside_graph(reference.sample)(draw, key, outer, start) for draw in plan.draws]
     jobs = plan.cache.get("host") or plan.cache.keep("host", outside_graph(_jobs)(plan.draws))
-    return _kernel.sample(jobs, key, outer, start, _threads, _avx2)
+    return _kernel.sample(jobs, key, outer, start, _threads)
 
 
 def _jobs(draws: tuple[Draw, ...]) -> tuple[tuple[Any, ...], ...]:
@@ -79,9 +77,14 @@ def _jobs(draws: tuple[Draw, ...]) -> tuple[tuple[Any, ...], ...]:
     jobs = []
     for draw in draws:
         if (draw.table, draw.shape) not in laid_out:
-            repeat, runs = as_runs(draw.table.unpack(), draw.shape)
-            laid_out[draw.table, draw.shape] = repeat, runs.tobytes()
+            laid_out[draw.table, draw.shape] = _lay_out(draw)
         fraction_bits = FORMATS[draw.dtype].fraction_bits if draw.dtype in FORMATS else 0
         head = (NUMPY[draw.dtype], draw.shape, draw.stream, draw.width, fraction_bits, draw.by_bits)
         jobs.append(head + laid_out[draw.table, draw.shape])
     return tuple(jobs)
+
+
+def _lay_out(draw: Draw) -> tuple[int, bytes]:
+    repeat, runs = as_runs(draw.table.unpack(), draw.shape)
+    # A large table is usually laid out already, and then it is not copied.
+    return repeat, draw.table.data if runs.nbytes == len(draw.table.data) else runs.tobytes()

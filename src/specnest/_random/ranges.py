@@ -1,17 +1,16 @@
 """From a leaf's bounds to the range of integers that is drawn for it."""
 
-from typing import Any
-
 import numpy as np
 
 from specnest._core import bounds
 from specnest._core.bounds import Array, Packed
 from specnest._core.dtypes import FINITE_LIMITS, FORMATS, NUMPY
 from specnest._core.errors import brief
-from specnest._random.stream import WORD
+from specnest._random.stream import words_per_number
 
 # No integer's probability is off by more than 2**-_BIAS_BITS of itself.
 _BIAS_BITS = 16
+_CHUNK = 2**16  # elements at a time, so that only the table itself is as large as the bounds
 
 
 # A `minimum=` or `maximum=` argument, exact and hashable: its shape and its flat values.
@@ -24,7 +23,7 @@ def narrow(
     """The bounds that are left: as float64 for floats, else in the leaf's dtype."""
     dtype = low.dtype
     held = np.dtype(np.float64) if dtype in FORMATS else NUMPY[dtype]
-    ends = [low.unpack().astype(held), high.unpack().astype(held)]
+    ends = [end.unpack().astype(held, copy=False) for end in (low, high)]
     least, greatest = FINITE_LIMITS[dtype]
     for side, (what, limit) in enumerate([("minimum", minimum), ("maximum", maximum)]):
         if limit is None or dtype == "bool":
@@ -50,18 +49,25 @@ def narrow(
 def tabulate(low: Array, high: Array, dtype: str) -> tuple[int, Packed, bool]:
     """The `width`, `table` and `by_bits` of a `Draw` between these bounds."""
     low, high = np.broadcast_arrays(np.atleast_1d(low), np.atleast_1d(high))
-    exponent: Any = np.zeros(low.shape, np.int64)
-    if dtype in FORMATS:
-        low, high, exponent = _grid(*_close(low, high, FORMATS[dtype].largest), dtype)
-    base = low.astype(np.uint64)
-    span = high.astype(np.uint64) - base
-    rows = np.stack([base & WORD, base >> 32, span & WORD, span >> 32, exponent.astype(np.uint64)])
-    table = bounds.pack(rows[:, 0] if len(low) == 1 else rows, "uint32")
-    if dtype not in FORMATS:
-        return _width(span), table, False
-    form = FORMATS[dtype]
-    by_bits = form.bits == 16 or bool(np.any(exponent < form.least_normal_exponent))
-    return max(form.bits, 32), table, by_bits
+    words, form = words_per_number(dtype), FORMATS.get(dtype)
+    table = np.empty((2 * words + bool(form), low.size), np.uint32)
+    width, by_bits = (max(form.bits, 32), form.bits == 16) if form else (8, False)
+    for begin in range(0, low.size, _CHUNK):
+        part = slice(begin, begin + _CHUNK)
+        first, last = low.flat[part], high.flat[part]
+        if form:
+            ends = _close(first.astype(np.float64), last.astype(np.float64), form.largest)
+            first, last, exponent = _grid(*ends, dtype)
+            table[2 * words, part] = exponent
+            by_bits |= bool(exponent.min() < form.least_normal_exponent)
+        base = first.astype(np.uint64)
+        span = last.astype(np.uint64) - base
+        for word in range(words):
+            table[word, part], table[words + word, part] = base >> 32 * word, span >> 32 * word
+        if not form:
+            width = max(width, _width(span))
+    shape = low.shape[1:] if len(low) == 1 else low.shape
+    return width, bounds.pack(table.reshape(len(table), *shape), "uint32"), by_bits
 
 
 def _close(low: Array, high: Array, largest: float) -> tuple[Array, Array]:

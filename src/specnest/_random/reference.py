@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from specnest._core.bounds import Array, as_runs
-from specnest._core.dtypes import FORMATS, NUMPY
-from specnest._random.stream import BLOCK_BITS, WORD, Draw, philox
+from specnest._core.dtypes import NUMPY
+from specnest._random.stream import BLOCK_BITS, WORD, Draw, philox, split_table
 
 _CHUNK = 2**14  # elements at a time, which keeps the temporaries small
 _HALF, _WORD = np.uint64(32), np.uint64(WORD)
@@ -22,13 +22,20 @@ def sample(draw: Draw, key: int, outer: tuple[int, ...], start: int) -> Array:
     for done in range(0, out.size, _CHUNK):
         count = min(_CHUNK, out.size - done)
         columns = np.arange(done, done + count) // repeat % table.shape[1]
-        rows = table[:, columns if table.shape[1] > 1 else [0]].astype(np.uint64)
-        base, span = rows[0] | rows[1] << _HALF, rows[2] | rows[3] << _HALF
-        k = base + _scale(_random_bits(draw, key, first + done, count), span, draw.width)
-        if draw.dtype in FORMATS:
-            k = np.ldexp(k.view(np.int64).astype(np.float64), rows[4].astype(np.int32))
+        rows = table[:, columns if table.shape[1] > 1 else [0]]
+        base, span, exponent = split_table(rows, draw.dtype)
+        bits = _random_bits(draw, key, first + done, count)
+        k = _join(base) + _scale(bits, _join(span), draw.width)
+        if exponent is not None:
+            k = np.ldexp(k.astype(f"int{32 * len(base)}").astype(np.float64), exponent)
         out.reshape(-1)[done : done + count] = k.astype(out.dtype)
     return out
+
+
+def _join(words: Array) -> Array:
+    """Numbers from their rows of words, low word first."""
+    words = words.astype(np.uint64)
+    return words[0] | words[1] << _HALF if len(words) == 2 else words[0]
 
 
 def _random_bits(draw: Draw, key: int, first: int, count: int) -> Array:

@@ -5,8 +5,9 @@ import struct
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from specnest._core.bounds import Packed
+from specnest._core.bounds import Array, Packed
 from specnest._core.containers import canonical_key
+from specnest._core.dtypes import FORMATS, NUMPY
 from specnest._core.errors import Path
 
 WORD = 2**32 - 1
@@ -20,8 +21,9 @@ class Draw(NamedTuple):
     """One dense array of numbers. An element with `width` random bits `x` is `k * 2**exponent`,
     where `k = base + (x * (span + 1) >> width)`.
 
-    `table` has five rows of uint32, each of which broadcasts to `shape`: the low and high word of
-    `base` (two's complement), the low and high word of `span`, and `exponent`.
+    `table` has rows of uint32, each of which broadcasts to `shape`: `base` (two's complement),
+    `span`, and for floats `exponent`. In a dtype of 64 bits the first two take two rows each, low
+    word first.
     """
 
     stream: int
@@ -31,6 +33,18 @@ class Draw(NamedTuple):
     table: Packed
     # Whether to build floats with integer operations, since float units may flush subnormals.
     by_bits: bool
+
+
+def words_per_number(dtype: str) -> int:
+    """How many rows of a table its `base` takes, and its `span`."""
+    return 2 if NUMPY[dtype].itemsize == 8 else 1
+
+
+def split_table(table: Array, dtype: str) -> tuple[Array, Array, Array | None]:
+    """The rows of `base`, the rows of `span`, and the exponents of a float."""
+    words = words_per_number(dtype)
+    exponent = table[2 * words].astype("int32") if dtype in FORMATS else None
+    return table[:words], table[words : 2 * words], exponent
 
 
 def key_of(seed: int | list[int]) -> int:

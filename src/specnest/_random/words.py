@@ -11,7 +11,7 @@ import numpy as np
 
 from specnest._core.bounds import compact, pack
 from specnest._core.dtypes import FORMATS, NUMPY
-from specnest._random.stream import BLOCK_BITS, WORD, Draw, philox
+from specnest._random.stream import BLOCK_BITS, WORD, Draw, philox, split_table
 
 # A 64-bit number as its high and low word.
 Wide = tuple[Any, Any]
@@ -152,17 +152,16 @@ def _values(xp: Any, draw: Draw, bits: list[Any], device: Any) -> Any:
     def constant(values: Any, dtype: str = xp.word) -> Any:
         return xp.constant(pack(compact(np.asarray(values)), dtype), device)
 
-    base_low, base_high, span_low, span_high, exponent = draw.table.unpack()
-    offset = scale(xp, bits, [constant(span_low)] + [constant(span_high)] * bool(span_high.any()))
-    if NUMPY[draw.dtype].itemsize == 8:
-        carry, low = xp.multiply(offset[0], 1, constant(base_low))
-        high = xp.cast(sum(offset[1:], carry + constant(base_high)), "int64")
+    base, span, exponent = split_table(draw.table.unpack(), draw.dtype)
+    offset = scale(xp, bits, [constant(span[0]), *(constant(row) for row in span[1:] if row.any())])
+    if len(base) == 2:
+        carry, low = xp.multiply(offset[0], 1, constant(base[0]))
+        high = xp.cast(sum(offset[1:], carry + constant(base[1])), "int64")
         k = xp.shift_left(high, 32) | xp.cast(low, "int64")
     else:
-        k = xp.cast(offset[0] + constant(base_low), "int32")
-    if draw.dtype not in FORMATS:
+        k = xp.cast(offset[0] + constant(base[0]), "int32")
+    if exponent is None:
         return xp.cast(k, draw.dtype)
-    exponent = exponent.astype(np.int32)
     if draw.by_bits:
         return _compose(xp, k, exponent, draw.dtype, constant)
     return xp.cast(k, draw.dtype) * constant(np.ldexp(1.0, exponent), draw.dtype)

@@ -1,38 +1,18 @@
-/* What both extension modules need: CPU dispatch, and shapes read from Python. */
+/* What both extension modules need: their start, and shapes and tables read from Python. */
 #pragma once
 
 #define PY_SSIZE_T_CLEAN
 #define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
+#define NPY_TARGET_VERSION NPY_1_23_API_VERSION /* NumPy 1.24 added nothing to it */
 #include <Python.h>
 #include <numpy/arrayobject.h>
-#include <stdbool.h>
-#include <stdint.h>
-#include <string.h>
+
+#include "cpu.h"
+#include "runs.h"
 
 #if NPY_BYTE_ORDER != NPY_LITTLE_ENDIAN
 #error "the compiled code is little-endian; the NumPy reference serves other machines"
 #endif
-
-#if defined(__GNUC__)
-#define INLINE static inline __attribute__((always_inline))
-#else
-#define INLINE static __forceinline
-#define restrict __restrict
-#endif
-
-/* A function marked AVX2 may run only where has_avx2(). */
-#if defined(__GNUC__) && defined(__x86_64__)
-#define WITH_AVX2 1
-#define AVX2 __attribute__((target("avx2")))
-#define has_avx2() (__builtin_cpu_supports("avx2") != 0)
-#else
-#define WITH_AVX2 0
-#define AVX2
-#define has_avx2() false
-#endif
-
-#undef MIN
-#define MIN(a, b) ((a) < (b) ? (a) : (b))
 
 /* Whether `obj` is a tuple of at least `size` items. If not, a TypeError is set. */
 static inline bool is_tuple(PyObject *obj, Py_ssize_t size) {
@@ -76,23 +56,6 @@ static inline PyObject *new_array(PyObject *dtype, int rank, npy_intp *dims) {
                                 NULL);
 }
 
-/* Element i of an array has its bounds in column i / repeat % columns. See bounds.as_runs. */
-typedef struct {
-    size_t repeat, columns;
-} Runs;
-
-/* How many of the `count` elements from `index` on can share one loop, and their first column.
-   They share one column if is_constant(runs), and else take one each. */
-static inline bool is_constant(Runs runs) { return runs.repeat > 1 || runs.columns == 1; }
-
-static inline size_t next_run(Runs runs, size_t index, size_t count, size_t *column) {
-    *column = 0;
-    if (runs.columns == 1) return count;
-    *column = (runs.repeat > 1 ? index / runs.repeat : index) % runs.columns;
-    size_t length = runs.repeat > 1 ? runs.repeat - index % runs.repeat : runs.columns - *column;
-    return MIN(length, count);
-}
-
 /* Read the runs of a table of `column_size` bytes a column. On failure an error is set. */
 static inline bool read_runs(Runs *runs, PyObject *repeat, PyObject *table, size_t column_size) {
     runs->repeat = PyLong_AsSize_t(repeat);
@@ -101,4 +64,24 @@ static inline bool read_runs(Runs *runs, PyObject *repeat, PyObject *table, size
     if (runs->repeat && runs->columns) return true;
     PyErr_SetString(PyExc_ValueError, "malformed table of bounds");
     return false;
+}
+
+/* use_instruction_set(name) -> the name of the best set that this CPU runs, from that one down */
+static inline PyObject *use_instruction_set(PyObject *module, PyObject *const *args,
+                                            Py_ssize_t given) {
+    const char *wanted = has_arguments(given, 1) ? PyUnicode_AsUTF8(args[0]) : NULL;
+    if (!wanted) return NULL;
+    const char *chosen = choose_instruction_set(wanted);
+    if (chosen) return PyUnicode_FromString(chosen);
+    return PyErr_Format(PyExc_ValueError, "there is no instruction set called %R", args[0]);
+}
+
+/* A module that leaves the GIL off in free-threaded Python. Its functions must therefore keep no
+   state, and borrow items only from tuples, or from lists that no other thread has. */
+static inline PyObject *new_module(PyModuleDef *definition) {
+    PyObject *module = PyModule_Create(definition);
+#ifdef Py_GIL_DISABLED
+    if (module) PyUnstable_Module_SetGIL(module, Py_MOD_GIL_NOT_USED);
+#endif
+    return module;
 }

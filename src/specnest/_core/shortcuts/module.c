@@ -22,11 +22,12 @@ static PyObject *with_default_floats(PyObject *module, PyObject *const *args, Py
 static PyMethodDef methods[] = {
     METHOD(gather), METHOD(is_unchanged), METHOD(build),    METHOD(outer_shape),
     METHOD(zeros),  METHOD(stack),        METHOD(suspects), METHOD(with_default_floats),
+    METHOD(use_instruction_set),
     {NULL, NULL, 0, NULL},
 };
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_shortcuts", .m_methods = methods};
 
 PyMODINIT_FUNC PyInit__shortcuts(void) {
     import_array();
-    return PyModule_Create(&definition);
+    return new_module(&definition);
 }

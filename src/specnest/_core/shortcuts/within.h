@@ -66,7 +66,7 @@ static PyObject *suspects(PyObject *module, PyObject *const *args, Py_ssize_t gi
             Runs runs;
             size_t size = (size_t)PyDataType_ELSIZE(dtype);
             if (!read_runs(&runs, PyTuple_GET_ITEM(check, 1), table, 2 * size)) goto fail;
-            passes = (has_avx2() ? within_avx2 : within_portable)(
+            passes = (uses_avx2() ? within_avx2 : within_portable)(
                 view.data, view.bytes / size, CODE(dtype->kind, (int)size),
                 PyBytes_AS_STRING(table), runs);
         }

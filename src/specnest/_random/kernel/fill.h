@@ -1,11 +1,17 @@
 /* Turn random bits into values. reference.py is the readable definition of the same. */
 #pragma once
-#include "philox.h"
+#include "portable.h"
+#include "runs.h"
 
-enum { BASE_LOW, BASE_HIGH, SPAN_LOW, SPAN_HIGH, EXPONENT, TABLE_ROWS };
 enum { INTEGER, FLOAT, FLOAT_BY_BITS };
 
-#define BUFFER_BLOCKS 256
+#define BUFFER_BLOCKS (8 * BLOCKS_AT_ONCE)
+
+/* The rows of a table, for items of `size` bytes. Base and span take two rows each if that is 8. */
+#define BASE 0
+#define SPAN(size) ((size) == 8 ? 2 : 1)
+#define EXPONENT(size) (2 * SPAN(size))
+#define TABLE_ROWS(size, kind) (EXPONENT(size) + ((kind) != INTEGER))
 
 /* One output array. See stream.Draw. */
 typedef struct {
@@ -30,45 +36,17 @@ INLINE uint64_t high_half(uint64_t a, uint64_t b, uint64_t c, uint64_t d) {
 #endif
 }
 
-/* Replace each word by word * (span + 1) >> 32. A pass of its own, since compilers vectorise this
-   product poorly. `stride` is 0 for one span, and 1 for a span each. */
-typedef void ScaleWords(uint32_t *words, const uint32_t *spans, size_t stride, size_t count);
-
-static void scale_portable(uint32_t *words, const uint32_t *spans, size_t stride, size_t count) {
-    for (size_t i = 0; i < count; i++) {
-        words[i] = (uint32_t)(((uint64_t)words[i] * spans[i * stride] + words[i]) >> 32);
-    }
-}
-
-#if WITH_AVX2
-AVX2 static void scale_avx2(uint32_t *words, const uint32_t *spans, size_t stride, size_t count) {
-    size_t i = 0;
-    for (; i + 8 <= count; i += 8) {
-        __m256i x = _mm256_loadu_si256((__m256i *)(words + i));
-        __m256i span = stride ? _mm256_loadu_si256((const __m256i *)(spans + i)) : SPLAT(*spans);
-        __m256i n = _mm256_add_epi32(span, SPLAT(1)); /* 0 for the full range, which keeps x */
-        __m256i even = _mm256_srli_epi64(_mm256_mul_epu32(x, n), 32);
-        __m256i odd = _mm256_mul_epu32(_mm256_srli_epi64(x, 32), _mm256_srli_epi64(n, 32));
-        __m256i kept = x & _mm256_cmpeq_epi32(n, SPLAT(0));
-        _mm256_storeu_si256((__m256i *)(words + i), _mm256_blend_epi32(even, odd, 0xAA) | kept);
-    }
-    scale_portable(words + i, spans + i * stride, stride, count - i);
-}
-#else
-#define scale_avx2 scale_portable
-#endif
-
 /* bits[i] * (span + 1) >> width, which a ScaleWords has already worked out for a width of 32. */
-INLINE uint64_t scale(const char *bits, size_t i, int width, uint32_t span_low, uint32_t span_high) {
+INLINE uint64_t scale(const char *bits, size_t i, int width, uint64_t span) {
     uint16_t x16;
     uint32_t x32;
-    uint64_t x[2], span = (uint64_t)span_high << 32 | span_low;
+    uint64_t x[2];
     switch (width) {
     case 8:
-        return (uint16_t)((uint8_t)bits[i] * (uint16_t)((uint8_t)span_low + 1)) >> 8;
+        return (uint16_t)((uint8_t)bits[i] * (uint16_t)((uint8_t)span + 1)) >> 8;
     case 16:
         memcpy(&x16, bits + 2 * i, 2);
-        return x16 * (span_low + 1) >> 16;
+        return x16 * ((uint32_t)span + 1) >> 16;
     case 32:
         memcpy(&x32, bits + 4 * i, 4);
         return x32;
@@ -110,25 +88,26 @@ INLINE void map_run(const Job *job, char *restrict out, const char *restrict bit
     const int fraction_bits = job->fraction_bits;
     for (size_t i = 0; i < count; i++) {
 #define ROW(row) table[(row)*columns + i * stride]
-        uint64_t k = scale(bits, i, width, ROW(SPAN_LOW), ROW(SPAN_HIGH));
-        k += size == 8 ? (uint64_t)ROW(BASE_HIGH) << 32 | ROW(BASE_LOW) : ROW(BASE_LOW);
+#define NUMBER(row) (size == 8 ? (uint64_t)ROW((row) + 1) << 32 | ROW(row) : ROW(row))
+        uint64_t k = NUMBER(BASE) + scale(bits, i, width, NUMBER(SPAN(size)));
         if (kind == FLOAT && size == 4) {
-            uint32_t step_bits = (ROW(EXPONENT) + 127) << 23;
+            uint32_t step_bits = (ROW(EXPONENT(size)) + 127) << 23;
             float step;
             memcpy(&step, &step_bits, 4);
             ((float *)out)[i] = (float)(int32_t)(uint32_t)k * step;
         } else if (kind == FLOAT) {
-            uint64_t step_bits = (uint64_t)(ROW(EXPONENT) + 1023) << 52;
+            uint64_t step_bits = (uint64_t)(ROW(EXPONENT(size)) + 1023) << 52;
             double step;
             memcpy(&step, &step_bits, 8);
             ((double *)out)[i] = (double)(int64_t)k * step;
         } else {
-            if (kind == FLOAT_BY_BITS) k = compose(k, ROW(EXPONENT), size, fraction_bits);
+            if (kind == FLOAT_BY_BITS) k = compose(k, ROW(EXPONENT(size)), size, fraction_bits);
             if (size == 1) ((uint8_t *)out)[i] = (uint8_t)k;
             if (size == 2) ((uint16_t *)out)[i] = (uint16_t)k;
             if (size == 4) ((uint32_t *)out)[i] = (uint32_t)k;
             if (size == 8) ((uint64_t *)out)[i] = k;
         }
+#undef NUMBER
 #undef ROW
     }
 }
@@ -143,7 +122,7 @@ INLINE void map_run(const Job *job, char *restrict out, const char *restrict bit
     X(32, 2, FLOAT_BY_BITS) X(32, 4, FLOAT_BY_BITS) X(64, 8, FLOAT_BY_BITS)
 #define VARIANT(width, size, kind) ((width) << 8 | (size) << 4 | (kind))
 
-static bool is_supported(const Job *job) {
+static inline bool is_supported(const Job *job) {
     if (job->width < 8 || job->width > 128 || job->item_size > 8) return false;
     if (job->kind == FLOAT_BY_BITS) {
         int size = job->item_size, bits = job->fraction_bits;
@@ -158,50 +137,64 @@ static bool is_supported(const Job *job) {
     return false;
 }
 
-INLINE void map(const Job *job, char *bits, size_t index, size_t end, ScaleWords *scale_words) {
-    while (index < end) {
-        size_t column, count = next_run(job->runs, index, end - index, &column);
-        char *out = job->out + index * (size_t)job->item_size;
-        if (job->width == 32) {
-            const uint32_t *spans = job->table + SPAN_LOW * job->runs.columns + column;
-            scale_words((uint32_t *)bits, spans, !is_constant(job->runs), count);
-        }
-        switch (VARIANT(job->width, job->item_size, job->kind)) {
+/* Turn the bits of `count` elements into values. Their bounds are one run, from `column` on. */
+typedef void Map(const Job *job, char *out, char *bits, size_t count, size_t column);
+
+INLINE void map(const Job *job, char *out, char *bits, size_t count, size_t column,
+                ScaleWords *scale_words) {
+    if (job->width == 32) {
+        const uint32_t *spans = job->table + SPAN(job->item_size) * job->runs.columns + column;
+        scale_words((uint32_t *)bits, spans, !is_constant(job->runs), count);
+    }
+    switch (VARIANT(job->width, job->item_size, job->kind)) {
 #define X(width, size, kind)                                                                       \
     case VARIANT(width, size, kind):                                                               \
         if (is_constant(job->runs)) map_run(job, out, bits, count, column, 0, width, size, kind);  \
         else map_run(job, out, bits, count, column, 1, width, size, kind);                         \
         break;
-            VARIANTS(X)
+        VARIANTS(X)
 #undef X
-        }
-        index += count;
-        bits += count * (size_t)job->width / 8;
     }
+}
+
+/* Whether the values are the random bits themselves, as those of a uint8 image are. */
+INLINE bool is_raw(const Job *job) {
+    return job->kind == INTEGER && job->runs.columns == 1 && job->width <= 32 &&
+           job->width == 8 * job->item_size && job->table[BASE] == 0 &&
+           job->table[SPAN(job->item_size)] == UINT32_MAX >> (32 - job->width);
 }
 
 /* Write elements `index` to `end` of the job, through a buffer that stays in the first cache. */
 INLINE void fill(const Job *job, uint64_t key, size_t index, size_t end, Philox *philox,
-                 ScaleWords *scale_words) {
-    _Alignas(32) uint32_t buffer[4 * (BUFFER_BLOCKS + SPARE_BLOCKS)];
-    const size_t bytes = (size_t)job->width / 8, per_block = 16 / bytes;
+                 Map *map_bits) {
+    _Alignas(64) uint32_t buffer[4 * BUFFER_BLOCKS];
+    const size_t size = (size_t)job->item_size, bytes = (size_t)job->width / 8;
+    const size_t per_block = 16 / bytes;
     while (index < end) {
         uint64_t element = job->first + index, block = element / per_block;
         size_t skip = (size_t)(element % per_block);
         uint64_t before_wrap = ((uint64_t)1 << 32) - (uint32_t)block;
         size_t count = MIN((size_t)MIN(before_wrap, BUFFER_BLOCKS) * per_block - skip, end - index);
+        if (count * bytes == sizeof buffer && index * size % 4 == 0 && is_raw(job)) {
+            philox((uint32_t *)(job->out + index * size), key, job->stream, block, BUFFER_BLOCKS);
+            index += count;
+            continue;
+        }
         philox(buffer, key, job->stream, block, (skip + count + per_block - 1) / per_block);
-        map(job, (char *)buffer + skip * bytes, index, index + count, scale_words);
-        index += count;
+        char *bits = (char *)buffer + skip * bytes;
+        for (size_t run, column; count; count -= run, index += run, bits += run * bytes) {
+            run = next_run(job->runs, index, count, &column);
+            map_bits(job, job->out + index * size, bits, run, column);
+        }
     }
 }
 
 typedef void Fill(const Job *job, uint64_t key, size_t index, size_t end);
 
-static void fill_portable(const Job *job, uint64_t key, size_t index, size_t end) {
-    fill(job, key, index, end, philox_portable, scale_portable);
+static void map_portable(const Job *job, char *out, char *bits, size_t count, size_t column) {
+    map(job, out, bits, count, column, scale_portable);
 }
 
-AVX2 static void fill_avx2(const Job *job, uint64_t key, size_t index, size_t end) {
-    fill(job, key, index, end, philox_avx2, scale_avx2);
+static void fill_portable(const Job *job, uint64_t key, size_t index, size_t end) {
+    fill(job, key, index, end, philox_portable, map_portable);
 }

@@ -1,18 +1,21 @@
 /* The sampling kernel: one call allocates and fills every array of a nest.
 
    It writes only to arrays that it has just allocated, and checks all that it is given. */
-#include "fill.h"
+#include "common.h"
+#include "sets.h"
 
 /* In bytes of random bits or of output, whichever is more. */
 #define WORK_TO_RELEASE_GIL (64 << 10)
 #define WORK_PER_THREAD (512 << 10)
 #define WORK_PER_PIECE (64 << 10)
+#define WORK_BETWEEN_SIGNAL_CHECKS (32 << 20) /* for each thread */
 #define MOST_THREADS 256
 
 /* The jobs that are left, which threads take a piece at a time. */
 typedef struct {
     const Job *job, *end;
     size_t index;
+    size_t allowance; /* the work that may still be taken before the threads stop */
     uint64_t key;
     Fill *fill;
     PyThread_type_lock lock; /* NULL when there is one thread */
@@ -31,14 +34,15 @@ static void drain(Queue *queue) {
     for (;;) {
         if (queue->lock) PyThread_acquire_lock(queue->lock, WAIT_LOCK);
         const Job *job = queue->job;
-        size_t index = queue->index, end = 0;
-        if (job != queue->end) {
+        size_t index = queue->index, end = index;
+        if (job != queue->end && queue->allowance) {
             end = MIN(job->count, index + WORK_PER_PIECE / work_per_element(job));
+            queue->allowance -= MIN(queue->allowance, (end - index) * work_per_element(job));
             queue->index = end == job->count ? 0 : end;
             queue->job += end == job->count;
         }
         if (queue->lock) PyThread_release_lock(queue->lock);
-        if (job == queue->end) return;
+        if (index == end) return;
         queue->fill(job, queue->key, index, end);
     }
 }
@@ -49,16 +53,16 @@ static void help(void *argument) {
     PyThread_release_lock(helper->running);
 }
 
-/* Threads live for one call only, so there is no pool for fork() to break. A thread that cannot
+/* Threads live for one round only, so there is no pool for fork() to break. A thread that cannot
    be started leaves its share to the others. */
-static void run(Queue *queue, size_t work, size_t threads) {
-    if (work < WORK_TO_RELEASE_GIL) {
+static void run_round(Queue *queue, size_t threads) {
+    if (queue->allowance < WORK_TO_RELEASE_GIL) {
         drain(queue);
         return;
     }
     Helper helpers[MOST_THREADS];
     size_t started = 0;
-    threads = MIN(MIN(threads, MOST_THREADS), work / WORK_PER_THREAD);
+    threads = MIN(threads, queue->allowance / WORK_PER_THREAD);
     queue->lock = threads > 1 ? PyThread_allocate_lock() : NULL;
     for (; queue->lock && started + 1 < threads; started++) {
         Helper *helper = &helpers[started];
@@ -78,6 +82,19 @@ static void run(Queue *queue, size_t work, size_t threads) {
     }
     Py_END_ALLOW_THREADS
     if (queue->lock) PyThread_free_lock(queue->lock);
+    queue->lock = NULL;
+}
+
+/* Do all the work, unless a signal handler raises, as that of Ctrl-C does. Handlers run between
+   rounds, when no thread of ours does. */
+static bool run(Queue *queue, size_t work, size_t threads) {
+    threads = threads ? MIN(threads, MOST_THREADS) : 1;
+    for (;;) {
+        queue->allowance = (size_t)MIN(work, (uint64_t)threads * WORK_BETWEEN_SIGNAL_CHECKS);
+        run_round(queue, threads);
+        if (queue->job == queue->end) return true;
+        if (PyErr_CheckSignals() < 0) return false;
+    }
 }
 
 /* Read one of host._jobs, and allocate its array. dims[:outer_rank] are the outer dims. */
@@ -99,7 +116,8 @@ static PyObject *prepare(Job *job, PyObject *given, npy_intp *dims, int outer_ra
     job->kind = !job->fraction_bits ? INTEGER : field[5] == Py_True ? FLOAT_BY_BITS : FLOAT;
     if (PyErr_Occurred()) goto fail;
     if (!job->count) return array;
-    if (!read_runs(&job->runs, field[6], field[7], TABLE_ROWS * sizeof(uint32_t))) goto fail;
+    size_t column_size = TABLE_ROWS(job->item_size, job->kind) * sizeof(uint32_t);
+    if (!read_runs(&job->runs, field[6], field[7], column_size)) goto fail;
     job->table = (const uint32_t *)PyBytes_AS_STRING(field[7]);
     if (is_supported(job)) return array;
     PyErr_SetString(PyExc_ValueError, "no such combination of width and dtype");
@@ -108,9 +126,9 @@ fail:
     return NULL;
 }
 
-/* sample(jobs, key, outer, start, threads, avx2) -> list of arrays */
+/* sample(jobs, key, outer, start, threads) -> list of arrays */
 static PyObject *sample(PyObject *module, PyObject *const *args, Py_ssize_t given) {
-    if (!has_arguments(given, 6) || !is_tuple(args[0], 0)) return NULL;
+    if (!has_arguments(given, 5) || !is_tuple(args[0], 0)) return NULL;
     npy_intp dims[NPY_MAXDIMS];
     int outer_rank = append_dims(dims, 0, args[2]);
     if (outer_rank < 0) return NULL;
@@ -130,11 +148,8 @@ static PyObject *sample(PyObject *module, PyObject *const *args, Py_ssize_t give
         work += end->count * work_per_element(end);
         end++;
     }
-    if (!PyErr_Occurred()) {
-        bool avx2 = args[5] == Py_True && has_avx2();
-        run(&(Queue){jobs, end, 0, key, avx2 ? fill_avx2 : fill_portable, NULL}, work, threads);
-        result = PyList_New(count);
-    }
+    Queue queue = {.job = jobs, .end = end, .key = key, .fill = FILLS[instruction_set]};
+    if (!PyErr_Occurred() && run(&queue, work, threads)) result = PyList_New(count);
     for (Py_ssize_t i = 0; i < made; i++) {
         if (result) PyList_SET_ITEM(result, i, arrays[i]);
         else Py_DECREF(arrays[i]);
@@ -144,13 +159,12 @@ static PyObject *sample(PyObject *module, PyObject *const *args, Py_ssize_t give
     return result;
 }
 
-static PyMethodDef methods[] = {{"sample", (PyCFunction)(void (*)(void))sample, METH_FASTCALL, NULL},
-                                {NULL, NULL, 0, NULL}};
+#define METHOD(name) {#name, (PyCFunction)(void (*)(void))name, METH_FASTCALL, NULL}
+
+static PyMethodDef methods[] = {METHOD(sample), METHOD(use_instruction_set), {NULL, NULL, 0, NULL}};
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_kernel", .m_methods = methods};
 
 PyMODINIT_FUNC PyInit__kernel(void) {
     import_array();
-    PyObject *module = PyModule_Create(&definition);
-    if (module && PyModule_AddIntConstant(module, "has_avx2", has_avx2()) < 0) Py_CLEAR(module);
-    return module;
+    return new_module(&definition);
 }

@@ -1,37 +1,8 @@
-/* Philox4x32-10: consecutive blocks of one stream, in portable C and in AVX2. */
+/* The two inner loops of portable.h in AVX2. */
 #pragma once
-#include "common.h"
-
-#define M0 0xD2511F53u
-#define M1 0xCD9E8D57u
-#define KEY_STEP0 0x9E3779B9u
-#define KEY_STEP1 0xBB67AE85u
-#define ROUNDS 10
-/* The vector code may write this many blocks more than it was asked for. */
-#define SPARE_BLOCKS 16
-
-/* The low word of `block` must not wrap within `count`. */
-typedef void Philox(uint32_t *out, uint64_t key, uint64_t stream, uint64_t block, size_t count);
-
-static void philox_portable(uint32_t *out, uint64_t key, uint64_t stream, uint64_t block,
-                            size_t count) {
-    for (size_t i = 0; i < count; i++, out += 4) {
-        uint32_t c0 = (uint32_t)(block + i), c1 = (uint32_t)(block >> 32);
-        uint32_t c2 = (uint32_t)stream, c3 = (uint32_t)(stream >> 32);
-        uint32_t k0 = (uint32_t)key, k1 = (uint32_t)(key >> 32);
-        for (int round = 0; round < ROUNDS; round++, k0 += KEY_STEP0, k1 += KEY_STEP1) {
-            uint64_t p0 = (uint64_t)c0 * M0, p1 = (uint64_t)c2 * M1;
-            c0 = (uint32_t)(p1 >> 32) ^ c1 ^ k0;
-            c2 = (uint32_t)(p0 >> 32) ^ c3 ^ k1;
-            c1 = (uint32_t)p1;
-            c3 = (uint32_t)p0;
-        }
-        out[0] = c0, out[1] = c1, out[2] = c2, out[3] = c3;
-    }
-}
-
-#if WITH_AVX2
 #include <immintrin.h>
+
+#include "fill.h"
 
 /* Word j of eight blocks is in c[j]. */
 typedef struct {
@@ -97,6 +68,25 @@ AVX2 static void philox_avx2(uint32_t *out, uint64_t key, uint64_t stream, uint6
         store8(out + 32, y);
     }
 }
-#else
-#define philox_avx2 philox_portable
-#endif
+
+AVX2 static void scale_avx2(uint32_t *words, const uint32_t *spans, size_t stride, size_t count) {
+    size_t i = 0;
+    for (; i + 8 <= count; i += 8) {
+        __m256i x = _mm256_loadu_si256((__m256i *)(words + i));
+        __m256i span = stride ? _mm256_loadu_si256((const __m256i *)(spans + i)) : SPLAT(*spans);
+        __m256i n = _mm256_add_epi32(span, SPLAT(1)); /* 0 for the full range, which keeps x */
+        __m256i even = _mm256_srli_epi64(_mm256_mul_epu32(x, n), 32);
+        __m256i odd = _mm256_mul_epu32(_mm256_srli_epi64(x, 32), _mm256_srli_epi64(n, 32));
+        __m256i kept = x & _mm256_cmpeq_epi32(n, SPLAT(0));
+        _mm256_storeu_si256((__m256i *)(words + i), _mm256_blend_epi32(even, odd, 0xAA) | kept);
+    }
+    scale_portable(words + i, spans + i * stride, stride, count - i);
+}
+
+AVX2 static void map_avx2(const Job *job, char *out, char *bits, size_t count, size_t column) {
+    map(job, out, bits, count, column, scale_avx2);
+}
+
+AVX2 static void fill_avx2(const Job *job, uint64_t key, size_t index, size_t end) {
+    fill(job, key, index, end, philox_avx2, map_avx2);
+}
