@@ -52,6 +52,10 @@ class Backend(Computing):
     @abc.abstractmethod
     def to_host(self, x: Any) -> Array: ...
 
+    def all_between(self, x: Any, low: Packed, high: Packed, finite: bool) -> Any:
+        """Whether all elements are in bounds, if one pass on the device can tell; else `None`."""
+        return None
+
     @abc.abstractmethod
     def stored_values(self, x: Any) -> Any:
         """The stored values of a sparse array; `None` for a dense one."""

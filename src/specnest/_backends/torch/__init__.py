@@ -1,16 +1,15 @@
 """PyTorch."""
 
-import functools
-import importlib.util
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 
 from specnest._backends.base import Dims
-from specnest._backends.torch import compiled
-from specnest._backends.torch.arrays import DTYPES, cached_constant, unwrap, upload, wrap
+from specnest._backends.torch import compiled, cuda
+from specnest._backends.torch.arrays import DTYPES, unwrap, upload, wrap
 from specnest._backends.torch.computing import TorchComputing
+from specnest._backends.torch.resident import cached_constant
 from specnest._core.bounds import Array, Packed
 from specnest._core.errors import brief
 from specnest._core.frozen import FrozenNest, cached, each_leaf
@@ -50,6 +49,11 @@ class TorchBackend(TorchComputing):
             raise TypeError("a DTensor is spread over processes: pass full_tensor() or to_local()")
         return unwrap(x)
 
+    def all_between(self, x: Any, low: Packed, high: Packed, finite: bool) -> Any:
+        if self.is_traced(x) or not x.is_cuda:
+            return None
+        return cuda.all_between(x, low, high, finite)
+
     def stored_values(self, x: Any) -> Any:
         if x.is_nested:
             raise TypeError("a nested (jagged) tensor's items differ in shape: unbind or pad it")
@@ -80,8 +84,9 @@ class TorchBackend(TorchComputing):
         return x.tolist()
 
     def fresh_seed(self, device: Any) -> Any:
-        # A captured CUDA graph replays only the device's work, so the draw must be part of it.
-        return torch.randint(2**32, (2,), device=device if device.type == "cuda" else "cpu")
+        if device.type == "cuda":  # a CUDA graph replays only what happens on the device
+            return torch.randint(-(2**63), 2**63 - 1, (), device=device)
+        return torch.randint(2**32, (2,), device="cpu")
 
     def draw(self, plan: Plan, key: Any, outer: Dims, start: Any, device: Any) -> list[Any]:
         if self.tracing():
@@ -99,10 +104,8 @@ class TorchBackend(TorchComputing):
             key = key_of(key.tolist())
         if device.type == "cpu":
             return list(map(wrap, host.sample(plan, key % 2**64, outer, start)))
-        if device.type == "cuda" and _has_triton():
-            from specnest._backends.torch import cuda
-
-            return cuda.sample(plan, key, outer, start, device)
+        if device.type == "cuda" and (drawn := cuda.sample(plan, key, outer, start, device)):
+            return drawn
         return self.draw_with_operations(plan, key, outer, start, device)
 
     def draw_with_operations(
@@ -154,11 +157,6 @@ class TorchBackend(TorchComputing):
 
 def _is_distributed(x: Any) -> bool:
     return type(x).__name__ == "DTensor"
-
-
-@functools.cache
-def _has_triton() -> bool:
-    return importlib.util.find_spec("triton") is not None
 
 
 def _require_dtypes(nest: FrozenNest, device: Any) -> FrozenNest:

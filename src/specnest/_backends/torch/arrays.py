@@ -1,12 +1,11 @@
 """Move arrays between NumPy and PyTorch without copying."""
 
-import functools
 from typing import Any
 
 import numpy as np
 import torch
 
-from specnest._core.bounds import Array, Packed
+from specnest._core.bounds import Array
 from specnest._core.dtypes import NUMPY
 
 DTYPES = {name: getattr(torch, name) for name in NUMPY if name != "string"}
@@ -34,8 +33,3 @@ def upload(array: Array, device: Any) -> torch.Tensor:
     """A copy that autograd may save even if it was first asked for in inference mode."""
     with torch.inference_mode(False):
         return wrap(np.array(array)).to(device)
-
-
-@functools.lru_cache(maxsize=1024)
-def cached_constant(packed: Packed, device: Any) -> torch.Tensor:
-    return upload(packed.unpack(), device)

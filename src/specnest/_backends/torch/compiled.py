@@ -4,17 +4,26 @@ That keeps compile time flat in the number of leaves, and seeds and batch sizes 
 Each call carries its whole plan as text, so a cached or exported graph needs no other state.
 """
 
-import functools
 import json
 from typing import Any
 
 import torch
 
-from specnest._backends.torch.arrays import DTYPES, as_signed, cached_constant
-from specnest._core.bounds import Packed
+from specnest._backends.torch.arrays import DTYPES, as_signed
+from specnest._backends.torch.resident import cached_constant
+from specnest._core.bounds import Packed, pack
+from specnest._core.cache import SharedCache
+from specnest._core.dtypes import FORMATS
 from specnest._core.tracing import pinned, precomputed
 from specnest._random.plan import Plan
-from specnest._random.stream import Draw
+from specnest._random.stream import Draw, words_per_number
+
+# PyTorch 2.6 cannot infer a schema with lists.
+_DRAW_SCHEMA = (
+    "(str plan, Tensor? seed, SymInt key, SymInt[] outer, SymInt start, str device) -> Tensor[]"
+)
+
+_plans, _constants = SharedCache(128), SharedCache(1024)
 
 # PyTorch 2.6 cannot infer it from annotations that hold a `list`.
 _DRAW_SCHEMA = (
@@ -31,19 +40,27 @@ def _packed(dtype: str, shape: list[int], data: str) -> Packed:
     return Packed(dtype, tuple(shape), bytes.fromhex(data))
 
 
-@functools.lru_cache(maxsize=128)
 def _read_plan(text: str) -> Plan:
-    return Plan(
-        [
-            Draw(stream, dtype, tuple(shape), width, _packed(*table), by_bits)
+    plan = _plans.get(text)
+    if plan is None:
+        draws = [
+            Draw(stream, dtype, tuple(shape), width, _needed_rows(_packed(*table), dtype), by_bits)
             for stream, dtype, shape, width, table, by_bits in json.loads(text)
         ]
-    )
+        plan = _plans.keep(text, Plan(draws))
+    return plan
 
 
-@functools.lru_cache(maxsize=1024)
+def _needed_rows(table: Packed, dtype: str) -> Packed:
+    """A graph that version 0.1 exported has the five rows of float64, whatever the dtype."""
+    if table.shape[0] < 5 or dtype == "float64":
+        return table
+    rows = [0, 1, 2, 3] if words_per_number(dtype) == 2 else [0, 2, 4][: 2 + (dtype in FORMATS)]
+    return pack(table.unpack()[rows], table.dtype)
+
+
 def _read_packed(text: str) -> Packed:
-    return _packed(*json.loads(text))
+    return _constants.get(text) or _constants.keep(text, _packed(*json.loads(text)))
 
 
 @torch.library.custom_op("specnest::draw", mutates_args=(), schema=_DRAW_SCHEMA)
@@ -65,7 +82,7 @@ def _draw(
     place = torch.device(device)
     drawn = BACKEND.draw_eagerly(parsed, key if seed is None else seed, tuple(outer), start, place)
     # The outputs of an operator may not share storage, as those of the CUDA kernel do.
-    return [tensor.clone() for tensor in drawn] if place.type == "cuda" else drawn
+    return [tensor.clone() if tensor.storage_offset() else tensor for tensor in drawn]
 
 
 @_draw.register_fake
