@@ -1,139 +1,86 @@
-"""Measure specnest beside its peers in one run. `benchmarks/run` sets up and calls this."""
+"""Measure specnest beside its peers. `benchmarks/run` sets up and calls this."""
 
 import argparse
-import itertools
-import json
+import platform
+import re
 import subprocess
 import sys
 import time
-import tracemalloc
-from collections.abc import Callable
+from importlib.metadata import version
 from pathlib import Path
-from typing import Any
-
-import contenders
-import jax
-import report
-import torch
-from timing import measure, race
-from workloads import GROWTH, WORKLOADS, Workload, leaves_of, real_workloads
 
 import specnest as sn
 
 HERE = Path(__file__).resolve().parent
+PAGE = HERE.parent / "docs" / "performance.md"
+MARK = "<!-- benchmarks/run --write-docs rewrites all below -->"
+
+# Each part is a file here, whose `main()` prints Markdown.
+PARTS = {
+    "sampling": "Sampling, zeros and validation",
+    "batches": "Batches",
+    "values": "Flattening and scaling",
+    "spaces": "Gymnasium spaces",
+    "summaries": "Summaries",
+    "data_sets": "Data sets",
+    "kernels": "Kernels",
+}
 
 
-def on_cpu(workload: Workload) -> dict[str, Any]:
-    libraries = {
-        "specnest": contenders.specnest(workload),
-        "specnest, plain dict": contenders.specnest(workload, dict),
-        "Gymnasium": contenders.gymnasium_spaces(workload),
-        "TorchRL": contenders.torchrl_specs(workload),
-        "NumPy by hand": contenders.by_hand(workload),
-        "filling the output": contenders.floor(workload),
-    }
-    results = measure(workload, libraries)
-    threads = sn.kernel_info().threads
-    sn.set_num_threads(1)
-    results["sample"] |= race({"specnest, one thread": libraries["specnest"]["sample"]})
-    sn.set_num_threads(threads)
-    return results
+def run_part(name: str, write_docs: bool) -> str:
+    """In a process of its own, so that no part inherits another's threads, caches or heap."""
+    print("measuring", name, file=sys.stderr)
+    begin = time.perf_counter()
+    chart = ["--chart", str(PAGE.with_name("speed.svg"))] * (write_docs and name == "sampling")
+    command = [sys.executable, "-c", f"import {name}; {name}.main()", *chart]
+    tables = subprocess.check_output(command, cwd=HERE, encoding="utf-8").strip()
+    print(f"{name} took {time.perf_counter() - begin:.0f} s", file=sys.stderr)
+    return f"## {PARTS[name]}\n\n{tables}"
 
 
-def under_jit(workload: Workload) -> dict[str, Any]:
-    keys = itertools.cycle(list(jax.random.split(jax.random.key(0), 1000)))
-    compile_times, libraries = {}, {}
-    for name, sampler in contenders.jax_samplers(workload).items():
-        begin = time.perf_counter()
-        program = jax.jit(sampler).lower(next(keys)).compile()
-        compile_times[name] = 1e6 * (time.perf_counter() - begin)
-        run = lambda program=program: jax.block_until_ready(program(next(keys)))  # noqa: E731
-        libraries[name] = {"jitted sample": [run]}
-    return {"jit compile": compile_times} | measure(workload, libraries)
-
-
-def _operations(workload: Workload) -> tuple[dict[str, Callable[[], Any]], int]:
-    spec, outer, seeds = sn.freeze(contenders.spec_of(workload)), workload.outer, itertools.count()
-    batch = sn.sample_spec_nest(spec, 0, outer)
-    operations = {
-        "sample": lambda: sn.sample_spec_nest(spec, next(seeds), outer),
-        "zeros": lambda: sn.zero_spec_nest(spec, outer),
-        "validate": lambda: sn.validate(batch, spec),
-    }
-    return operations, sum(leaf.nbytes for leaf in leaves_of(batch))
-
-
-def peak_memory(workload: Workload) -> dict[str, tuple[int, int]]:
-    """For each operation: the most bytes allocated at once, and the bytes of its output."""
-    operations, size = _operations(workload)
-    peaks = {}
-    for name, call in operations.items():
-        tracemalloc.start()
-        call()
-        peaks[name] = tracemalloc.get_traced_memory()[1], 0 if name == "validate" else size
-        tracemalloc.stop()
-    return peaks
-
-
-def growth(small: Workload, large: Workload) -> dict[str, float]:
-    def calls(workload: Workload) -> dict[str, Callable[[], Any]]:
-        return _operations(workload)[0] | {
-            "`np.zeros` by hand": contenders.by_hand(workload)["zeros"][0],
-            "filling the output": contenders.floor(workload)["sample"][0],
-        }
-
-    smaller, larger = calls(small), calls(large)
-    times = {name: race({"small": [smaller[name]], "large": [larger[name]]}) for name in smaller}
-    return {name: pair["large"] / pair["small"] for name, pair in times.items()}
-
-
-def import_milliseconds() -> float:
-    code = (
-        "import time, numpy, ml_dtypes; begin = time.perf_counter(); import specnest; "
-        "print(1000 * (time.perf_counter() - begin))"
+def machine() -> str:
+    info = Path("/proc/cpuinfo")
+    model = re.search(r"model name\s*: (.*)", info.read_text() if info.exists() else "")
+    packages = ", ".join(
+        f"{p} {version(p)}" for p in ("numpy", "torch", "jax", "gymnasium", "torchrl")
     )
-    return min(float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(7))
+    kernel, threads = sn.kernel_info()
+    return (
+        f"Measured on {model[1] if model else platform.machine()} with the {kernel} kernel and "
+        f"{threads} threads; Python {platform.python_version()}, {packages}."
+    )
 
 
-def on_gpu() -> dict[str, Any]:
-    workloads = {name: WORKLOADS[name] for name in ("step", "agents", "control")} | {
-        "large control": WORKLOADS["control"]._replace(outer=(262_144,)),
-        "large pixels": WORKLOADS["pixels"]._replace(outer=(16_384,)),
-    }
-    return {name: measure(w, contenders.on_cuda(w)) for name, w in workloads.items()}
+def write_page(sections: dict[str, str]) -> None:
+    """Replace the parts that were measured, and keep the others."""
+    prose, _, figures = PAGE.read_text(encoding="utf-8").partition(MARK)
+    pieces = re.split(r"<!-- part (\w+) -->", figures)
+    sections = dict(zip(pieces[1::2], pieces[2::2], strict=True)) | sections
+    parts = [f"<!-- part {n} -->\n\n{sections[n].strip()}" for n in PARTS if n in sections]
+    PAGE.write_text("\n\n".join([prose + MARK, machine(), *parts]) + "\n", encoding="utf-8")
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tf-agents", metavar="PYTHON", help="an interpreter that has TF-Agents")
-    parser.add_argument("--specs", type=Path, default=HERE.parents[1] / "shared/data/specs")
+    parser = argparse.ArgumentParser(prog="benchmarks/run", description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; by default all")
     parser.add_argument("--write-docs", action="store_true", help="rewrite the figures in docs/")
     options = parser.parse_args()
+    if unknown := [name for name in options.parts if name not in PARTS]:
+        parser.error(f"no part is called {unknown[0]!r}; there are {', '.join(PARTS)}")
 
-    times = {}
-    for name, workload in (WORKLOADS | real_workloads(options.specs)).items():
-        print("measuring", name, file=sys.stderr)
-        times[name] = on_cpu(workload)
-    if options.tf_agents:
-        print("measuring TF-Agents", file=sys.stderr)
-        command = [options.tf_agents, HERE / "tf_agents_peer.py", options.specs]
-        for name, operations in json.loads(subprocess.check_output(command)).items():
-            for operation, figures in operations.items():
-                times[name][operation] |= figures
-    print("measuring JAX, memory, growth and import", file=sys.stderr)
-    for name, workload in WORKLOADS.items():
-        times[name] |= under_jit(workload)
-    results = report.Results(
-        times,
-        on_gpu() if torch.cuda.is_available() else {},
-        {n: peak_memory(w) for n, w in (WORKLOADS | {"control x10": GROWTH["rows"][0]}).items()},
-        {name: growth(*sizes) for name, sizes in GROWTH.items()},
-        import_milliseconds(),
-        jax.default_backend(),
-    )
-    print(report.markdown(results))
-    if options.write_docs:
-        report.write_docs(results, HERE.parent / "docs")
+    print(machine(), flush=True)
+    failed = []
+    for name in options.parts or PARTS:
+        try:
+            section = run_part(name, options.write_docs)
+        except subprocess.CalledProcessError:
+            failed.append(name)
+            continue
+        print(f"\n{section}", flush=True)
+        if options.write_docs:
+            write_page({name: section})
+    if failed:
+        sys.exit(f"failed: {', '.join(failed)}")
 
 
 if __name__ == "__main__":

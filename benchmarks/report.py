@@ -1,19 +1,14 @@
 """Hold the measurements against the targets, as Markdown tables and one chart."""
 
-import platform
-import re
 from collections.abc import Iterable
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from workloads import WORKLOADS
-
-import specnest as sn
+from workloads import REAL, WORKLOADS
 
 EAGER_PEERS = ("TF-Agents", "Gymnasium", "TorchRL")
 PEERS = (*EAGER_PEERS, "TF-Agents in tf.function")
-_MARK = "<!-- benchmarks/run --write-docs rewrites all below -->"
+ONE_THREAD = "specnest, one thread"
 
 
 class Results(NamedTuple):
@@ -43,6 +38,7 @@ def _targets(jax_platform: str) -> list[Target]:
         Target("sample, fastest peer", "sample", PEERS, (25, 25, 8, 8, 10)),
         Target("sample, fastest eager peer", "sample", EAGER_PEERS, (None,) * 5),
         Target("sample, NumPy by hand", "sample", hand, (3,) * 5),
+        Target("sample on one thread, NumPy by hand", "sample", hand, (None,) * 5, ONE_THREAD),
         Target(
             "sample from a plain dict, fastest peer",
             "sample",
@@ -68,6 +64,11 @@ def _targets(jax_platform: str) -> list[Target]:
     ]
 
 
+_REAL_RATIOS = [
+    Target("sample, fastest peer", "sample", PEERS, (None,) * len(REAL)),
+    Target("sample, NumPy by hand", "sample", ("NumPy by hand",), (None,) * len(REAL)),
+    Target("validate, fastest peer", "validate", PEERS, (None,) * len(REAL)),
+]
 _GPU_TARGETS = [
     Target("sample, PyTorch by hand", "sample", ("PyTorch by hand",), (1, 8, 1, 1, 1)),
     Target("sample, the fill", "sample", ("filling the output",), (*[None] * 3, *[1 / 1.5] * 2)),
@@ -80,17 +81,15 @@ def _speedup(times: dict[str, Any], target: Target) -> float | None:
     return min(measured) / times[target.operation][target.ours] if measured else None
 
 
-def _number(value: Any) -> str:
-    if not isinstance(value, float | int):
-        return value or ""
+def _number(value: float) -> str:
     return f"{value:,.0f}" if value >= 20 else f"{value:.1f}" if value >= 2 else f"{value:.2f}"
 
 
-def _verdict(shown: str, holds: bool, goal: str) -> str:
+def verdict(shown: str, holds: bool, goal: str) -> str:
     return f"{shown} ({goal})" if holds else f"**{shown} (misses {goal})**"
 
 
-def _table(header: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
+def table(header: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
     header = list(header)
     lines = [header, ["---", *["--:"] * (len(header) - 1)], *rows]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
@@ -101,9 +100,9 @@ def _target_table(times: dict[str, Any], targets: list[Target]) -> str:
         if (ratio := _speedup(figures, target)) is None:
             return "not measured"
         shown = f"{_number(ratio)}x"
-        return shown if goal is None else _verdict(shown, ratio >= goal, f"{goal:.2g}")
+        return shown if goal is None else verdict(shown, ratio >= goal, f"{goal:.2g}")
 
-    return _table(
+    return table(
         ["Operation, against", *times],
         (
             [target.title, *map(cell, times.values(), [target] * len(times), target.ratios)]
@@ -112,21 +111,12 @@ def _target_table(times: dict[str, Any], targets: list[Target]) -> str:
     )
 
 
-def _time_table(times: dict[str, Any]) -> str:
-    rows = {
-        (operation, library): [_number(t.get(operation, {}).get(library)) for t in times.values()]
-        for operation, libraries in next(iter(times.values())).items()
-        for library in libraries
-    }
-    return _table(["Microseconds", *times], ([": ".join(name), *row] for name, row in rows.items()))
-
-
 def _memory_table(memory: dict[str, Any]) -> str:
     def cell(peak: int, output: int) -> str:
         limit = 1.1 * output + 8e6
-        return _verdict(f"{peak / 1e6:.2f}", peak <= limit, f"{limit / 1e6:.1f}")
+        return verdict(f"{peak / 1e6:.2f}", peak <= limit, f"{limit / 1e6:.1f}")
 
-    return _table(
+    return table(
         ["Peak MB (limit)", *memory],
         ([name, *(cell(*peaks[name]) for peaks in memory.values())] for name in memory["step"]),
     )
@@ -135,58 +125,32 @@ def _memory_table(memory: dict[str, Any]) -> str:
 def _growth_table(growth: dict[str, Any]) -> str:
     def cell(name: str, ratio: float) -> str:
         is_ours = name in ("sample", "zeros", "validate")
-        return _verdict(f"{ratio:.1f}x", ratio <= 12, "12") if is_ours else f"{ratio:.1f}x"
+        return verdict(f"{ratio:.1f}x", ratio <= 12, "12") if is_ours else f"{ratio:.1f}x"
 
-    return _table(
+    return table(
         ["Time for ten times the", *growth],
         ([name, *(cell(name, r[name]) for r in growth.values())] for name in growth["rows"]),
-    )
-
-
-def _machine() -> str:
-    info = Path("/proc/cpuinfo")
-    model = re.search(r"model name\s*: (.*)", info.read_text() if info.exists() else "")
-    packages = ", ".join(
-        f"{p} {version(p)}" for p in ("numpy", "torch", "jax", "gymnasium", "torchrl")
-    )
-    kernel, threads = sn.kernel_info()
-    return (
-        f"Measured on {model[1] if model else platform.machine()} with the {kernel} kernel and "
-        f"{threads} threads; Python {platform.python_version()}, {packages}."
     )
 
 
 def markdown(results: Results) -> str:
     standard = {name: results.times[name] for name in WORKLOADS}
     real = {name: times for name, times in results.times.items() if name not in WORKLOADS}
-    loading = _verdict(
-        _number(results.import_milliseconds), results.import_milliseconds <= 30, "30"
-    )
+    loading = verdict(_number(results.import_milliseconds), results.import_milliseconds <= 30, "30")
     gpu = results.gpu_times
     sections = [
-        _machine(),
-        "## Against the targets",
         "How many times faster specnest is. The target is in brackets.",
         _target_table(standard, _targets(results.jax_platform)),
+        *(["Real environments, at 256 rows:", _target_table(real, _REAL_RATIOS)] if real else []),
         _memory_table(results.memory),
         _growth_table(results.growth),
         f"`import specnest`, in milliseconds beyond NumPy and ml_dtypes: {loading}.",
-        "## GPU",
-        *([_target_table(gpu, _GPU_TARGETS), _time_table(gpu)] if gpu else ["Not measured."]),
-        "## Times",
-        _time_table(standard),
-        *(["## Real environments, 256 rows", _time_table(real)] if real else []),
+        *(["On the GPU:", _target_table(gpu, _GPU_TARGETS)] if gpu else ["GPU: not measured."]),
     ]
     return "\n\n".join(sections)
 
 
-def write_docs(results: Results, docs: Path) -> None:
-    page = docs / "performance.md"
-    page.write_text(f"{page.read_text().partition(_MARK)[0]}{_MARK}\n\n{markdown(results)}\n")
-    _chart(results.times, docs / "speed.svg")
-
-
-def _chart(times: dict[str, Any], path: Path) -> None:
+def chart(times: dict[str, Any], path: Path) -> None:
     import matplotlib
     from matplotlib.figure import Figure
 

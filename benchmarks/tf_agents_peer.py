@@ -1,4 +1,4 @@
-"""Measure TF-Agents, which needs an environment of its own. Prints JSON for main.py."""
+"""Measure TF-Agents, which needs an environment of its own. Prints JSON for sampling.py."""
 
 import json
 import sys
@@ -10,7 +10,7 @@ import tensorflow as tf
 from tf_agents.specs import array_spec, tensor_spec
 from tf_agents.utils import nest_utils
 from timing import STACKED, Forms, example, measure
-from workloads import WORKLOADS, Leaf, Workload, map_leaves, real_workloads
+from workloads import REAL_OPERATIONS, WORKLOADS, Leaf, Workload, map_leaves, real_workloads
 
 
 def tf_agents(workload: Workload) -> dict[str, Forms]:
@@ -49,6 +49,7 @@ def tf_agents(workload: Workload) -> dict[str, Forms]:
 
 
 if __name__ == "__main__":
-    workloads = WORKLOADS | real_workloads(Path(sys.argv[1]))
-    results = {name: measure(w, tf_agents(w)) for name, w in workloads.items()}
+    results = {name: measure(w, tf_agents(w)) for name, w in WORKLOADS.items()}
+    for name, workload in real_workloads(Path(sys.argv[1])).items():
+        results[name] = measure(workload, tf_agents(workload), REAL_OPERATIONS)
     print(json.dumps(results))

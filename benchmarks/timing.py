@@ -2,7 +2,7 @@
 
 import math
 import timeit
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -79,10 +79,13 @@ def race(calls: dict[str, list[Callable[[], Any]]]) -> dict[str, float]:
     return best
 
 
-def measure(workload: Workload, libraries: dict[str, Forms]) -> dict[str, dict[str, Any]]:
-    """For each operation and library: microseconds, or why there are none."""
+def measure(
+    workload: Workload, libraries: dict[str, Forms], operations: Iterable[str] = ()
+) -> dict[str, dict[str, Any]]:
+    """For each operation and library: microseconds, or why there are none. By default, all."""
     results: dict[str, dict[str, Any]] = {}
-    for operation in dict.fromkeys(name for forms in libraries.values() for name in forms):
+    offered = dict.fromkeys(name for forms in libraries.values() for name in forms)
+    for operation in operations or offered:
         sound: dict[str, list[Callable[[], Any]]] = {}
         results[operation] = {}
         for library, forms in libraries.items():

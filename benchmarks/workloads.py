@@ -64,6 +64,7 @@ GROWTH = {
 
 
 REAL = ["gymnasium__Humanoid-v5", "gymnasium_robotics__FrankaKitchen-v1", "pettingzoo__chess_v6"]
+REAL_OPERATIONS = ("sample", "validate")
 
 
 def real_workloads(folder: Path) -> dict[str, Workload]:
