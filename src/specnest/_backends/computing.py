@@ -2,8 +2,9 @@
 
 import abc
 import contextlib
-from typing import Any
+from typing import Any, Literal
 
+from specnest._core.bounds import Array
 from specnest._core.dtypes import NUMPY
 from specnest._random import words
 from specnest._random.stream import WORD
@@ -43,21 +44,14 @@ class Computing(abc.ABC):
     def stack(self, arrays: list[Any], axis: int = 0) -> Any:
         return self.np.stack(arrays, axis)
 
-    def memory_of(self, x: Any) -> Any:
-        """A value that is equal for all views of one mutable array."""
-        raise NotImplementedError
-
-    def stack_into(self, arrays: list[Any], out: Any) -> None:
-        self.np.stack(arrays, out=out)
-
     def unstack(self, x: Any) -> list[Any]:
         return list(x)
 
-    def concat(self, arrays: list[Any]) -> Any:
-        """Along the last axis, as are `cumsum`, `sum` and `argmax`."""
-        return self.np.concatenate(arrays, -1)
+    def concat(self, arrays: list[Any], axis: int = -1) -> Any:
+        return self.np.concatenate(arrays, axis)
 
     def cumsum(self, x: Any) -> Any:
+        """Along the last axis, as are `sum` and `argmax`."""
         return self.np.cumsum(x, -1, dtype=x.dtype)
 
     def sum(self, x: Any) -> Any:
@@ -71,6 +65,23 @@ class Computing(abc.ABC):
 
     def take(self, table: Any, indices: Any) -> Any:
         return self.np.take(table, indices)
+
+    def take_columns(self, x: Any, indices: Any) -> Any:
+        """`x[..., indices]`, for a vector of indices."""
+        return self.np.take(x, indices, -1)
+
+    def reduce(self, x: Any, how: Literal["sum", "min", "max"], axes: tuple[int, ...]) -> Any:
+        """Over at least one axis, each of which is kept with size 1."""
+        return getattr(self.np, how)(x, axes, keepdims=True)
+
+    def sqrt(self, x: Any) -> Any:
+        return self.np.sqrt(x)
+
+    def stop_gradient(self, x: Any) -> Any:
+        return x
+
+    def has_64_bits(self, device: Any) -> bool:
+        return True
 
     def where(self, condition: Any, a: Any, b: Any) -> Any:
         return self.np.where(condition, a, b)
@@ -97,6 +108,47 @@ class Computing(abc.ABC):
     @abc.abstractmethod
     def complex(self, parts: Any) -> Any:
         """The inverse of `complex_parts`."""
+
+    # Rows. Coordinates are a vector of places, none negative, for each of the first few dims.
+
+    def positions(self, part: slice, size: Any, device: Any) -> Any:
+        """The places that a slice takes from a dim of that size."""
+        return self.np.arange(*part.indices(size))
+
+    def longest(self, sizes: list[Any]) -> Any:
+        return max(sizes)
+
+    def take_rows(self, x: Any, coordinates: list[Any]) -> Any:
+        return x[tuple(coordinates)]
+
+    def put_rows(self, x: Any, coordinates: list[Any], rows: Any) -> Any:
+        """`x` itself if the framework's arrays can change, and else a new array."""
+        x[tuple(coordinates)] = rows
+        return x
+
+    def overwrite(self, x: Any, new: Any) -> None:
+        x[...] = new
+
+    def why_unwritable(self, x: Any, new: Any) -> str | None:
+        """What would go wrong in writing `new` into part of `x`, in words that follow its name."""
+        return None
+
+    def pad(self, x: Any, shape: Dims) -> Any:
+        """With zeros at the end of each dim."""
+        return self.np.pad(x, [(0, new - old) for old, new in zip(x.shape, shape, strict=True)])
+
+    # Sharing the compiled loops, which NumPy and PyTorch do
+
+    def runs_plainly(self) -> bool:
+        """Whether nothing is recording or transforming the framework's operations."""
+        return True
+
+    def share_host(self, array: Array) -> Any:
+        """A new NumPy array as one of this framework, with no copy."""
+        return array
+
+    def note_writes(self, arrays: list[Any]) -> None:  # noqa: B027
+        """Tell the framework that these arrays were changed behind its back."""
 
     # Computing with 32-bit words
 

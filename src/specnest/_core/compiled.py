@@ -3,7 +3,7 @@
 import importlib
 import os
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 T = TypeVar("T")
 
@@ -32,6 +32,18 @@ shortcuts = load("specnest._core._shortcuts")
 
 # Each class of array met so far, with its backend. The shortcuts take these for leaves.
 array_types: dict[type, Any] = {}
+
+
+class TensorClass(NamedTuple):
+    """What shortcuts/leaves.h must know of PyTorch to read its tensors."""
+
+    cls: type
+    numpy_dtypes: dict[Any, Any]
+    dense_layout: Any
+
+
+# The PyTorch backend sets this when it is loaded.
+tensor_class: TensorClass | None = None
 
 
 def with_default_floats(function: Callable[..., T], *args: Any) -> T:

@@ -3,18 +3,21 @@
 Leaves are always listed in layout order: mapping keys sorted, fields and positions as declared.
 """
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from specnest._core.containers import (
     LEAF,
     MAPPING,
+    RECORD,
     Form,
     canonical_key,
     open_container,
     rebuild,
 )
 from specnest._core.errors import Path, at_leaf, locate
+from specnest._core.tensordicts import is_tensorclass, is_tensordict
 
 MAX_DEPTH = 128
 MAX_ENTRIES = 1_000_000
@@ -114,7 +117,7 @@ def forms_of(node: Node) -> list[Form]:
 def build(node: Node, leaves: Iterator[Any], outer: Sequence[Any] | None, like: Any = None) -> Any:
     """Put leaves in fresh containers: those of the matching nest `like` if given, else the node's.
 
-    `outer` becomes the `batch_size` of each TensorDict; `None` keeps that of `like`.
+    `outer` begins the `batch_size` of each TensorDict; `None` leaves that to `like` and the leaves.
     """
     if node.form.kind == LEAF:
         return next(leaves)
@@ -124,4 +127,27 @@ def build(node: Node, leaves: Iterator[Any], outer: Sequence[Any] | None, like: 
     built = {}
     for key, child in zip(node.keys, node.children, strict=True):
         built[key] = build(child, leaves, outer, models.get(key))
+    if models and (is_tensordict(form.cls) or (form.kind == RECORD and is_tensorclass(form.cls))):
+        tensors = [(models[key], built[key]) for key in node.keys if _is_of_torch(models[key])]
+        if all(_is_of_torch(new) for _, new in tensors):
+            outer = _batch_size(tuple(like.batch_size), tensors, outer)
+        elif form.kind == MAPPING:  # it would wrap or convert what is no tensor
+            form = form._replace(cls=dict)
     return rebuild(form, [built[key] for key in form.keys], outer, like)
+
+
+def _is_of_torch(entry: Any) -> bool:
+    """Whether it is a tensor, or a container that has a shape as a tensor does."""
+    return isinstance(entry, sys.modules["torch"].Tensor) or hasattr(entry, "batch_size")
+
+
+def _batch_size(
+    old: tuple[Any, ...], tensors: list[tuple[Any, Any]], outer: Sequence[Any] | None
+) -> Sequence[Any]:
+    """A TensorDict may count more dims than the outer ones, such as one for agents. Those stay."""
+    shapes = [tuple(new.shape) for _, new in tensors]
+    if not shapes or (outer is None and all(shape[: len(old)] == old for shape in shapes)):
+        return old if outer is None else outer
+    rank = len(old) + len(shapes[0]) - len(tensors[0][0].shape)
+    size = shapes[0][: max(rank, len(outer or ()))]
+    return size if all(shape[: len(size)] == size for shape in shapes) else outer or ()

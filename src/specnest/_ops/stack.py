@@ -1,25 +1,24 @@
 """From a list of nests to one batch, and back."""
 
-from collections.abc import Iterable, Mapping
+import operator
+from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
-
-from specnest._backends import NUMPY_BACKEND, Backend, backend_of_array
-from specnest._core.compiled import shortcuts
-from specnest._core.errors import SpecError, brief, raise_for
-from specnest._core.frozen import FrozenNest, build, cached, each_leaf, freeze, gather
+from specnest._backends import Backend, backend_of_array
+from specnest._core.errors import brief, locate, raise_for
+from specnest._core.frozen import build, each_leaf, freeze, gather
 from specnest._core.record import Record
-from specnest._core.tracing import compiling
+from specnest._ops.support import fast_rows
 from specnest._ops.support.arguments import deliver, least_sizes
-from specnest._ops.support.batch import adopt, device_of_leaves, read_batch
+from specnest._ops.support.batch import NestT, build_like, outer_of, read_batch
 from specnest._ops.support.entry import takes_data
-from specnest._ops.support.measure import agree, backend_of_leaves, measure
+from specnest._ops.support.items import gather_items, list_items, read_items, require_alike
+from specnest._ops.support.measure import measure
 from specnest._ops.zeros import zero_spec_nest
 
 
 @takes_data("values")
-def stack(values: Iterable[Any], spec: Any, *, out: Any = None) -> Any:
+def stack(values: Iterable[NestT], spec: Any, *, out: Any = None) -> NestT:
     """One nest whose leaves have a new first dim, with a row for each of `values`.
 
     Arrays must have the spec's dtype; Python scalars are given it.
@@ -34,119 +33,58 @@ def stack(values: Iterable[Any], spec: Any, *, out: Any = None) -> Any:
         >>> sn.stack([{"r": 0.5}, {"r": 1.0}], {"r": sn.Spec((), "float32")})
         {'r': array([0.5, 1. ], dtype=float32)}
     """
-    if isinstance(values, Mapping) or not isinstance(values, Iterable):
-        raise TypeError(f"values must be a list of nests, got {type(values).__name__}")
-    nest, items = freeze(spec), list(values)
+    items, nest = list_items(values), freeze(spec)
     if not items:
         empty = zero_spec_nest(nest, (0,), sizes=least_sizes(nest))
         if out is not None:
             raise_for(measure(nest, gather(nest, out), (0,))[1])
         return empty if out is None else out
-    rows = _gather_rows(nest, items)
-    stacked: list[Any] = [None] * len(nest._records)
-    if out is None and shortcuts and not compiling():
-        outer = shortcuts.outer_shape(rows[0], nest._shapes)
-        if outer is not None:
-            stacked = shortcuts.stack(rows, cached(nest, _dense_dtypes))
-            if not any(leaf is None for leaf in stacked):
-                return build(nest, stacked, (len(items), *outer), items[0])
+    rows = gather_items(nest, items)
+    if (stacked := fast_rows.stack(nest, items, rows, out)) is not None:
+        return stacked
 
-    outer, faults = measure(nest, rows[0])
-    raise_for([fault._replace(path=(0, *fault.path)) for fault in faults])
     targets = [] if out is None else gather(nest, out)
-    everything = [*targets, *[leaf for row in rows for leaf in row]]
-    xp = backend_of_leaves(everything)
-    device = device_of_leaves(xp, everything)
-    nest = xp.as_storable(nest, device)
-    rows = (xp.checked(outer, nest, rows[0]), *rows[1:])
+    xp, nest, columns, _ = read_items(nest, rows, 1, beside=targets)
 
-    def read(record: Record, done: Any, column: Any) -> list[Any]:
-        return _read_column(xp, record, column, device) if done is None else []
+    def join(record: Record, column: list[Any]) -> Any:
+        require_alike(record.backend_within(xp), column)
+        return record.backend_within(xp).stack(column)
 
-    def join(record: Record, done: Any, column: list[Any]) -> Any:
-        return record.backend_within(xp).stack(column) if done is None else done
-
-    if xp is not NUMPY_BACKEND:
-        stacked = [None] * len(stacked)
-    columns = each_leaf(nest, read, stacked, list(zip(*rows, strict=True)))
+    leaves = each_leaf(nest, join, columns)
     if out is None:
-        leaves = each_leaf(nest, join, stacked, columns)
-        return build(nest, leaves, (len(items), *(outer or ())), items[0])
-    each_leaf(nest, lambda record, *pair: _require_room(xp, record, *pair), columns, targets)
-    holders = [record.backend_within(xp) for record in nest._records]
-    # Rows that are views of `out`, as `unstack` gives, would be overwritten before they are read.
-    written = {on.memory_of(target) for on, target in zip(holders, targets, strict=True)}
-    columns = [
-        [on.copy(row) if on.memory_of(row) in written else row for row in column]
-        for on, column in zip(holders, columns, strict=True)
-    ]
-    for on, column, target in zip(holders, columns, targets, strict=True):
-        on.stack_into(column, target)
+        outer = outer_of(xp, nest, leaves) or (len(items),)
+        return build(nest, deliver(xp, nest, leaves), outer, items[0])
+    # All is read before anything is written, since the items may be views of `out`.
+    each_leaf(nest, lambda it, *pair: _require_room(it.backend_within(xp), *pair), leaves, targets)
+    for record, leaf, target in zip(nest._records, leaves, targets, strict=True):
+        record.backend_within(xp).overwrite(target, leaf)
     return out
 
 
-def _dense_dtypes(nest: FrozenNest) -> tuple[Any, ...]:
-    each_leaf(nest, lambda record: record.require_dense())
-    return tuple(record.numpy_dtype for record in nest._records)
-
-
-def _gather_rows(nest: FrozenNest, items: list[Any]) -> tuple[list[Any], ...]:
-    rows: list[list[Any]] = []
-    try:
-        for item in items:
-            rows.append(gather(nest, item))
-    except SpecError as error:
-        faults = [fault._replace(path=(len(rows), *fault.path)) for fault in error.violations]
-        raise SpecError(faults) from None
-    except TypeError as error:
-        raise TypeError(f"item {len(rows)}: {error}") from None
-    return tuple(rows)
-
-
-def _read_column(xp: Backend, record: Record, column: Any, device: Any) -> list[Any]:
-    record.require_dense()
-    on, arrays = record.backend_within(xp), []
-    for position, leaf in enumerate(column):
-        try:
-            arrays.append(adopt(xp, leaf, record.dtype, device))
-        except (TypeError, ValueError) as error:
-            kind = TypeError if isinstance(error, TypeError) else ValueError
-            raise kind(f"item {position}: {error}") from None
-        shape, first, dtype = on.dims(arrays[-1]), on.dims(arrays[0]), on.dtype(arrays[-1])
-        if not agree(shape, first):
-            raise ValueError(f"item {position} has shape {shape}, but item 0 has {first}")
-        if dtype != record.dtype:
-            if backend_of_array(leaf) is None:
-                raise ValueError(f"item {position}: {brief(leaf)} is no value of {record.dtype}")
-            raise ValueError(f"item {position} has dtype {dtype}, but the spec has {record.dtype}")
-    return arrays
-
-
-def _require_room(xp: Backend, record: Record, column: list[Any], target: Any) -> None:
-    on = record.backend_within(xp)
-    if backend_of_array(target) is not on or not on.is_mutable:
+def _require_room(xp: Backend, stacked: Any, target: Any) -> None:
+    if backend_of_array(target) is not xp or not xp.is_mutable:
         raise TypeError(
             f"out must hold NumPy or PyTorch arrays, as the values do; got {type(target)}"
         )
-    wanted = (record.dtype, (len(column), *on.dims(column[0])))
-    if (got := (on.dtype(target), on.dims(target))) != wanted:
+    wanted = (xp.dtype(stacked), xp.dims(stacked))
+    if (got := (xp.dtype(target), xp.dims(target))) != wanted:
         raise ValueError("out must be {} of shape {}, got {} of shape {}".format(*wanted, *got))
-    if on is NUMPY_BACKEND and not target.flags.writeable:
-        raise ValueError("out is read-only")
-    is_fixed_width = on is NUMPY_BACKEND and target.dtype.kind in "US"
-    if is_fixed_width and any(np.any(row.astype(target.dtype) != row) for row in column):
-        raise ValueError(f"out, of dtype {target.dtype}, would cut a string short")
+    if reason := xp.why_unwritable(target, stacked):
+        raise ValueError(f"out {reason}")
 
 
 @takes_data("value")
-def unstack(value: Any, spec: Any) -> list[Any]:
+def unstack(value: NestT, spec: Any) -> list[NestT]:
     """A nest for each row of the first outer dim. In NumPy and PyTorch the leaves are views.
 
     Example:
         >>> sn.unstack({"x": np.eye(2)}, {"x": sn.Spec((2,), "float64")})
         [{'x': array([1., 0.])}, {'x': array([0., 1.])}]
     """
-    xp, nest, leaves, outer, _ = read_batch(value, spec)
+    nest = freeze(spec)
+    if (rows := fast_rows.unstack(nest, value)) is not None:
+        return rows
+    xp, nest, leaves, outer, _ = read_batch(value, nest)
     if not leaves:
         return []
     if not outer or not isinstance(outer[0], int):
@@ -156,3 +94,37 @@ def unstack(value: Any, spec: Any) -> list[Any]:
         build(nest, deliver(xp, nest, list(row)), outer[1:], value)
         for row in zip(*columns, strict=True)
     ]
+
+
+@takes_data("values")
+def concatenate(values: Iterable[NestT], spec: Any, *, axis: int = 0) -> NestT:
+    """Batches joined along an outer dim. A negative `axis` counts back from the last outer dim.
+
+    Their other dims must be equal, and their dtypes the spec's.
+
+    Example:
+        >>> sn.concatenate([{"x": np.arange(2)}, {"x": np.arange(3)}], {"x": sn.Spec((), "int64")})
+        {'x': array([0, 1, 0, 1, 2])}
+    """
+    items, nest = list_items(values), freeze(spec)
+    if type(axis) is not int:
+        if isinstance(axis, bool) or not hasattr(axis, "__index__"):
+            raise TypeError(f"axis must be an int, got {brief(axis)}")
+        axis = operator.index(axis)
+    if not items:
+        raise ValueError("concatenate needs at least one batch")
+    rows = gather_items(nest, items)
+    if (joined := fast_rows.concatenate(nest, items, rows, axis)) is not None:
+        return joined
+
+    xp, nest, columns, _ = read_items(nest, rows, len(rows))
+    outer = outer_of(xp, nest, [column[0] for column in columns])
+    if columns and not -len(outer) <= axis < len(outer):
+        where = locate(nest._paths[0])
+        raise ValueError(f"{where}: axis {axis} is no dim of the outer shape {outer}")
+
+    def join(record: Record, column: list[Any]) -> Any:
+        require_alike(record.backend_within(xp), column, free_axes=[axis % len(outer)])
+        return record.backend_within(xp).concat(column, axis % len(outer))
+
+    return build_like(xp, nest, each_leaf(nest, join, columns), items[0])

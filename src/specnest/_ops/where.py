@@ -6,15 +6,16 @@ import numpy as np
 
 from specnest._backends import NUMPY_BACKEND, backend_of_array, backend_of_array_or_scalar
 from specnest._core import tree
-from specnest._core.errors import Path, each_at, locate, raise_for
-from specnest._core.match import match
-from specnest._ops.support.batch import adopt, backend_for_dtype, device_of_leaves
+from specnest._core.errors import Path, each_at, locate
+from specnest._ops.support import fast_rows
+from specnest._ops.support.batch import NestT, adopt, backend_for_dtype, device_of_leaves
 from specnest._ops.support.entry import takes_data
 from specnest._ops.support.measure import agree, backend_of_leaves
+from specnest._ops.support.structure import match_value, split_value
 
 
 @takes_data("condition", "a", "b")
-def where(condition: Any, a: Any, b: Any) -> Any:
+def where(condition: Any, a: NestT, b: Any) -> NestT:
     """Rows of `a` where `condition` is true, and of `b` elsewhere.
 
     `condition` is a bool array whose shape every leaf begins with. Matching leaves have the same
@@ -25,9 +26,10 @@ def where(condition: Any, a: Any, b: Any) -> Any:
         >>> sn.where(done, {"x": np.zeros((2, 2), int)}, {"x": np.ones((2, 2), int)})["x"].tolist()
         [[0, 0], [1, 1]]
     """
-    node, firsts = tree.split(a)
-    seconds, faults = match(node, b)
-    raise_for(faults)
+    node, firsts = split_value(a)
+    seconds = match_value(node, b)
+    if (chosen := fast_rows.where(node, a, condition, firsts, seconds)) is not None:
+        return chosen
     owner = backend_of_array(condition)
     if owner is None:
         owner, condition = NUMPY_BACKEND, np.asarray(condition)

@@ -22,6 +22,15 @@ class JaxComputing(Backend):
     def take(self, table: Any, indices: Any) -> Any:
         return jax_versions.take(table, indices)
 
+    def put_rows(self, x: Any, coordinates: list[Any], rows: Any) -> Any:
+        return x.at[tuple(coordinates)].set(rows)
+
+    def stop_gradient(self, x: Any) -> Any:
+        return lax.stop_gradient(x)
+
+    def has_64_bits(self, device: Any) -> bool:
+        return bool(jax.config.jax_enable_x64)
+
     def complex(self, parts: Any) -> Any:
         return lax.complex(parts[..., 0], parts[..., 1])
 

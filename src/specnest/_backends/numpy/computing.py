@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from specnest._backends.base import Backend
+from specnest._backends.base import Backend, Dims
 
 
 class NumpyComputing(Backend):
@@ -14,10 +14,21 @@ class NumpyComputing(Backend):
     def copy(self, x: Any) -> Any:
         return np.array(x)
 
-    def memory_of(self, x: Any) -> Any:
-        while isinstance(x, np.ndarray) and x.base is not None:
-            x = x.base
-        return id(x)
+    def why_unwritable(self, x: Any, new: Any) -> str | None:
+        if not x.flags.writeable:
+            return "is read-only"
+        if x.size and any(
+            size > 1 and not step for size, step in zip(x.shape, x.strides, strict=True)
+        ):
+            return "is broadcast, so its rows share their memory"
+        if x.dtype.kind in "US" and np.any(new.astype(x.dtype) != new):
+            return f"is of dtype {x.dtype}, which would cut a string short"
+        return None
+
+    def pad(self, x: Any, shape: Dims) -> Any:
+        padded = np.full(shape, "", object) if x.dtype == object else np.zeros(shape, x.dtype)
+        padded[tuple(map(slice, x.shape))] = x
+        return padded
 
     def unstack(self, x: Any) -> list[Any]:
         return list(x) if x.ndim > 1 else [x[row, ...] for row in range(len(x))]

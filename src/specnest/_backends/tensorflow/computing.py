@@ -1,10 +1,11 @@
 """Where computing with TensorFlow differs from the defaults."""
 
-from typing import Any
+from typing import Any, Literal
 
+import numpy as np
 import tensorflow as tf
 
-from specnest._backends.base import Backend
+from specnest._backends.base import Backend, Dims
 
 
 class TensorflowComputing(Backend):
@@ -20,8 +21,8 @@ class TensorflowComputing(Backend):
     def unstack(self, x: Any) -> list[Any]:
         return tf.unstack(x)
 
-    def concat(self, arrays: list[Any]) -> Any:
-        return tf.concat(arrays, -1)
+    def concat(self, arrays: list[Any], axis: int = -1) -> Any:
+        return tf.concat(arrays, axis)
 
     def cumsum(self, x: Any) -> Any:
         return tf.cumsum(x, -1)
@@ -34,6 +35,43 @@ class TensorflowComputing(Backend):
 
     def take(self, table: Any, indices: Any) -> Any:
         return tf.gather(table, indices)
+
+    def take_columns(self, x: Any, indices: Any) -> Any:
+        return tf.gather(x, indices, axis=-1)
+
+    def reduce(self, x: Any, how: Literal["sum", "min", "max"], axes: tuple[int, ...]) -> Any:
+        return getattr(tf, f"reduce_{how}")(x, axes, keepdims=True)
+
+    def stop_gradient(self, x: Any) -> Any:
+        return tf.stop_gradient(x)
+
+    def positions(self, part: slice, size: Any, device: Any) -> Any:
+        if isinstance(size, int):
+            return tf.constant(np.arange(*part.indices(size)), tf.int64)
+        return tf.range(size, dtype=tf.int64)[part]
+
+    def longest(self, sizes: list[Any]) -> Any:
+        if all(isinstance(size, int) for size in sizes):
+            return max(sizes)
+        return tf.reduce_max(tf.convert_to_tensor(sizes, tf.int64))
+
+    def take_rows(self, x: Any, coordinates: list[Any]) -> Any:
+        if x.shape.num_elements() == 0:  # which gather_nd refuses, as scatter does
+            return tf.zeros(
+                (*self.dims(coordinates[0]), *self.dims(x)[len(coordinates) :]), x.dtype
+            )
+        return tf.gather_nd(x, tf.stack(coordinates, -1))
+
+    def put_rows(self, x: Any, coordinates: list[Any], rows: Any) -> Any:
+        if rows.shape.num_elements() == 0:
+            return tf.convert_to_tensor(x)
+        return tf.tensor_scatter_nd_update(x, tf.stack(coordinates, -1), rows)
+
+    def pad(self, x: Any, shape: Dims) -> Any:
+        widths = [[0, new - old] for old, new in zip(self.dims(x), shape, strict=True)]
+        return tf.pad(
+            x, tf.convert_to_tensor(widths, tf.int64), constant_values=tf.zeros((), x.dtype)
+        )
 
     def at_most(self, a: Any, b: Any) -> Any:
         return ~a | b if a.dtype == tf.bool else a <= b

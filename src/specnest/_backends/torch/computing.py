@@ -1,15 +1,22 @@
 """Where computing with PyTorch differs from the defaults."""
 
-from typing import Any
+from typing import Any, Literal
 
 import torch
+from torch.autograd import forward_ad
 
-from specnest._backends.base import Backend
-from specnest._backends.torch.arrays import DTYPES
+from specnest._backends.base import Backend, Dims
+from specnest._backends.torch.arrays import DTYPES, wrap
+from specnest._core import compiled
+from specnest._core.dtypes import NUMPY
 from specnest._core.versions.torch import view_as_dtype
 
 # PyTorch stores the wide unsigned types but computes little with them, so we go through these.
 _SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
+
+compiled.tensor_class = compiled.TensorClass(
+    torch.Tensor, {dtype: NUMPY[name] for name, dtype in DTYPES.items()}, torch.strided
+)
 
 
 class TorchComputing(Backend):
@@ -25,14 +32,8 @@ class TorchComputing(Backend):
     def stack(self, arrays: list[Any], axis: int = 0) -> Any:
         return _restore(torch.stack([_signed(x) for x in arrays], axis), arrays[0].dtype)
 
-    def memory_of(self, x: Any) -> Any:
-        return None if self.is_traced(x) else x.untyped_storage().data_ptr()
-
-    def stack_into(self, arrays: list[Any], out: Any) -> None:
-        if self.tracing() or any(x.requires_grad for x in arrays):
-            out.copy_(self.stack(arrays))
-        else:
-            torch.stack(arrays, out=out)
+    def concat(self, arrays: list[Any], axis: int = -1) -> Any:
+        return _restore(torch.cat([_signed(x) for x in arrays], axis), arrays[0].dtype)
 
     def unstack(self, x: Any) -> list[Any]:
         return list(x.unbind())
@@ -40,6 +41,70 @@ class TorchComputing(Backend):
     def take(self, table: Any, indices: Any) -> Any:
         taken = _signed(table).index_select(0, indices.reshape(-1).long())
         return _restore(taken.reshape(indices.shape), table.dtype)
+
+    def take_columns(self, x: Any, indices: Any) -> Any:
+        return _restore(_signed(x).index_select(-1, indices), x.dtype)
+
+    def reduce(self, x: Any, how: Literal["sum", "min", "max"], axes: tuple[int, ...]) -> Any:
+        if how == "sum":
+            return x.sum(axes, keepdim=True)
+        extreme = torch.amin if how == "min" else torch.amax
+        if x.dtype not in _SIGNED:
+            return extreme(x, axes, keepdim=True)
+        sign = torch.iinfo(_SIGNED[x.dtype]).min
+        return _restore(extreme(_signed(x) ^ sign, axes, keepdim=True) ^ sign, x.dtype)
+
+    def stop_gradient(self, x: Any) -> Any:
+        return x.detach()
+
+    def has_64_bits(self, device: Any) -> bool:
+        return device is None or device.type != "mps"
+
+    def positions(self, part: slice, size: Any, device: Any) -> Any:
+        if part.step is None or part.step > 0:  # `indices` would pin a symbolic size
+            return torch.arange(size, device=device)[part]
+        start, stop, step = part.indices(size)
+        return torch.arange(start, min(start, stop), step, device=device)
+
+    def take_rows(self, x: Any, coordinates: list[Any]) -> Any:
+        return _restore(_signed(x)[tuple(coordinates)], x.dtype)
+
+    def put_rows(self, x: Any, coordinates: list[Any], rows: Any) -> Any:
+        _signed(x).index_put_(tuple(coordinates), _signed(rows))
+        return x
+
+    def overwrite(self, x: Any, new: Any) -> None:
+        x.copy_(new)
+
+    def why_unwritable(self, x: Any, new: Any) -> str | None:
+        if self.is_traced(x):
+            return None
+        if x.is_inference() and not torch.is_inference_mode_enabled():
+            return "was made in inference mode, and can be changed only there"
+        owner = x if x._base is None else x._base
+        if torch.is_grad_enabled() and owner.is_leaf and owner.requires_grad:
+            return "is a leaf that requires grad, which can be changed only under torch.no_grad()"
+        if x.numel() and any(
+            size > 1 and not step for size, step in zip(x.shape, x.stride(), strict=True)
+        ):
+            return "is expanded, so its rows share their memory"
+        return None
+
+    def pad(self, x: Any, shape: Dims) -> Any:
+        widths = []
+        for old, new in zip(x.shape, shape, strict=True):
+            widths = [0, new - old, *widths]
+        return _restore(torch.constant_pad_nd(_signed(x), widths), x.dtype)
+
+    def runs_plainly(self) -> bool:
+        # A tensor with a forward-mode tangent does not say that it requires grad.
+        return not self.tracing() and getattr(forward_ad, "_current_level", 0) < 0
+
+    share_host = staticmethod(wrap)
+
+    def note_writes(self, arrays: list[Any]) -> None:
+        # So that autograd refuses to use what it saved of them.
+        torch.autograd.graph.increment_version(arrays)
 
     def where(self, condition: Any, a: Any, b: Any) -> Any:
         return _restore(torch.where(condition, _signed(a), _signed(b)), a.dtype)

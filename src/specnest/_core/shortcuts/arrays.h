@@ -1,4 +1,4 @@
-/* Shapes, zeros and stacks for all the NumPy leaves of a nest in one call. */
+/* Shapes and zeros for all the NumPy leaves of a nest in one call. */
 #pragma once
 #include <float.h>
 #include <math.h>
@@ -18,6 +18,29 @@ static bool same_dims(const npy_intp *a, const npy_intp *b, Py_ssize_t rank) {
     return true;
 }
 
+static PyArrayObject *array_at(PyObject *list, Py_ssize_t i) {
+    return (PyArrayObject *)PyList_GET_ITEM(list, i);
+}
+
+/* The size of one element of the dims before `axis`, in a contiguous array. */
+static size_t bytes_from(PyArrayObject *array, int axis) {
+    size_t bytes = (size_t)PyArray_ITEMSIZE(array);
+    for (; axis < PyArray_NDIM(array); axis++) bytes *= (size_t)PyArray_DIM(array, axis);
+    return bytes;
+}
+
+/* How many dims come before a spec's shape, or -1 unless they end in it. That may set an error. */
+static int spare_rank(const npy_intp *dims, int rank, PyObject *shape) {
+    if (!is_tuple(shape, 0) || PyTuple_GET_SIZE(shape) > rank) return -1;
+    int spare = rank - (int)PyTuple_GET_SIZE(shape);
+    for (int axis = spare; axis < rank; axis++) {
+        PyObject *dim = PyTuple_GET_ITEM(shape, axis - spare);
+        if (dim == Py_None) continue;
+        if (!PyLong_CheckExact(dim) || PyLong_AsSsize_t(dim) != dims[axis]) return -1;
+    }
+    return spare;
+}
+
 /* outer_shape(leaves, shapes) -> tuple, or None unless each leaf is that followed by its shape. */
 static PyObject *outer_shape(PyObject *module, PyObject *const *args, Py_ssize_t given) {
     if (!has_arguments(given, 2) || !are_parallel(args[0], args[1])) return NULL;
@@ -25,23 +48,13 @@ static PyObject *outer_shape(PyObject *module, PyObject *const *args, Py_ssize_t
     Py_ssize_t outer_rank = 0;
     for (Py_ssize_t i = 0; i < PyList_GET_SIZE(args[0]); i++) {
         PyObject *leaf = PyList_GET_ITEM(args[0], i), *shape = PyTuple_GET_ITEM(args[1], i);
-        if (!is_tuple(shape, 0)) return NULL;
         bool is_array = PyArray_Check(leaf);
         if (!is_array && !PyArray_IsScalar(leaf, Generic) && !is_python_number(leaf)) Py_RETURN_NONE;
         const npy_intp *dims = is_array ? PyArray_DIMS((PyArrayObject *)leaf) : NULL;
-        Py_ssize_t rank = is_array ? PyArray_NDIM((PyArrayObject *)leaf) : 0;
-        Py_ssize_t spare = rank - PyTuple_GET_SIZE(shape);
-        if (spare < 0) Py_RETURN_NONE;
+        int spare = spare_rank(dims, is_array ? PyArray_NDIM((PyArrayObject *)leaf) : 0, shape);
+        if (spare < 0) return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
         for (; i == 0 && outer_rank < spare; outer_rank++) outer[outer_rank] = dims[outer_rank];
         if (spare != outer_rank || !same_dims(outer, dims, spare)) Py_RETURN_NONE;
-        for (Py_ssize_t axis = spare; axis < rank; axis++) {
-            PyObject *dim = PyTuple_GET_ITEM(shape, axis - spare);
-            if (dim == Py_None) continue;
-            if (!PyLong_CheckExact(dim)) Py_RETURN_NONE;
-            if (PyLong_AsSsize_t(dim) != dims[axis]) {
-                return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
-            }
-        }
     }
     return PyArray_IntTupleFromIntp((int)outer_rank, outer);
 }
@@ -101,10 +114,12 @@ static bool view_python_number(View *view, PyObject *leaf, PyArray_Descr *dtype)
         else return false;
         return true;
     }
-    if (PyBool_Check(leaf) ? type != NPY_BOOL : !PyTypeNum_ISSIGNED(type)) return false;
+    if (PyBool_Check(leaf) ? type != NPY_BOOL : !PyTypeNum_ISINTEGER(type)) return false;
     int64_t value = view->scalar.integer = PyLong_AsLongLongAndOverflow(leaf, &overflow);
-    int64_t limit = view->bytes < 8 ? (int64_t)1 << (8 * view->bytes - 1) : 0;
-    return !overflow && (!limit || (-limit <= value && value < limit));
+    bool is_signed = PyTypeNum_ISSIGNED(type);
+    if (overflow || (value < 0 && !is_signed)) return false;
+    int64_t limit = view->bytes < 8 ? (int64_t)1 << (8 * view->bytes - is_signed) : 0;
+    return !limit || (-limit <= value && value < limit);
 }
 
 static bool view_leaf(View *view, PyObject *leaf, PyArray_Descr *dtype) {
@@ -127,41 +142,4 @@ static bool view_leaf(View *view, PyObject *leaf, PyArray_Descr *dtype) {
     if (Py_TYPE(leaf) != dtype->typeobj || PyTypeNum_ISUSERDEF(dtype->type_num)) return false;
     PyArray_ScalarAsCtype(leaf, &view->scalar);
     return true;
-}
-
-/* Leaf i of every row as one array, or None unless all are alike and of that dtype. */
-static PyObject *stack_column(PyObject *rows, Py_ssize_t i, PyObject *dtype) {
-    npy_intp dims[NPY_MAXDIMS + 1] = {PyTuple_GET_SIZE(rows)};
-    PyArrayObject *stacked = NULL;
-    for (Py_ssize_t row = 0; row < dims[0]; row++) {
-        PyObject *leaves = PyTuple_GET_ITEM(rows, row);
-        View view;
-        bool usable = PyList_Check(leaves) && i < PyList_GET_SIZE(leaves) &&
-                      view_leaf(&view, PyList_GET_ITEM(leaves, i), (PyArray_Descr *)dtype);
-        if (usable && !stacked) {
-            for (int axis = 0; axis < view.rank; axis++) dims[axis + 1] = view.dims[axis];
-            stacked = (PyArrayObject *)new_array(dtype, view.rank + 1, dims);
-            if (!stacked) return NULL;
-        }
-        if (!usable || view.rank + 1 != PyArray_NDIM(stacked) ||
-            !same_dims(view.dims, dims + 1, view.rank)) {
-            Py_CLEAR(stacked);
-            break;
-        }
-        memcpy(PyArray_BYTES(stacked) + (size_t)row * view.bytes, view.data, view.bytes);
-    }
-    return stacked ? (PyObject *)stacked : Py_NewRef(Py_None);
-}
-
-/* stack(rows, dtypes) -> for each dtype, the stack of that leaf of every row, or None */
-static PyObject *stack(PyObject *module, PyObject *const *args, Py_ssize_t given) {
-    if (!has_arguments(given, 2) || !is_tuple(args[0], 0) || !is_tuple(args[1], 0)) return NULL;
-    PyObject *columns = PyList_New(PyTuple_GET_SIZE(args[1]));
-    for (Py_ssize_t i = 0; columns && i < PyTuple_GET_SIZE(args[1]); i++) {
-        PyObject *dtype = PyTuple_GET_ITEM(args[1], i);
-        PyObject *column = is_plain_dtype(dtype) ? stack_column(args[0], i, dtype) : NULL;
-        if (column) PyList_SET_ITEM(columns, i, column);
-        else Py_CLEAR(columns);
-    }
-    return columns;
 }

@@ -1,6 +1,12 @@
 /* Shortcuts for built-in containers of NumPy arrays. Each gives the same answer as the Python code
-   or declines, and none reports a fault in a user's data: the Python code does that. */
+   or declines, and none reports a fault in a user's data: the Python code does that.
+
+   They need no GIL. The module's state is set at import, and a user's container is read only
+   through calls that give a strong reference. Only tuples, and lists of leaves that were made for
+   this one call, are read directly. */
 #include "arrays.h"
+#include "flat.h"
+#include "join.h"
 #include "nests.h"
 #include "within.h"
 
@@ -20,14 +26,16 @@ static PyObject *with_default_floats(PyObject *module, PyObject *const *args, Py
 #define METHOD(name) {#name, (PyCFunction)(void (*)(void))name, METH_FASTCALL, NULL}
 
 static PyMethodDef methods[] = {
-    METHOD(gather), METHOD(is_unchanged), METHOD(build),    METHOD(outer_shape),
-    METHOD(zeros),  METHOD(stack),        METHOD(suspects), METHOD(with_default_floats),
-    METHOD(use_instruction_set),
+    METHOD(gather), METHOD(is_unchanged), METHOD(build),
+    METHOD(outer_shape), METHOD(zeros), METHOD(suspects), METHOD(read_leaves),
+    METHOD(take), METHOD(put), METHOD(choose_rows), METHOD(split_rows), METHOD(join),
+    STEPS_METHODS FLAT_METHODS
+    METHOD(use_instruction_set), METHOD(with_default_floats),
     {NULL, NULL, 0, NULL},
 };
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_shortcuts", .m_methods = methods};
 
 PyMODINIT_FUNC PyInit__shortcuts(void) {
     import_array();
-    return new_module(&definition);
+    return intern_attributes() ? new_module(&definition) : NULL;
 }

@@ -49,7 +49,13 @@ static bool fits(const Node *node, PyObject *value) {
 /* A new reference to child i of a container that fits, or NULL: with an error, or for no such key. */
 static PyObject *child_of(const Node *node, PyObject *value, Py_ssize_t i) {
     if (node->kind != MAPPING) return PySequence_GetItem(value, i);
+#if PY_VERSION_HEX >= 0x030D0000 /* without the GIL, another thread could free a borrowed child */
+    PyObject *child;
+    PyDict_GetItemRef(value, PyTuple_GET_ITEM(node->keys, i), &child);
+    return child;
+#else
     return Py_XNewRef(PyDict_GetItemWithError(value, PyTuple_GET_ITEM(node->keys, i)));
+#endif
 }
 
 static bool is_python_number(PyObject *obj) {

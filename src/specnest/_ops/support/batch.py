@@ -2,21 +2,23 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from specnest._arrays.casting import reads_as
 from specnest._backends import NUMPY_BACKEND, Backend, backend_of_array, backend_of_array_or_scalar
 from specnest._backends.base import Dims
-from specnest._core.compiled import shortcuts
 from specnest._core.dtypes import FORMATS, LIMITS
 from specnest._core.errors import brief, raise_for
 from specnest._core.frozen import FrozenNest, build, cached, each_leaf, freeze, gather
 from specnest._core.record import Record
-from specnest._core.tracing import compiling
 from specnest._ops.support.arguments import deliver
+from specnest._ops.support.host import LOOK, plan_of, read_leaves
 from specnest._ops.support.measure import backend_of_leaves, measure
+
+# A nest of arrays, in any containers. An operation that keeps them returns the type it was given.
+NestT = TypeVar("NestT")
 
 
 class Batch(NamedTuple):
@@ -27,31 +29,56 @@ class Batch(NamedTuple):
     device: Any
 
 
-def read_batch(value: Any, spec: Any) -> Batch:
-    """Check the structure and the shapes, and make each leaf an array of one framework."""
+def read_batch(value: Any, spec: Any, xp: Backend | None = None) -> Batch:
+    """Check the structure and the shapes, and make each leaf an array of one framework.
+
+    That is `xp` if all the leaves are NumPy's.
+    """
     nest = freeze(spec)
     leaves = gather(nest, value)
-    xp, outer = NUMPY_BACKEND, None
-    if shortcuts and not compiling():
-        outer = shortcuts.outer_shape(leaves, nest._shapes)
-    if outer is None:
-        xp, (known, faults) = backend_of_leaves(leaves), measure(nest, leaves)
-        raise_for(faults)
-        leaves = xp.checked(known, nest, leaves)
+    if (
+        xp is None
+        and (plan := plan_of(nest))
+        and (seen := read_leaves((leaves,), plan, LOOK, True))
+    ):
+        (leaves,), outer, xp = seen
+        device = xp.device_of(leaves[0])
+        return Batch(xp, xp.as_storable(nest, device), leaves, outer, device)
+    known, faults = measure(nest, leaves)
+    raise_for(faults)
+    own = backend_of_leaves(leaves)
+    xp, leaves = xp if xp and own is NUMPY_BACKEND else own, own.checked(known, nest, leaves)
     device = device_of_leaves(xp, leaves)
     nest = xp.as_storable(nest, device)
 
     def read(record: Record, leaf: Any) -> Any:
         record.require_dense()
-        array = adopt(xp, leaf, record.dtype, device)
-        nonlocal outer
-        if outer is None:
-            dims = record.backend_within(xp).dims(array)
-            outer = dims[: len(dims) - len(record.shape)]
-        return array
+        return adopt(xp, leaf, record.dtype, device)
 
     leaves = each_leaf(nest, read, leaves)
-    return Batch(xp, nest, leaves, outer or (), device)
+    return Batch(xp, nest, leaves, outer_of(xp, nest, leaves), device)
+
+
+def outer_of(xp: Backend, nest: FrozenNest, leaves: Sequence[Any]) -> Dims:
+    """The outer shape of arrays that are known to fit the nest."""
+    if not leaves:
+        return ()
+    dims = nest._records[0].backend_within(xp).dims(leaves[0])
+    return dims[: len(dims) - len(nest._shapes[0])]
+
+
+def require_dtypes(batch: Batch) -> None:
+    def check(record: Record, leaf: Any) -> None:
+        if (dtype := record.backend_within(batch.xp).dtype(leaf)) != record.dtype:
+            raise ValueError(f"has dtype {dtype}, but the spec has {record.dtype}")
+
+    each_leaf(batch.nest, check, batch.leaves)
+
+
+def build_like(xp: Backend, nest: FrozenNest, leaves: list[Any], like: Any) -> Any:
+    """Result arrays, of any outer shape, in the containers of `like`."""
+    outer = outer_of(xp, nest, leaves) if leaves else None
+    return build(nest, deliver(xp, nest, leaves), outer, like)
 
 
 def device_of_leaves(xp: Backend, leaves: Sequence[Any]) -> Any:

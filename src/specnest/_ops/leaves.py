@@ -1,0 +1,65 @@
+"""Work on each leaf of a nest of data, or of specs."""
+
+from collections.abc import Callable
+from typing import Any
+
+from specnest._core import registry, tree
+from specnest._core.errors import Path
+from specnest._core.frozen import FrozenNest, as_spec
+from specnest._core.spec import BaseSpec
+from specnest._core.tracing import skip_autograph
+from specnest._ops.support.structure import (
+    build_value,
+    match_value,
+    plain_leaves,
+    plain_structure,
+    remember,
+)
+
+
+@skip_autograph
+def map_leaves(function: Callable[..., Any], nest: Any, *others: Any) -> Any:
+    """A nest like `nest`, of `function(leaf, *other_leaves)`. Mappings are matched by key.
+
+    Each nest may hold data or specs. A frozen nest or another library's spec is read as by
+    `as_spec`.
+
+    Example:
+        >>> sn.map_leaves(lambda a, b: a + b, {"x": 1, "y": [2]}, {"y": [20], "x": 10})
+        {'x': 11, 'y': [22]}
+    """
+    if (known := plain_structure(nest)) is not None:
+        node, firsts = known
+    else:
+        node, firsts, nest = _split(nest)
+        remember(node, nest)
+    if not others:
+        return build_value(node, [function(leaf) for leaf in firsts], nest)
+    columns = [plain_leaves(node, other) or match_value(node, _split(other)[2]) for other in others]
+    return build_value(node, [function(*row) for row in zip(firsts, *columns, strict=True)], nest)
+
+
+@skip_autograph
+def leaves(nest: Any) -> dict[Path, Any]:
+    """A dict from each path, a tuple of keys, to its leaf, in the order of `flatten`.
+
+    Example:
+        >>> sn.leaves({"pole": (0.1, 0.2), "cart": 3.0})
+        {('cart',): 3.0, ('pole', 0): 0.1, ('pole', 1): 0.2}
+    """
+    node, found, _ = _split(nest)
+    return dict(zip(tree.paths_of(node), found, strict=True))
+
+
+def _split(nest: Any) -> tuple[tree.Node, list[Any], Any]:
+    """The structure, the leaves, and the nest with all its specs made plain."""
+    converted = []
+
+    def convert(obj: Any) -> Any:
+        if type(obj) is not FrozenNest and registry.library_of(type(obj)) is None:
+            return obj
+        converted.append(obj)
+        return as_spec(obj)
+
+    node, found = tree.split(nest, (BaseSpec,), convert)
+    return node, found, tree.build(node, iter(found), ()) if converted else nest

@@ -1,0 +1,228 @@
+"""Read an index as NumPy does, in a form that all four frameworks take in the same way."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any, Protocol, SupportsIndex
+
+import numpy as np
+
+from specnest._backends import NUMPY_BACKEND, Backend, backend_of_array
+from specnest._backends.base import Dims
+from specnest._core.bounds import Array
+from specnest._core.dims import is_static
+from specnest._core.dtypes import INTEGERS
+from specnest._core.errors import brief, locate
+from specnest._core.tracing import compiling
+from specnest._ops.support.batch import Batch
+from specnest._ops.support.measure import agree
+
+
+class _AnyArray(Protocol):
+    @property
+    def shape(self) -> Any: ...
+
+
+_Part = SupportsIndex | slice | _AnyArray | Sequence[int]
+Index = _Part | tuple[_Part, ...]
+
+# What an index asks of one outer dim: an int, a slice or an integer array.
+Entry = Any
+
+
+class RowError(IndexError, ValueError):
+    """A wrong index. NumPy's users expect the first base, and ours the second."""
+
+
+class Selection:
+    """The rows that an index takes from the first few outer dims."""
+
+    def __init__(self, xp: Backend, coordinates: list[Any], shape: Dims, sizes: Dims) -> None:
+        self.shape = shape  # of the rows, in place of those dims
+        self.sizes = sizes  # of those dims
+        # For each of them, a vector with every row's place in it.
+        self._xp, self._coordinates = xp, coordinates
+        self._moved: dict[tuple[str, Any], list[Any]] = {}
+
+    def coordinates_for(self, xp: Backend, device: Any) -> list[Any]:
+        if xp is self._xp:
+            return self._coordinates
+        if self._xp is not NUMPY_BACKEND:
+            raise TypeError(f"it is {xp.name} data, whose rows cannot be chosen while tracing")
+        if (key := (xp.name, device)) not in self._moved:
+            self._moved[key] = [xp.from_host(vector, device) for vector in self._coordinates]
+        return self._moved[key]
+
+    def drop_repeats(self) -> Array | None:
+        """Keep only the last mention of each row, and say which those were, if any was repeated.
+
+        NumPy writes the last. The other frameworks would write any.
+        """
+        if self._xp is not NUMPY_BACKEND or len(self._coordinates[0]) < 2:
+            return None
+        backwards = np.ravel_multi_index(self._coordinates, self.sizes)[::-1]
+        kept: Array = len(backwards) - 1 - np.unique(backwards, return_index=True)[1]
+        if len(kept) == len(backwards):
+            return None
+        self._coordinates = [vector[kept] for vector in self._coordinates]
+        return kept
+
+
+def tracer_of(index: Any) -> Backend | None:
+    """The framework that is tracing any part of the index."""
+    for part in index if isinstance(index, tuple) else (index,):
+        if (owner := backend_of_array(part)) is not None and owner.is_traced(part):
+            return owner
+    return None
+
+
+def read_index(batch: Batch, index: Any) -> list[Entry]:
+    """An entry for each indexed dim. What is not traced is checked, and held in NumPy."""
+    entries: list[Entry] = []
+    try:
+        for part in index if isinstance(index, tuple) else (index,):
+            if len(entries) >= len(batch.outer):
+                raise RowError(f"the index has more entries than the outer shape {batch.outer}")
+            entries += _read_part(batch, part, len(entries))
+        _require_broadcastable([entry for entry in entries if _is_array(entry)])
+    except (TypeError, RowError) as error:
+        kind = RowError if isinstance(error, RowError) else TypeError
+        raise kind(f"{locate(batch.nest._paths[0])}: {error}") from None
+    return entries
+
+
+def _is_array(entry: Entry) -> bool:
+    return not isinstance(entry, slice) and backend_of_array(entry) is not None
+
+
+def _is_int(x: Any) -> bool:
+    return (isinstance(x, int) and not isinstance(x, bool)) or type(x).__name__ == "SymInt"
+
+
+def _read_part(batch: Batch, part: Any, axis: int) -> list[Entry]:
+    size = batch.outer[axis]
+    if isinstance(part, slice):
+        return [_read_slice(part)]
+    if _is_int(part):
+        _require_in_range(part, axis, size)
+        return [part]
+    if isinstance(part, list | tuple | range):
+        part = _read_list(batch, part)
+    elif compiling() and isinstance(part, np.ndarray):
+        part = batch.xp.from_host(part, batch.device)
+    if (owner := backend_of_array(part)) is None or owner.stored_values(part) is not None:
+        raise _no_index(brief(part))
+    dtype = owner.dtype(part)
+    if dtype not in INTEGERS and (dtype != "bool" or owner.shape(part) == ()):
+        raise _no_index(f"{dtype} of shape {owner.shape(part)}")
+    if owner.is_traced(part):
+        if dtype == "bool":
+            raise TypeError("a traced bool index selects an unknown number of rows; use where")
+        return [part]
+    array = owner.to_host(part)
+    if dtype == "bool":
+        if not agree(array.shape, batch.outer[axis : axis + array.ndim]):
+            raise RowError(
+                f"a bool index of shape {array.shape} does not fit the outer shape {batch.outer}"
+            )
+        return list(np.nonzero(array))
+    for extreme in (array.min(), array.max()) if array.size else ():
+        _require_in_range(int(extreme), axis, size)
+    return [array.astype(np.int64) if array.ndim else int(array)]
+
+
+def _no_index(got: str) -> TypeError:
+    return TypeError(
+        f"index must be an int, a slice, an integer or bool array, or a tuple of them; got {got}"
+    )
+
+
+def _read_list(batch: Batch, items: Any) -> Any:
+    if compiling():
+        return batch.xp.move(batch.xp.np.tensor(list(items)), batch.device)
+    try:
+        array = np.array(items)
+    except (TypeError, ValueError):
+        raise _no_index(brief(items)) from None
+    return array if array.size else array.astype(np.int64)
+
+
+def _read_slice(part: slice) -> slice:
+    def read(end: Any) -> Any:
+        if end is None or _is_int(end):
+            return end
+        if tracer_of(end):
+            raise TypeError("a slice cannot have a traced end; pass start + arange(length)")
+        try:
+            return operator.index(end)
+        except TypeError:
+            raise TypeError(f"a slice must be of integers, got {brief(part)}") from None
+
+    step = read(part.step)
+    if step == 0:
+        raise RowError("a slice's step cannot be 0")
+    return slice(read(part.start), read(part.stop), step)
+
+
+def _require_in_range(number: int, axis: int, size: Any) -> None:
+    if isinstance(size, int) and not -size <= number < size:
+        raise RowError(f"index {number} is out of range for outer dim {axis}, of size {size}")
+
+
+def _require_broadcastable(arrays: list[Any]) -> None:
+    shapes = [tuple(array.shape) for array in arrays]
+    sizes: dict[int, int] = {}
+    for shape in shapes if len(shapes) > 1 else ():
+        for axis, size in enumerate(reversed(shape)):
+            if isinstance(size, int) and size != 1 and sizes.setdefault(axis, size) != size:
+                raise RowError(f"index arrays of shapes {brief(shapes)} do not broadcast together")
+
+
+def is_view(entries: list[Entry]) -> bool:
+    """Whether every framework takes these as NumPy does. PyTorch has no backward slice."""
+    return all(
+        (entry.step is None or entry.step > 0) if isinstance(entry, slice) else _is_int(entry)
+        for entry in entries
+    )
+
+
+def select(batch: Batch, entries: list[Entry]) -> Selection:
+    """The coordinates of the rows, worked out on the host unless something is traced."""
+    sizes = batch.outer[: len(entries)]
+    is_known = not compiling() and is_static(sizes) and not tracer_of(tuple(entries))
+    xp, device = (NUMPY_BACKEND, None) if is_known else (batch.xp, batch.device)
+    arrays = [_places(xp, entry, size, device) for entry, size in zip(entries, sizes, strict=True)]
+
+    # Each slice has a dim of its own. The other entries broadcast together into shared dims, which
+    # stand where those entries do, or first if a slice comes between them.
+    sliced = [axis for axis, entry in enumerate(entries) if isinstance(entry, slice)]
+    picked = [axis for axis in range(len(entries)) if axis not in sliced]
+    first = picked[0] if picked and picked[-1] - picked[0] < len(picked) else 0
+    with xp.broadcasting():
+        shared = xp.dims(sum([arrays[axis] for axis in picked])) if picked else ()
+    lengths = [xp.dims(arrays[axis])[0] for axis in sliced]
+    shape = (*lengths[:first], *shared, *lengths[first:])
+
+    coordinates = []
+    for axis, array in enumerate(arrays):
+        later_dims = len(lengths) - first
+        if axis in sliced:
+            position = sliced.index(axis)
+            later_dims = len(lengths) - 1 - position + (len(shared) if position < first else 0)
+        array = xp.reshape(array, (*xp.dims(array), *[1] * later_dims))
+        coordinates.append(xp.reshape(xp.broadcast_to(array, shape), (-1,)))
+    return Selection(xp, coordinates, shape, sizes)
+
+
+def _places(xp: Backend, entry: Entry, size: Any, device: Any) -> Any:
+    """The entry as an array of places from 0 up. It is never the user's own array."""
+    if isinstance(entry, slice):
+        return xp.positions(entry, size, device)
+    if _is_int(entry):
+        array = xp.zeros((xp.index_dtype(),), ((),), (), device)[0] + entry
+    elif (owner := backend_of_array(entry)) is NUMPY_BACKEND:
+        array = xp.from_host(entry, device)
+    elif owner is xp:
+        array = xp.move(xp.cast(entry, xp.index_dtype()), device)
+    else:
+        raise TypeError(f"an index traced by another framework cannot select {xp.name} rows")
+    return xp.where(array < 0, array + size, array)

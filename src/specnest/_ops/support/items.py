@@ -1,0 +1,93 @@
+"""Several values of one spec, which are to become one batch. An error names the item too."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from specnest._backends import Backend, backend_of_array
+from specnest._backends.base import Dims
+from specnest._core.errors import SpecError, Violation, brief, raise_for
+from specnest._core.frozen import FrozenNest, each_leaf, gather
+from specnest._core.record import Record
+from specnest._ops.support.batch import adopt, device_of_leaves
+from specnest._ops.support.measure import agree, backend_of_leaves, measure
+from specnest._ops.support.structure import plain_leaves
+
+
+class Items(NamedTuple):
+    xp: Backend
+    nest: FrozenNest  # as the backend holds it
+    columns: list[list[Any]]  # for each leaf, its array in each item
+    device: Any
+
+
+def list_items(values: Iterable[Any]) -> list[Any]:
+    if type(values) is list:
+        return values
+    if isinstance(values, Mapping) or not isinstance(values, Iterable):
+        raise TypeError(f"values must be a list of nests, got {type(values).__name__}")
+    return list(values)
+
+
+def gather_items(nest: FrozenNest, items: list[Any]) -> tuple[list[Any], ...]:
+    """The leaves of each item."""
+    rows: list[list[Any]] = []
+    try:
+        for item in items:
+            rows.append(plain_leaves(nest._tree, item) or gather(nest, item))
+    except SpecError as error:
+        raise SpecError(_in_item(len(rows), error.violations)) from None
+    except TypeError as error:
+        raise TypeError(f"item {len(rows)}: {error}") from None
+    return tuple(rows)
+
+
+def _in_item(position: int, faults: list[Violation]) -> list[Violation]:
+    return [fault._replace(path=(position, *fault.path)) for fault in faults]
+
+
+def read_items(
+    nest: FrozenNest, rows: Sequence[list[Any]], measured: int, beside: Sequence[Any] = ()
+) -> Items:
+    """Arrays of one framework and the spec's dtypes. The first `measured` items fit its shapes.
+
+    `beside` holds other arrays of the call, which have a say in the framework and the device.
+    """
+    everything = [*beside, *[leaf for row in rows for leaf in row]]
+    xp = backend_of_leaves(everything)
+    device = device_of_leaves(xp, everything)
+    rows = list(rows)
+    for position in range(measured):
+        outer, faults = measure(nest, rows[position])
+        raise_for(_in_item(position, faults))
+        rows[position] = xp.checked(outer, nest, rows[position])
+    nest = xp.as_storable(nest, device)
+
+    def read(record: Record, column: Sequence[Any]) -> list[Any]:
+        record.require_dense()
+        return [
+            _read_leaf(xp, record, leaf, position, device) for position, leaf in enumerate(column)
+        ]
+
+    return Items(xp, nest, each_leaf(nest, read, list(zip(*rows, strict=True))), device)
+
+
+def _read_leaf(xp: Backend, record: Record, leaf: Any, position: int, device: Any) -> Any:
+    try:
+        array = adopt(xp, leaf, record.dtype, device)
+    except (TypeError, ValueError) as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"item {position}: {error}") from None
+    if (dtype := record.backend_within(xp).dtype(array)) == record.dtype:
+        return array
+    if backend_of_array(leaf) is None:
+        raise ValueError(f"item {position}: {brief(leaf)} is no value of {record.dtype}")
+    raise ValueError(f"item {position} has dtype {dtype}, but the spec has {record.dtype}")
+
+
+def require_alike(xp: Backend, column: list[Any], free_axes: Sequence[int] = ()) -> None:
+    """Refuse arrays whose shapes differ, other than along the free axes."""
+    first = xp.dims(column[0])
+    wanted: Dims = tuple([None if axis in free_axes else dim for axis, dim in enumerate(first)])
+    for position, array in enumerate(column):
+        if not agree(wanted, shape := xp.dims(array)):
+            raise ValueError(f"item {position} has shape {shape}, but item 0 has {first}")
