@@ -217,15 +217,15 @@ def test_fake_tensors_leave_no_trace_in_the_caches():
     assert sn.clip(torch.zeros(2), spec).tolist() == [0.125, 0.375]
 
 
-@pytest.mark.parametrize("read", [lambda v: Spec(v.shape, v.dtype), lambda v: sn.infer([v])])
-def test_reading_a_fake_tensor_leaves_its_program_alone(read):
+def test_reading_a_fake_tensor_leaves_its_program_alone():
     program = torch.export.export(
         torch.nn.Identity(), (torch.ones(4, 3),), dynamic_shapes=[{0: torch.export.Dim("batch")}]
     )
     fake = next(iter(program.graph.nodes)).meta["val"]
     symbol = str(fake.shape[0])
-    spec = read(fake)
-    assert spec == Spec((symbol, 3), "float32")
+    assert Spec(fake.shape, fake.dtype) == Spec((symbol, 3), "float32")
+    with pytest.raises(TypeError, match="cannot infer a spec from a traced array"):
+        sn.infer([fake])
     sn.validate(fake, Spec((3,), "float32", 0, 1))
     assert str(fake.shape[0]) == symbol and not symbol.isdigit()
 
