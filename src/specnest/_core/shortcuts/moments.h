@@ -163,7 +163,7 @@ AVX2 static bool all_tiles_avx2(Table table, char kind, size_t size) {
     return all_tiles(table, kind, size);
 }
 
-static bool is_plain_array(PyObject *obj, int rank) {
+static bool is_contiguous_array(PyObject *obj, int rank) {
     return PyArray_Check(obj) && PyArray_NDIM((PyArrayObject *)obj) == rank &&
            PyArray_ISCARRAY_RO((PyArrayObject *)obj);
 }
@@ -171,13 +171,13 @@ static bool is_plain_array(PyObject *obj, int rank) {
 /* moments(table, low, high) -> (figures, extremes), or None. The bounds have one entry a column. */
 static PyObject *moments(PyObject *module, PyObject *const *args, Py_ssize_t given) {
     if (!has_arguments(given, 3)) return NULL;
-    if (!is_plain_array(args[0], 2)) Py_RETURN_NONE;
+    if (!is_contiguous_array(args[0], 2)) Py_RETURN_NONE;
     PyArrayObject *data = (PyArrayObject *)args[0];
     PyArrayObject *low = (PyArrayObject *)args[1], *high = (PyArrayObject *)args[2];
     npy_intp rows = PyArray_DIM(data, 0), columns = PyArray_DIM(data, 1);
     for (int i = 1; i < 3; i++) {
         PyArrayObject *bound = (PyArrayObject *)args[i];
-        if (!is_plain_array(args[i], 1) || PyArray_DIM(bound, 0) != columns) Py_RETURN_NONE;
+        if (!is_contiguous_array(args[i], 1) || PyArray_DIM(bound, 0) != columns) Py_RETURN_NONE;
         if (!PyArray_EquivArrTypes(bound, data)) Py_RETURN_NONE;
     }
     if (rows < 1 || rows > INT32_MAX) Py_RETURN_NONE;
@@ -195,7 +195,7 @@ static PyObject *moments(PyObject *module, PyObject *const *args, Py_ssize_t giv
         };
         bool done;
         Py_BEGIN_ALLOW_THREADS
-        done = (has_avx2() ? all_tiles_avx2 : all_tiles_portable)(table, kind, size);
+        done = (uses_avx2() ? all_tiles_avx2 : all_tiles_portable)(table, kind, size);
         Py_END_ALLOW_THREADS
         result = done ? PyTuple_Pack(2, figures, extremes) : Py_NewRef(Py_None);
     }
