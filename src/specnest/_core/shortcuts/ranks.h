@@ -142,7 +142,7 @@ AVX2 static void pick_all_avx2(Picking job) { pick_all(job); }
    column, or one for all. What is not finite ranks last, and comes back as NaN. */
 static PyObject *at_ranks(PyObject *module, PyObject *const *args, Py_ssize_t given) {
     if (!has_arguments(given, 2)) return NULL;
-    if (!is_contiguous_array(args[0], 2) || !is_plain_array(args[1], 2)) Py_RETURN_NONE;
+    if (!is_contiguous_array(args[0], 2) || !is_contiguous_array(args[1], 2)) Py_RETURN_NONE;
     PyArrayObject *table = (PyArrayObject *)args[0], *ranks = (PyArrayObject *)args[1];
     npy_intp rows = PyArray_DIM(table, 0), columns = PyArray_DIM(table, 1);
     if (PyArray_TYPE(table) != NPY_FLOAT32 || PyArray_TYPE(ranks) != NPY_INT64) Py_RETURN_NONE;
