@@ -1,6 +1,8 @@
 import gc
 import multiprocessing
 import pickle
+import shutil
+import sys
 from multiprocessing.reduction import ForkingPickler
 
 import numpy as np
@@ -22,6 +24,7 @@ def test_zeroed_and_writable(place, tmp_path):
     sn.stack(sn.unstack(batch, NEST), NEST, out=buffer)
     assert_same(buffer, batch)
     sn.validate(buffer, NEST)
+    assert type(buffer["int8"].sum()) is np.int64
 
 
 def test_strings_keep_their_length_or_are_refused():
@@ -66,6 +69,35 @@ def test_shared_memory_lives_as_long_as_its_arrays():
     with pytest.raises(FileNotFoundError):
         pickle.loads(reference)
     assert pickle.loads(stored)[0].tolist() == [0, 0, 0]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
+def test_a_worker_that_is_older_than_the_memory_does_not_take_it_along():
+    script = """
+import multiprocessing as mp, operator, time, specnest as sn
+
+def work(pipe):
+    pipe.recv()[0] = 1
+
+ours, theirs = mp.Pipe()
+early = mp.get_context("fork").Process(target=work, args=(theirs,))
+early.start()
+buffer = sn.allocate(sn.Spec((), "int8"), 2, shared=True)
+ours.send(buffer)
+early.join()
+time.sleep(0.5)  # a tracker would act once it sees that the worker has gone
+late = mp.get_context("spawn").Process(target=operator.setitem, args=(buffer, 1, 2))
+late.start(); late.join()
+print(buffer.tolist())
+"""
+    assert run_python(script) == "[1, 2]"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse by themselves")
+def test_more_shared_memory_than_there_is_is_refused():
+    size = shutil.disk_usage("/dev/shm").total + 64
+    with pytest.raises(OSError, match=rf"needs {size:,} bytes, but only [\d,]+ are free"):
+        sn.allocate(Spec((), "int8"), size, shared=True)
 
 
 @pytest.fixture

@@ -1,20 +1,25 @@
 """Zeroed storage, as for a replay buffer."""
 
-import os
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from specnest._backends import NUMPY_BACKEND
+from specnest._backends.base import Dims
+from specnest._core.bounds import Array
 from specnest._core.errors import brief, raise_for
 from specnest._core.frozen import FrozenNest, build, each_leaf, freeze
-from specnest._core.record import Record
+from specnest._core.record import Making, Record
 from specnest._core.tracing import skip_autograph
+from specnest._io.support.atomic import FilePath
 from specnest._ops.support import arguments
 from specnest._ops.support.measure import measure
 
+_Sizes = Mapping[Any, int]
+
 _MODES = ("x", "w", "r+", "r")
+_ONE_ROW = Making(NUMPY_BACKEND, (), None, NotImplemented)  # no leaf here has a nest inside
 
 
 @skip_autograph
@@ -23,9 +28,9 @@ def allocate(
     outer_dims: Any = None,
     *,
     shared: bool = False,
-    path: str | os.PathLike[str] | None = None,
+    path: FilePath | None = None,
     mode: str = "x",
-    sizes: Mapping[Any, int] | None = None,
+    sizes: _Sizes | None = None,
 ) -> Any:
     """A nest of zeroed, writable NumPy arrays: in memory, in shared memory or in files.
 
@@ -37,12 +42,13 @@ def allocate(
             its last array or exits, and all workers have dropped theirs.
         path: A folder for memory-mapped `.npy` files and their `spec.json`.
         mode: With `path`: `"x"` creates and never overwrites, `"r+"` reopens, `"r"` reopens
-            read-only, and `"w"` replaces an earlier buffer.
+            read-only, and `"w"` replaces an earlier buffer, which stays whole until the new one is.
         sizes: As in `sample_spec_nest`.
 
     Raises:
         FileExistsError: The folder holds data that `mode` does not allow to be replaced.
         ValueError: The folder was made for another spec or other outer dims.
+        OSError: The disk or the shared memory has no room for it.
 
     Example:
         >>> spec = {"reward": sn.Spec((), "float32")}
@@ -55,58 +61,73 @@ def allocate(
     if shared and path is not None:
         raise ValueError("pass shared=True or path=, not both: any process can reopen the files")
     nest, outer = freeze(spec), arguments.parse_outer_dims(NUMPY_BACKEND, outer_dims)
-    each_leaf(
-        nest, _require_fixed_size if shared or path is not None else lambda r: r.require_dense()
-    )
-    if path is not None and mode.startswith("r"):
-        shapes = None if sizes is None else _shapes(nest, (), sizes)
-        return _reopen(nest, path, mode, None if outer_dims is None else outer, shapes)
-    shapes = _shapes(nest, outer, sizes)
+    each_leaf(nest, _require_fixed_size if shared or path is not None else _require_array)
+    if path is not None and mode in ("r", "r+"):
+        return _reopen(nest, path, mode == "r+", None if outer_dims is None else outer, sizes)
+    inner = _inner_shapes(nest, outer, sizes)
+    shapes = [(*outer, *shape) for shape in inner]
+
+    def prepare(leaves: list[Array]) -> list[Array]:
+        return each_leaf(nest, _set_to_zeros, leaves, inner)
+
     # These two are imported late because the standard modules that they use are slow to load.
     if path is not None:
         from specnest._io.buffers import mapped
 
-        mapped.create(path, nest, shapes, overwrite=mode == "w")
-        return _reopen(nest, path, "r+", outer, None)
-    if shared:
+        leaves = mapped.create(path, nest, shapes, mode == "w", prepare)
+    elif shared:
         from specnest._io.buffers.shared import zeros
 
-        return build(nest, zeros([leaf.numpy_dtype for leaf in nest._records], shapes), outer)
-    return build(nest, each_leaf(nest, _zeros, shapes), outer)
+        leaves = prepare(zeros([record.numpy_dtype for record in nest._records], shapes))
+    else:
+        leaves = prepare(each_leaf(nest, _blank, shapes))
+    return build(nest, leaves, outer)
 
 
-def _shapes(nest: FrozenNest, outer: tuple[int, ...], sizes: Any) -> list[tuple[int, ...]]:
-    layout = arguments.lay_out(nest, arguments.parse_sizes(sizes))
-    arguments.require_possible(NUMPY_BACKEND, nest, layout, outer, None)
-    return [outer + shape for shape in layout.shapes]
-
-
-def _zeros(record: Record, shape: tuple[int, ...]) -> Any:
-    # Objects, since an array of fixed width would cut strings short.
-    return (
-        np.full(shape, "", object)
-        if record.dtype == "string"
-        else np.zeros(shape, record.numpy_dtype)
-    )
+def _require_array(record: Record) -> None:
+    record.require_dense()
+    if record.is_boxed:
+        raise TypeError(f"its values are no arrays, so no buffer holds them: {record.summary()}")
 
 
 def _require_fixed_size(record: Record) -> None:
-    record.require_dense()
+    _require_array(record)
     if not record.has_fixed_size:
         raise TypeError("strings have no fixed size, so they can be neither shared nor mapped")
 
 
-def _reopen(nest: FrozenNest, path: Any, mode: str, required: Any, shapes: Any) -> Any:
+def _inner_shapes(nest: FrozenNest, outer: Dims, sizes: _Sizes | None) -> list[tuple[int, ...]]:
+    layout = arguments.lay_out(nest, arguments.parse_sizes(sizes))
+    arguments.require_possible(NUMPY_BACKEND, nest, layout, outer, None)
+    return list(layout.shapes)
+
+
+def _blank(record: Record, shape: tuple[int, ...]) -> Array:
+    # Strings are objects, since an array of fixed width would cut them short.
+    return np.zeros(shape, record.numpy_dtype if record.has_fixed_size else object)
+
+
+def _set_to_zeros(record: Record, leaf: Array, shape: tuple[int, ...]) -> Array:
+    """Most zeros are zero bytes, as in new memory. A one-hot vector's or a string's are not."""
+    if not record.is_plain and leaf.size:
+        row = record.zeros(_ONE_ROW, shape)
+        if not record.has_fixed_size or row.any():
+            leaf[...] = row
+    return leaf
+
+
+def _reopen(
+    nest: FrozenNest, path: FilePath, writable: bool, required: Dims | None, sizes: _Sizes | None
+) -> Any:
     from specnest._io.buffers import mapped
 
-    leaves = mapped.reopen(path, nest, mode)
-    outer, faults = measure(nest, leaves, required)
-    raise_for(faults)
-
-    def check(record: Record, leaf: Any, shape: tuple[int, ...]) -> None:
+    def check(record: Record, leaf: Array, shape: tuple[int, ...]) -> None:
         if (stored := leaf.shape[leaf.ndim - len(shape) :]) != shape:
             raise ValueError(f"it was stored with shape {stored}, not {shape}")
 
-    if shapes is not None:
-        each_leaf(nest, check, leaves, shapes)
+    leaves = mapped.reopen(path, nest, "r+" if writable else "r")
+    outer, faults = measure(nest, leaves, required)
+    raise_for(faults)
+    if sizes is not None:
+        each_leaf(nest, check, leaves, _inner_shapes(nest, (), sizes))
     return build(nest, leaves, outer)
