@@ -1,6 +1,9 @@
 """How `save` replaces a file."""
 
 import os
+import signal
+import subprocess
+import sys
 
 import pytest
 
@@ -10,8 +13,10 @@ from specnest._io.support.atomic import write_atomically
 OLD, NEW = sn.Spec((), "int8"), sn.Spec((3,), "bool")
 
 
-@pytest.fixture
-def path(tmp_path):
+@pytest.fixture(params=["nameless drafts", "named drafts"])
+def path(request, tmp_path, monkeypatch):
+    if request.param == "named drafts":  # as on macOS and Windows
+        monkeypatch.delattr(os, "O_TMPFILE", raising=False)
     sn.save(OLD, tmp_path / "spec.json")
     return tmp_path / "spec.json"
 
@@ -24,6 +29,19 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(path, monkeypatch):
     with pytest.raises(OSError, match="disk full"):
         sn.save(NEW, path)
     assert (sn.load(path), list(path.parent.iterdir())) == (OLD, [path])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has files without a name")
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGKILL"])
+def test_a_signal_during_a_write_leaves_no_draft(tmp_path, name):
+    sn.save(OLD, path := tmp_path / "spec.json")
+    script = f"""
+import os, signal, sys, specnest as sn
+os.fsync = lambda _: signal.raise_signal(signal.{name})
+sn.save(sn.Spec((), "bool"), sys.argv[1])
+"""
+    assert subprocess.run([sys.executable, "-c", script, path]).returncode == -getattr(signal, name)
+    assert (sn.load(path), list(tmp_path.iterdir())) == (OLD, [path])
 
 
 def test_permissions_are_kept_and_a_new_file_honours_the_umask(path):

@@ -9,6 +9,8 @@ from typing import BinaryIO
 
 FilePath = str | os.PathLike[str]
 
+_OPEN_FILES = "/proc/self/fd"
+
 
 def write_atomically(path: FilePath, data: bytes, *, overwrite: bool = True) -> None:
     with open_atomically(path, overwrite=overwrite) as file:
@@ -35,20 +37,38 @@ def open_atomically(path: FilePath, *, overwrite: bool = True) -> Iterator[Binar
     target = os.path.realpath(path)
     draft = os.path.join(os.path.dirname(target), f".specnest-{os.urandom(8).hex()}.tmp")
     try:
-        with open(draft, "xb") as file:
-            if mode is not None:
-                os.chmod(draft, stat.S_IMODE(mode))
+        with _open_draft(draft, mode) as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
         (os.replace if overwrite else _link_new)(draft, target)
     except OSError as error:
-        if error.errno and error.filename == draft:
+        if error.errno and draft in (error.filename, error.filename2):
             raise _error(error.errno, path) from None
         raise
     finally:
         with contextlib.suppress(OSError):
             os.unlink(draft)
+
+
+@contextlib.contextmanager
+def _open_draft(draft: str, mode: int | None) -> Iterator[BinaryIO]:
+    """On Linux the file gets its name only once it is whole, so a killed process leaves nothing."""
+    descriptor = _create_nameless(os.path.dirname(draft))
+    with open(draft, "xb") if descriptor is None else open(descriptor, "wb") as file:
+        if mode is not None:
+            os.chmod(draft if descriptor is None else descriptor, stat.S_IMODE(mode))
+        yield file
+        if descriptor is not None:
+            # Any `src_dir_fd` makes this the call that follows the link to the open file.
+            os.link(f"{_OPEN_FILES}/{descriptor}", draft, src_dir_fd=descriptor)
+
+
+def _create_nameless(folder: str) -> int | None:
+    if hasattr(os, "O_TMPFILE") and os.path.isdir(_OPEN_FILES):
+        with contextlib.suppress(OSError):  # not every file system can
+            return os.open(folder, os.O_TMPFILE | os.O_WRONLY, 0o666)
+    return None
 
 
 def _link_new(draft: str, target: str) -> None:
