@@ -119,8 +119,11 @@ def test_leaves(load, text, expected):
 
 @pytest.mark.parametrize(
     "text",
-    ["\ufeff" + POLICY, POLICY.replace("\n", "\r\n"), "\n# note\n" + POLICY.replace("\n", "\n\n")],
-    ids=["bom", "crlf", "blank lines"],
+    [
+        "\ufeff" + POLICY,
+        *[f"\n# note\n{POLICY}".replace("\n", end) for end in ("\r\n", "\r", "\n\n")],
+    ],
+    ids=["bom", "crlf", "cr", "blank lines"],
 )
 def test_editors_habits_change_nothing(load, text):
     assert load(text) == load(POLICY)
@@ -161,7 +164,9 @@ ZERO = tensor("int_val: 0")
         (sparse(SCALAR), "a shape and a dtype"),
         ("bounded_tensor_spec_value { dtype: 1 }", "minimum is missing"),
         (bounded(tensor("int_val: 1"), ZERO), "minimum 1 is above maximum 0"),
-        (bounded(ZERO, tensor("int_val: [1, 2]", 2**40), 2**40), "2 values for shape"),
+        (bounded(ZERO, tensor("int_val: [1, 2]", 2**40), 2**40), "more than 16,777,216 values"),
+        (bounded(ZERO, tensor("int_val: [1, 2, 3]", 2), 2), "3 values for shape"),
+        (bounded(ZERO, tensor(r'tensor_content: "' + r"\1\0\0\0" * 2 + '"', 3), 3), "2 values for"),
         (bounded(ZERO, tensor("int_val: [1, 2]", 2), 3), "does not broadcast"),
         (bounded(ZERO, tensor("int_val: 1", -1), 3), "unknown shape"),
         (bounded(ZERO, tensor("int_val: 300", dtype="DT_UINT8")), "outside the range of uint8"),
@@ -184,6 +189,32 @@ ZERO = tensor("int_val: 0")
 def test_a_bad_leaf_is_named(load, leaf, cause):
     with pytest.raises(ValueError, match=rf"spec\.pbtxt: arm\.grip: .*{re.escape(cause)}"):
         load(mapping(("arm", mapping(("grip", leaf)))))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "values", "expected"),
+    [
+        ("DT_INT32", "int_val: [1, 2]", [[1, 2, 2], [2, 2, 2]]),
+        ("DT_INT32", "", 0),
+        ("DT_BOOL", "bool_val: [true, false, true, false]", [[1, 0, 1], [0, 0, 0]]),
+        ("DT_BFLOAT16", "half_val: [0, 16256]", [[0, 1, 1], [1, 1, 1]]),
+        ("DT_FLOAT", "float_val: [0.5, inf]", [[0.5, np.inf, np.inf], [np.inf] * 3]),
+    ],
+)
+def test_a_short_tensor_is_padded_as_tensorflow_does(load, dtype, values, expected):
+    text = bounded(tensor("", dtype=dtype), tensor(values, 2, 3, dtype=dtype), 2, 3, dtype=dtype)
+    spec = load(text)
+    assert spec == sn.Spec((2, 3), spec.dtype, 0, expected)
+
+
+def test_padding_has_one_limit_for_the_whole_file(load):
+    def leaf(values, size):
+        high = tensor(values, size, dtype="DT_UINT8")
+        return bounded(tensor("", dtype="DT_UINT8"), high, size, dtype="DT_UINT8")
+
+    assert load(leaf("int_val: [4, 4]", 2**40)) == sn.Spec((2**40,), "uint8", 0, 4)
+    with pytest.raises(ValueError, match=r": b: .*leave out more than 16,777,216"):
+        load(mapping(("a", leaf("int_val: [1, 2]", 99)), ("b", leaf("int_val: [1, 2]", 2**24))))
 
 
 def test_limits(load):

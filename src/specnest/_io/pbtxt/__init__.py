@@ -1,11 +1,11 @@
 """Read TF-Agents' spec files: the text form of TensorFlow's `StructuredValue` message."""
 
 import os
-from collections.abc import Callable
 from typing import Any, BinaryIO
 
 from specnest._core.spec import Spec
 from specnest._io.pbtxt import messages
+from specnest._io.pbtxt.schema import Message
 from specnest._io.pbtxt.text import MAX_BYTES, parse
 from specnest._io.support.atomic import FilePath
 from specnest._kinds.sparse import SparseSpec
@@ -17,16 +17,16 @@ def load_pbtxt(path: FilePath) -> Any:
         return read_pbtxt(file, os.fsdecode(path), _native_leaf)
 
 
-def read_pbtxt(file: BinaryIO, name: str, read_leaf: Callable[[Any], Any]) -> Any:
+def read_pbtxt(file: BinaryIO, name: str, read_leaf: messages.ReadLeaf) -> Any:
     """The nest in an open file. Every fault of its content is a `ValueError` that names it."""
     try:
-        return messages.read_nest(parse(file.read(MAX_BYTES + 1)), read_leaf)
+        return messages.read_nest(parse(file.read(MAX_BYTES + 1)), read_leaf, messages.Padding())
     except ValueError as error:
         raise ValueError(f"{name}: {error}") from None
 
 
-def _native_leaf(value: Any) -> Spec | SparseSpec:
-    if dense := messages.read_dense(value):
+def _native_leaf(value: Message, padding: messages.Padding) -> Spec | SparseSpec:
+    if dense := messages.read_dense(value, padding):
         return Spec(_ranked(dense.shape), *dense[1:])
     family = messages.read_family(value)
     if family != "SPARSE_TENSOR_SPEC":

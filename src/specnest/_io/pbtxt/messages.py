@@ -12,7 +12,7 @@ from specnest._core.containers import NAMED_TUPLE
 from specnest._core.dims import MAX_RANK
 from specnest._core.dtypes import LIMITS, NUMPY
 from specnest._core.errors import Path, brief, locate
-from specnest._io.pbtxt.schema import DATA_TYPES, SPEC_CLASSES
+from specnest._io.pbtxt.schema import DATA_TYPES, SPEC_CLASSES, Message
 from specnest._io.stand_ins import stand_in_form
 
 Shape = tuple[int | None, ...]
@@ -21,6 +21,8 @@ MAX_DEPTH = 100
 TOO_DEEP = f"the nest is more than {MAX_DEPTH} levels deep"
 # A column of minima and a row of maxima make a table far larger than the file that holds them.
 MAX_BOUND_TABLE = 2**22
+# So does a tensor that lists few of its values.
+MAX_PADDING = 2**24
 
 _DTYPE_NAMES = {"HALF": "float16", "FLOAT": "float32", "DOUBLE": "float64"}
 # The field that lists a dtype's values, and what it lists them as. Others are in `int_val`.
@@ -44,7 +46,23 @@ class Dense(NamedTuple):
     name: str | None
 
 
-def read_nest(value: Any, read_leaf: Callable[[Any], Any], path: Path = ()) -> Any:
+class Padding:
+    """Fills up the short tensors of one file, within one limit for them all."""
+
+    def __init__(self) -> None:
+        self._added = 0
+
+    def fill(self, values: Array, size: int) -> Array:
+        self._added += size - values.size
+        if self._added > MAX_PADDING:
+            raise ValueError(f"the file's bounds leave out more than {MAX_PADDING:,} values")
+        return np.pad(values, (0, size - values.size), "edge")
+
+
+ReadLeaf = Callable[[Message, Padding], Any]
+
+
+def read_nest(value: Message, read_leaf: ReadLeaf, padding: Padding, path: Path = ()) -> Any:
     """Containers and `None` as Python's own, and the rest as `read_leaf` makes it."""
     kind = value.WhichOneof("kind")
     try:
@@ -53,14 +71,16 @@ def read_nest(value: Any, read_leaf: Callable[[Any], Any], path: Path = ()) -> A
         if kind == "none_value":
             return None
         if (opened := _open(value, kind)) is None:
-            return read_leaf(value)
+            return read_leaf(value, padding)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{locate(path)}: {error}") from None
     build, entries = opened
-    return build([read_nest(child, read_leaf, (*path, key)) for key, child in entries])
+    return build([read_nest(child, read_leaf, padding, (*path, key)) for key, child in entries])
 
 
-def _open(value: Any, kind: str) -> tuple[Callable[..., Any], list[tuple[Any, Any]]] | None:
+def _open(
+    value: Message, kind: str
+) -> tuple[Callable[..., Any], list[tuple[str | int, Message]]] | None:
     """What builds a container from its children, and its keys with the children's messages."""
     if kind in ("list_value", "tuple_value"):
         return list if kind == "list_value" else tuple, list(enumerate(getattr(value, kind).values))
@@ -79,14 +99,14 @@ def _open(value: Any, kind: str) -> tuple[Callable[..., Any], list[tuple[Any, An
     return stand_in_form(NAMED_TUPLE, value.named_tuple_value.name, keys).cls._make, entries
 
 
-def read_family(value: Any) -> str:
+def read_family(value: Message) -> str:
     """The class of a spec that is not dense, such as `SPARSE_TENSOR_SPEC`."""
     if (kind := value.WhichOneof("kind")) != "type_spec_value":
         raise ValueError(f"expected a spec, got {kind or 'nothing'}")
     return _member(SPEC_CLASSES, value.type_spec_value.type_spec_class, "class of spec")
 
 
-def read_dense(value: Any) -> Dense | None:
+def read_dense(value: Message, padding: Padding) -> Dense | None:
     """The dense spec in a message, if that is what it holds."""
     kind = value.WhichOneof("kind")
     if kind not in ("tensor_spec_value", "bounded_tensor_spec_value"):
@@ -95,7 +115,7 @@ def read_dense(value: Any) -> Dense | None:
     shape, dtype, name = read_shape(spec.shape), read_dtype(spec.dtype), spec.name or None
     if kind == "tensor_spec_value":
         return Dense(shape, dtype, None, None, name)
-    low, high = (_read_bound(spec, side, shape) for side in ("minimum", "maximum"))
+    low, high = (_read_bound(spec, side, shape, padding) for side in ("minimum", "maximum"))
     if not low.dtype.name == high.dtype.name == dtype:
         raise ValueError(f"it holds {dtype}, but its bounds hold {low.dtype} and {high.dtype}")
     table = math.prod(np.broadcast_shapes(low.shape, high.shape))
@@ -104,7 +124,7 @@ def read_dense(value: Any) -> Dense | None:
     return Dense(shape, dtype, low, high, name)
 
 
-def read_shape(shape: Any) -> Shape | None:
+def read_shape(shape: Message) -> Shape | None:
     if shape.unknown_rank:
         return None
     if len(shape.dim) > MAX_RANK:
@@ -126,7 +146,7 @@ def _member(names: list[str], number: int, what: str) -> str:
     return names[number]
 
 
-def _read_bound(spec: Any, side: str, spec_shape: Shape | None) -> Array:
+def _read_bound(spec: Message, side: str, spec_shape: Shape | None, padding: Padding) -> Array:
     if not spec.HasField(side):
         raise ValueError(f"its {side} is missing")
     tensor = getattr(spec, side)
@@ -146,10 +166,15 @@ def _read_bound(spec: Any, side: str, spec_shape: Shape | None) -> Array:
         if any(item < least or item > greatest for item in listed):
             raise ValueError(f"its {side} is outside the range of {dtype}")
         values = np.array(listed, listed_as).view(NUMPY[dtype])
-    if values.size == math.prod(shape):
+    size = math.prod(shape)
+    if not content and values.size < size:  # TensorFlow repeats the last value, or else zero
+        if not values.size or (values == values[0]).all():  # which must cost no memory
+            return values[:1].reshape(()) if values.size else np.zeros((), values.dtype)
+        values = padding.fill(values, size)
+    if values.size == size:
         # TensorFlow lets a bound have more dims than its spec.
         has_spare_dims = spec_shape is not None and len(shape) > len(spec_shape)
         return compact(values.reshape(shape)) if has_spare_dims else values.reshape(shape)
-    if values.size == 1:  # it fills the shape, which must cost no memory
+    if values.size == 1:
         return values.reshape(())
     raise ValueError(f"its {side} has {values.size} values for shape {shape}")

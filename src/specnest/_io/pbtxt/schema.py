@@ -1,7 +1,10 @@
 """The part of TensorFlow's message format that spec files use, so that TensorFlow is not needed."""
 
 import functools
-from typing import Any
+from typing import Any, TypeAlias
+
+# A protobuf message. Its class, and so its fields, exist only at run time.
+Message: TypeAlias = Any
 
 # Each name's position is its number in the format.
 DATA_TYPES = """
@@ -73,7 +76,7 @@ _MESSAGES = {
 
 
 @functools.cache
-def structured_value() -> Any:
+def structured_value() -> type[Message]:
     """The message class. Its pool is private, so it cannot clash with TensorFlow's own."""
     from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 

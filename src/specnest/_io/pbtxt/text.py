@@ -3,15 +3,14 @@
 import re
 import textwrap
 from collections.abc import Iterator
-from typing import Any
 
 from specnest._io.pbtxt.messages import TOO_DEEP
-from specnest._io.pbtxt.schema import structured_value
+from specnest._io.pbtxt.schema import Message, structured_value
 
 MAX_BYTES = 16 * 2**20
 
 
-def parse(data: bytes) -> Any:
+def parse(data: bytes) -> Message:
     """A `StructuredValue`, or a `ValueError` that names the line."""
     try:
         from google.protobuf import text_format
@@ -23,7 +22,7 @@ def parse(data: bytes) -> Any:
     if len(data) > MAX_BYTES:
         raise ValueError(f"the file is larger than the limit of {MAX_BYTES // 2**20} MiB")
     try:
-        lines = data.decode("utf-8-sig").rstrip().split("\n")
+        lines = re.split(r"\r\n?|\n", data.decode("utf-8-sig").rstrip())
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise ValueError(f"line {line}: not UTF-8 text") from None

@@ -6,18 +6,17 @@ from typing import Any
 
 from specnest._core.errors import brief
 from specnest._core.tracing import skip_autograph
+from specnest._core.versions.tensorflow import SPEC_CODER_MODULE, SPEC_MESSAGES_MODULE
 from specnest._io.pbtxt import messages, read_pbtxt
+from specnest._io.pbtxt.schema import Message
 from specnest._io.support.atomic import FilePath, write_atomically
 from specnest.compat.tf_agents._leaves import wrong_leaf
 from specnest.compat.tf_agents._tensorflow import load, tf
 from specnest.compat.tf_agents.specs._conversion import dense_spec, from_spec
 
-_CODER = "tensorflow.python.saved_model.nested_structure_coder"
-_MESSAGES = "tensorflow.core.protobuf.struct_pb2"
-
 
 @skip_autograph
-def to_proto(spec: Any) -> Any:
+def to_proto(spec: Any) -> Message:
     """A nest of specs as TensorFlow's `StructuredValue` message.
 
     Example:
@@ -25,11 +24,11 @@ def to_proto(spec: Any) -> Any:
         >>> tensor_spec.to_proto([tensor_spec.TensorSpec([2])]).WhichOneof("kind")
         'list_value'
     """
-    return load(_CODER).encode_structure(from_spec(spec))
+    return load(SPEC_CODER_MODULE).encode_structure(from_spec(spec))
 
 
 @skip_autograph
-def from_proto(spec_proto: Any) -> Any:
+def from_proto(spec_proto: Message) -> Any:
     """The nest of tensor specs in a `StructuredValue`.
 
     Example:
@@ -37,13 +36,13 @@ def from_proto(spec_proto: Any) -> Any:
         >>> tensor_spec.from_proto(tensor_spec.to_proto([tensor_spec.TensorSpec([2])]))
         [TensorSpec(shape=(2,), dtype=tf.float32, name=None)]
     """
-    if not isinstance(spec_proto, load(_MESSAGES).StructuredValue):
+    if not isinstance(spec_proto, load(SPEC_MESSAGES_MODULE).StructuredValue):
         raise wrong_leaf("a StructuredValue message", spec_proto)
-    return messages.read_nest(spec_proto, _read_leaf)
+    return messages.read_nest(spec_proto, _read_leaf, messages.Padding())
 
 
 @skip_autograph
-def from_packed_proto(spec_packed_proto: Any) -> Any:
+def from_packed_proto(spec_packed_proto: Message) -> Any:
     """The nest of tensor specs in an `Any` message that holds a `StructuredValue`.
 
     Example:
@@ -54,7 +53,7 @@ def from_packed_proto(spec_packed_proto: Any) -> Any:
         >>> tensor_spec.from_packed_proto(packed)
         TensorSpec(shape=(2,), dtype=tf.float32, name=None)
     """
-    message = load(_MESSAGES).StructuredValue()
+    message = load(SPEC_MESSAGES_MODULE).StructuredValue()
     if not (hasattr(spec_packed_proto, "Unpack") and spec_packed_proto.Unpack(message)):
         raise wrong_leaf("an Any message that holds a StructuredValue", spec_packed_proto)
     return from_proto(message)
@@ -109,16 +108,16 @@ def _file_error() -> type[Exception]:
     return type("SpecFileError", (parse_error, ValueError), {"__module__": __name__})
 
 
-def _read_leaf(value: Any) -> Any:
-    if dense := messages.read_dense(value):
+def _read_leaf(value: Message, padding: messages.Padding) -> Any:
+    if dense := messages.read_dense(value, padding):
         return dense_spec(*dense)
-    coder = load(_CODER)
+    coder = load(SPEC_CODER_MODULE)
     try:
-        message = load(_MESSAGES).StructuredValue.FromString(value.SerializeToString())
+        message = load(SPEC_MESSAGES_MODULE).StructuredValue.FromString(value.SerializeToString())
         if message.HasField("type_spec_value"):
             # It may hold dense specs, whose bounds TensorFlow would expand to any size.
             state = message.type_spec_value.type_state
-            state.CopyFrom(coder.encode_structure(messages.read_nest(state, _read_leaf)))
+            state.CopyFrom(coder.encode_structure(messages.read_nest(state, _read_leaf, padding)))
         return coder.decode_proto(message)
     except Exception as error:  # each class of spec fails in its own way
         raise ValueError(f"TensorFlow cannot read this spec: {brief(str(error))}") from None
