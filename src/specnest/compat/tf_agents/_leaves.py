@@ -9,7 +9,7 @@ from specnest._core.bounds import compact
 from specnest._core.dims import Dim
 from specnest._core.dtypes import name_of
 from specnest._core.errors import brief
-from specnest._core.foreign import source_of
+from specnest._core.registry import library_of
 from specnest._core.spec import BaseSpec, Spec
 from specnest.compat.tf_agents._tensorflow import is_tensor
 
@@ -32,7 +32,7 @@ def wrong_leaf(expected: str, leaf: Any) -> WrongLeafError:
 
 
 def require_spec(leaf: Any) -> Any:
-    if not isinstance(leaf, BaseSpec) and source_of(type(leaf)) is None:
+    if not isinstance(leaf, BaseSpec) and library_of(type(leaf)) is None:
         raise wrong_leaf("a spec", leaf)
     return leaf
 

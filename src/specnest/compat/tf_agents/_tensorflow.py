@@ -5,11 +5,15 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from specnest._core.versions.tensorflow import BOUNDED_SPEC_MODULE
+
 
 def load(module: str = "tensorflow") -> Any:
     try:
         return sys.modules.get(module) or importlib.import_module(module)
     except ImportError as error:
+        if "tensorflow" in module and sys.modules.get("tensorflow"):
+            raise ImportError(f"this needs {module}, which this TensorFlow lacks") from error
         raise ImportError(
             "this part of the drop-in needs the package tensorflow: pip install tensorflow "
             "(it is the extra specnest[tensorflow])"
@@ -39,6 +43,4 @@ class _Lazy:
 
 
 tf: Any = _Lazy()
-spec_classes = passing_on(
-    "tensorflow.python.framework.tensor_spec", "TensorSpec", "BoundedTensorSpec"
-)
+spec_classes = passing_on(BOUNDED_SPEC_MODULE, "TensorSpec", "BoundedTensorSpec")

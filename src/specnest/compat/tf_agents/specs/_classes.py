@@ -1,5 +1,6 @@
 """The two classes of array spec."""
 
+import abc
 import numbers
 from typing import Any
 
@@ -11,6 +12,7 @@ from specnest._core.spec import Spec
 from specnest._core.tracing import skip_autograph
 from specnest._ops.support.measure import agree
 from specnest.compat.tf_agents import _leaves
+from specnest.compat.tf_agents.specs._original import ArrayFields, BoundedFields, mix_with_original
 
 
 def misfit(array: Any, spec: Any) -> str | None:
@@ -33,7 +35,7 @@ def misfit(array: Any, spec: Any) -> str | None:
     return None
 
 
-class ArraySpec:
+class ArraySpec(ArrayFields, metaclass=abc.ABCMeta):
     """The shape and dtype of a NumPy array. Immutable; `==` ignores the name.
 
     Example:
@@ -42,7 +44,7 @@ class ArraySpec:
         ArraySpec(shape=(2,), dtype=dtype('int32'), name='gear')
     """
 
-    __slots__ = ("_dtype", "_name", "_shape")
+    __slots__ = ()
 
     def __init__(self, shape: Any, dtype: Any, name: str | None = None) -> None:
         self._shape = tuple(shape)
@@ -66,8 +68,10 @@ class ArraySpec:
         return f"ArraySpec(shape={self.shape}, dtype={self.dtype!r}, name={self.name!r})"
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, ArraySpec) and (
-            (self.shape, self.dtype) == (other.shape, other.dtype)
+        return (
+            isinstance(other, ArraySpec)
+            and isinstance(self, BoundedArraySpec) == isinstance(other, BoundedArraySpec)
+            and (self.shape, self.dtype) == (other.shape, other.dtype)
         )
 
     def __hash__(self) -> int:
@@ -128,7 +132,7 @@ class ArraySpec:
         return ArraySpec(*_changed(self, shape=shape, dtype=dtype, name=name))
 
 
-class BoundedArraySpec(ArraySpec):
+class BoundedArraySpec(ArraySpec, BoundedFields):
     """An `ArraySpec` with inclusive bounds that broadcast to its shape.
 
     A bound that is left out or infinite is the dtype's limit.
@@ -139,7 +143,7 @@ class BoundedArraySpec(ArraySpec):
         array(255, dtype=uint8)
     """
 
-    __slots__ = ("_maximum", "_minimum")
+    __slots__ = ()
 
     def __init__(
         self,
@@ -243,3 +247,4 @@ def _changed(spec: ArraySpec, **changes: Any) -> list[Any]:
 
 # Pickles name the public module, so that they outlive our layout.
 ArraySpec.__module__ = BoundedArraySpec.__module__ = f"{__package__}.array_spec"
+mix_with_original(ArraySpec, BoundedArraySpec)

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from specnest._core.spec import BaseSpec
 from specnest._core.tracing import skip_autograph
-from specnest._kinds.sparse import SparseSpec
 from specnest.compat.tf_agents import _leaves
 from specnest.compat.tf_agents._nests import map_leaves
 from specnest.compat.tf_agents._tensorflow import spec_classes, tf
@@ -17,7 +17,7 @@ def dense_spec(shape: Any, dtype: Any, minimum: Any, maximum: Any, name: str | N
 
 
 def array_spec_of(leaf: Any) -> ArraySpec:
-    if isinstance(_leaves.require_spec(leaf), ArraySpec):
+    if ArraySpec in type(_leaves.require_spec(leaf)).__mro__:  # the original's pass `isinstance`
         return leaf
     return (BoundedArraySpec if _leaves.has_bounds(leaf) else ArraySpec).from_spec(leaf)
 
@@ -25,7 +25,7 @@ def array_spec_of(leaf: Any) -> ArraySpec:
 def tensor_spec_of(leaf: Any) -> Any:
     if isinstance(leaf, tf.TypeSpec):
         return leaf
-    if isinstance(leaf, SparseSpec):
+    if isinstance(leaf, BaseSpec) and leaf._record.is_sparse:
         return tf.SparseTensorSpec(_leaves.dims_of(leaf), _leaves.dtype_of(leaf))
     spec = array_spec_of(leaf)
     low, high = _leaves.bounds_of(spec, len(spec.shape))

@@ -5,10 +5,9 @@ from typing import Any
 
 from specnest._core.containers import MAPPING, NAMED_TUPLE, NONE, RECORD, open_container, rebuild
 from specnest._core.tracing import skip_autograph
+from specnest._core.versions.tensorflow import NEST_MODULE
 from specnest.compat.tf_agents._nests import flatten
 from specnest.compat.tf_agents._tensorflow import is_tensor, load, tf
-
-TF_NEST = "tensorflow.python.util.nest"
 
 
 @skip_autograph
@@ -35,7 +34,7 @@ def assert_same_structure(
             raise TypeError(f"expected True or False, got {option!r}; pass a message by keyword")
     try:
         if allow_shallow_nest1:
-            load(TF_NEST).assert_shallow_structure(nest1, nest2, check_types, expand_composites)
+            load(NEST_MODULE).assert_shallow_structure(nest1, nest2, check_types, expand_composites)
         elif expand_composites or not check_types:
             tf.nest.assert_same_structure(nest1, nest2, check_types, expand_composites)
         else:
@@ -55,7 +54,7 @@ def flatten_with_joined_paths(structure: Any, expand_composites: bool = False) -
         [('arm/0', 5), ('arm/1', 6)]
     """
     if expand_composites:
-        pairs = load(TF_NEST).flatten_with_tuple_paths(structure, expand_composites=True)
+        pairs = load(NEST_MODULE).flatten_with_tuple_paths(structure, expand_composites=True)
     else:
         flat = flatten(structure)
         pairs = zip(flat.paths, flat.leaves, strict=True)

@@ -1,5 +1,6 @@
 """Nests of tensors and arrays. The functions on arrays work without TensorFlow."""
 
+from specnest._core.versions.tensorflow import NEST_MODULE
 from specnest.compat.tf_agents._tensorflow import passing_on
 from specnest.compat.tf_agents.utils._arrays import (
     batch_nested_array,
@@ -21,7 +22,6 @@ from specnest.compat.tf_agents.utils._checks import (
     spec_shape,
 )
 from specnest.compat.tf_agents.utils._structure import (
-    TF_NEST,
     assert_same_structure,
     fast_map_structure,
     fast_map_structure_flatten,
@@ -47,7 +47,7 @@ _PASSED_ON = (
     "map_structure_up_to",
     "map_structure_with_paths",
 )
-__getattr__ = passing_on(TF_NEST, *_PASSED_ON)
+__getattr__ = passing_on(NEST_MODULE, *_PASSED_ON)
 
 __all__ = [
     "assert_matching_dtypes_and_inner_shapes",
