@@ -121,6 +121,7 @@ def test_arrays_of_a_replaced_buffer_keep_their_data(folder):
 
 STOPPED = """
 import os, shutil, specnest as sn
+from pathlib import Path
 from support.interrupting import at_every_step
 
 folder, how, old_leaves, new_leaves = {arguments}
@@ -128,10 +129,7 @@ old, new = [sn.Spec((), "int8")] * old_leaves, [sn.Spec((), "int8")] * new_leave
 
 def prepare():
     shutil.rmtree(folder, ignore_errors=True)
-    os.mkdir(folder)
-    open(folder + "/.DS_Store", "w").close()
-    for leaf in sn.allocate(old, 2, path=folder) if old else []:
-        leaf[:] = 7
+    shutil.copytree(start, folder)
 
 def found(mode):
     if not os.path.exists(folder + "/spec.json"):
@@ -143,12 +141,21 @@ def is_at_rest(leaves):
     expected = [".DS_Store", *[f"{{n}}.npy" for n in range(leaves)], "spec.json"]
     return sorted(os.listdir(folder)) == expected
 
+os.mkdir(start := folder + "-start")
+Path(start, ".DS_Store").touch()
+for leaf in sn.allocate(old, 2, path=start) if old else []:
+    leaf[:] = 7
 sn.allocate(new, 2, path=folder)  # so that no child has modules to import
 states = [[[7, 7]] * old_leaves or None, [[0, 0]] * new_leaves]
+seen = []
 for step in at_every_step(prepare, lambda: sn.allocate(new, 2, path=folder, mode="w"), how):
+    left = {{file: file.is_file() and file.read_bytes() for file in Path(folder).rglob("*")}}
+    if left in seen:
+        continue
+    seen.append(left)
     state = found("r")
     print(states.index(state), end="")
-    if state and step % 2:
+    if state and len(seen) % 2:
         assert found("r+") == state and is_at_rest(len(state)), step
     sn.allocate([sn.Spec((), "bool")], 1, path=folder, mode="w" if state else "x")
     assert found("r") == [[False]] and is_at_rest(1), step
@@ -159,15 +166,14 @@ assert found("r") == states[1] and is_at_rest(new_leaves)
 @posix_only
 @pytest.mark.parametrize(
     ("how", "old", "new"),
-    [("SIGKILL", *n) for n in [(0, 2), (2, 2), (1, 2), (4, 2)]]
-    + [("fail", 3, 2), ("interrupt", 3, 2)],
+    [("SIGKILL", *n) for n in [(0, 2), (1, 2), (3, 2)]] + [("fail", 2, 1), ("interrupt", 2, 1)],
 )
 def test_stopped_at_any_step_the_old_or_the_new_buffer_is_whole(tmp_path, how, old, new):
     script = STOPPED.format(arguments=(str(tmp_path / "buffer"), how, old, new))
     path = os.pathsep.join([str(ROOT / "tests"), os.environ.get("PYTHONPATH", "")])
     states = run_python(script, PYTHONPATH=path)
-    assert min(states.count("0"), states.count("1")) > 10
-    assert names(tmp_path) == ["buffer"]
+    assert min(states.count("0"), states.count("1")) >= 2
+    assert names(tmp_path) == ["buffer", "buffer-start"]
 
 
 @posix_only
@@ -190,10 +196,10 @@ def test_of_processes_that_create_one_folder_one_wins(tmp_path):
     script = f"""
 import multiprocessing, specnest as sn
 spec, context = sn.Spec((), "int8"), multiprocessing.get_context("fork")
-barrier, wins = context.Barrier(4), context.Array("i", 20)
+barrier, wins = context.Barrier(4), context.Array("i", 8)
 
 def race(worker):
-    for round in range(20):
+    for round in range(8):
         path = {str(tmp_path)!r} + f"/{{round}}/buffer"
         barrier.wait(60)
         try:

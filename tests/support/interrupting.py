@@ -8,6 +8,7 @@ import sys
 
 _CHANGE_NOTHING = {"fspath", "_path_normpath", "_path_splitroot_ex", "getcwd", "urandom", "getpid"}
 _CHANGE_NOTHING |= {"stat", "lstat", "fstat", "read", "tell", "seek", "fileno", "scandir"}
+_CHANGE_NOTHING |= {"close", "__exit__"}
 _FINISHED = 7
 
 
