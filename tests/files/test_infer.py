@@ -3,6 +3,8 @@ import weakref
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import specnest as sn
 import support
@@ -45,6 +47,9 @@ def test_a_tensordict_gives_a_dict():
         ([0, 1.5, True], "float64"),
         ([0, np.float32(1), 0.1], "float32"),
         ([True, False], "bool"),
+        ([2**63, 0], "uint64"),
+        ([2**70, 0.5], "float64"),
+        ([np.uint8(3), 255], "uint8"),
         (["a", np.array("bcd")], "string"),
         ([np.inf], "float64"),
         ([-np.inf, np.float16(1)], "float16"),
@@ -56,14 +61,76 @@ def test_scalars(values, dtype):
     assert all(sn.conforms(value, found) for value in values)
 
 
+@given(
+    st.lists(
+        st.one_of(
+            st.integers(-(2**65), 2**65) | st.integers(-300, 300) | st.booleans(),
+            st.floats() | st.complex_numbers(),
+            st.sampled_from(support.NUMBERS).map(lambda dtype: np.ones((), Spec((), dtype).dtype)),
+        ),
+        min_size=1,
+        max_size=3,
+    ),
+    st.booleans(),
+)
+def test_the_spec_fits_its_input_or_there_is_none(values, bounds):
+    try:
+        found = sn.infer(values, bounds=bounds)
+    except ValueError:
+        return
+    for value in values:
+        sn.validate(value, found)
+
+
+def test_a_batch_of_strings_may_be_a_tuple():
+    text = Spec((), "string")
+    batch = {"mission": ("go", "stop"), "pair": (("a", "b"), ["c", "d"]), "x": np.zeros(2, "int8")}
+    spec = {"mission": text, "pair": (text, text), "x": Spec((), "int8")}
+    assert sn.infer([batch, batch | {"mission": np.array(["a", "b"])}], outer_rank=1) == spec
+    assert sn.infer([("go", "stop")]) == (text, text)
+
+
+def test_a_tensorclass_gives_a_spec_that_makes_and_checks_it():
+    torch = support.need("torch")
+
+    @support.need("tensordict").tensorclass
+    class Step:
+        x: torch.Tensor
+
+    batch = Step(torch.ones(4, 2), batch_size=[4])
+    spec = sn.infer([batch], outer_rank=1)
+    assert spec.x == Spec((2,), "float32")
+    sn.validate(batch, spec)
+    made = sn.zero_spec_nest(spec, (3,), backend="torch")
+    assert (type(made), made.batch_size, made[1].x.tolist()) == (Step, (3,), [0, 0])
+
+
+def test_a_lazy_stack_of_unequal_shapes_is_named():
+    torch, tensordict = support.need("torch"), support.need("tensordict")
+    stack = tensordict.lazy_stack([tensordict.TensorDict(x=torch.ones(n)) for n in (2, 3)])
+    with pytest.raises(TypeError, match=r"x: .*UnequalShapes"):
+        sn.infer([stack], outer_rank=1)
+
+
+def test_an_exported_program_is_left_untouched():
+    torch = support.need("torch")
+    shapes = [{0: torch.export.Dim("rows")}]
+    program = torch.export.export(torch.nn.ReLU(), (torch.ones(3, 2),), dynamic_shapes=shapes)
+    fake = next(iter(program.graph.nodes)).meta["val"]
+    with pytest.raises(TypeError, match="x: cannot infer a spec from a traced array"):
+        sn.infer([{"x": fake}])
+    assert not str(fake.shape[0]).isdigit()
+
+
 def test_earlier_values_are_let_go():
     def values():
         earlier = []
         for _ in range(5):
-            assert sum(ref() is not None for ref in earlier) <= 1
+            assert all(ref() is None for ref in earlier)
             array = np.zeros(3)
             earlier.append(weakref.ref(array))
             yield {"x": array}
+            del array
 
     assert sn.infer(values(), bounds=True) == {"x": Spec((3,), "float64", 0, 0)}
 
@@ -81,6 +148,10 @@ def test_earlier_values_are_let_go():
         ([{"x": 1.0}], {"outer_rank": 1}, ValueError, "x: .*outer_rank=1"),
         ([[np.ones(2), np.ones(3)]], {"outer_rank": 1}, ValueError, r"\[1\]: outer shape"),
         ([{"x": np.nan}], {"bounds": True}, ValueError, "x: holds NaN"),
+        ([{"x": np.uint8(3)}, {"x": -1}], {}, ValueError, "x: -1 is outside the range of uint8"),
+        ([[2**63], [-1]], {}, ValueError, r"\[0\]: 9223372036854775808 is outside .* int64"),
+        ([1e300j, np.complex64(0)], {}, ValueError, "outside the range of complex64"),
+        ([{"x": (("a", "b"), ("c",))}], {"outer_rank": 2}, ValueError, "x: .*outer_rank=2"),
         ([{"x": object()}], {}, TypeError, "x: expected an array"),
         ([{"x": np.array([{}])}], {}, TypeError, "x: .*must hold strings"),
         ([{"x": np.datetime64("2020")}], {}, TypeError, "x: dtype .* is not supported"),

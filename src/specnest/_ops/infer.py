@@ -1,19 +1,31 @@
 """A nest of specs from data."""
 
+import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 from specnest._arrays.casting import reads_as
-from specnest._backends import backend_of_array, backend_of_array_or_scalar
-from specnest._core import tree
-from specnest._core.containers import is_tensordict
+from specnest._arrays.lazy import LazyArray, as_lazy
+from specnest._arrays.lazy.base import SlicedArray
+from specnest._backends import NUMPY_BACKEND, backend_of_array, backend_of_array_or_scalar
+from specnest._core import groups, tree
+from specnest._core.bounds import Array
+from specnest._core.containers import MAPPING, open_container
 from specnest._core.dims import parse_size
-from specnest._core.dtypes import FORMATS, INTEGERS, ORDERED, parse_dtype
-from specnest._core.errors import at_leaf, raise_for
+from specnest._core.dtypes import (
+    COMPLEX_PARTS,
+    FINITE_LIMITS,
+    FORMATS,
+    INTEGERS,
+    ORDERED,
+    parse_dtype,
+)
+from specnest._core.errors import brief, each_at, raise_for
 from specnest._core.match import match
 from specnest._core.spec import BaseSpec, Spec
+from specnest._core.tensordicts import is_tensordict
 from specnest._core.tracing import skip_autograph
 from specnest._kinds.sparse import SparseSpec
 
@@ -23,16 +35,17 @@ def infer(values: Iterable[Any], *, outer_rank: int = 0, bounds: bool = False) -
     """The nest of specs that all of `values` fit, found in one pass and constant memory.
 
     A dim whose size varies becomes `None`. Python scalars take the dtype of the arrays that the
-    leaf holds at other times, and else are bool, int64, float64 or complex128.
+    leaf holds at other times, and else are bool, int64 or uint64, float64 or complex128.
 
     Args:
-        values: Any iterable of nests, such as a list, a generator or a data loader.
+        values: Any iterable of nests, such as a list, a generator or a data loader. Lazy
+            arrays are read in chunks.
         outer_rank: How many leading dims of each leaf are batch dims, and so left out.
         bounds: Give integer and float leaves the least and greatest value seen.
 
     Raises:
-        ValueError: There are no values; they differ in structure, rank or dtype; or `bounds` is
-            asked of data with NaN.
+        ValueError: There are no values; they differ in structure, rank or dtype; a Python
+            number does not fit its leaf's dtype; or `bounds` is asked of data with NaN.
         TypeError: A leaf is no array, or containers differ in type.
 
     Example:
@@ -40,71 +53,119 @@ def infer(values: Iterable[Any], *, outer_rank: int = 0, bounds: bool = False) -
         {'ids': Spec((None,), 'int32', minimum=2, maximum=9)}
     """
     is_one_nest = isinstance(values, Mapping | str | bytes) or hasattr(values, "_fields")
+    is_one_nest = is_one_nest or groups.members_of(values) is not None
     if is_one_nest or not (isinstance(values, Iterable) or hasattr(values, "__getitem__")):
         got = type(values).__name__
         raise TypeError(f"expected an iterable of nests, got {got}; for one nest, pass [nest]")
-    outer_rank = parse_size(outer_rank, "outer_rank")
-    node = None
-    for position, value in enumerate(values):
-        if node is None:
-            node = tree.split(value, convert=_plain)[0]
-            seen = {path: _Seen() for path in tree.paths_of(node)}
-        leaves, faults = match(node, value)
-        raise_for([f._replace(detail=f"{f.detail} (item {position:,})") for f in faults])
-        outer = None
-        for (path, so_far), leaf in zip(seen.items(), leaves, strict=True):
-            try:
-                outer = so_far.add(leaf, outer_rank, outer, bounds)
-            except (TypeError, ValueError) as error:
-                error.args = (f"{error} (item {position:,})",)
-                raise at_leaf(path, error) from None
-    if node is None:
-        raise ValueError("cannot infer a spec from no values")
-    specs = []
-    for path, so_far in seen.items():
+    nest = _SeenNest(parse_size(outer_rank, "outer_rank"), bounds)
+    for value in values:
+        nest.add(value)
+        del value  # or it would still be in memory while the next one is made
+    return nest.specs()
+
+
+class _SeenNest:
+    """All that the items have been so far."""
+
+    def __init__(self, outer_rank: int, bounds: bool) -> None:
+        self.outer_rank, self.bounds = outer_rank, bounds
+        self.items = 0
+        self.outer: tuple[int, ...] | None = None  # of the item at hand
+
+    def add(self, value: Any) -> None:
+        if not self.items:
+            self.node = tree.split(value, convert=self._plain)[0]
+            self.paths = tree.paths_of(self.node)
+            self.leaves = [_Seen(self.outer_rank, self.bounds) for _ in self.paths]
+        leaves, faults = match(self.node, value)
+        if faults:  # perhaps only because a batch of strings is a tuple
+            node, leaves = tree.split(value, convert=self._plain)
+            leaves, faults = match(self.node, tree.build(node, iter(leaves), ()))
+        raise_for([f._replace(detail=f"{f.detail} (item {self.items:,})") for f in faults])
+        self.outer = None
+        each_at(self.paths, self._add_leaf, self.leaves, leaves)
+        self.items += 1
+
+    def _add_leaf(self, seen: "_Seen", leaf: Any) -> None:
         try:
-            specs.append(so_far.spec())
-        except ValueError as error:
-            raise at_leaf(path, error) from None
-    return tree.build(node, iter(specs), ())
+            outer = seen.add(leaf)
+            if self.outer not in (None, outer):
+                raise ValueError(f"outer shape {outer} differs from {self.outer} before it")
+        except (TypeError, ValueError) as error:
+            error.args = (f"{error} (item {self.items:,})",)
+            raise
+        self.outer = outer
+
+    def _plain(self, obj: Any) -> Any:
+        """A TensorDict is for tensors, so its specs go in a dict. Batched strings are one leaf."""
+        if self.outer_rank and _are_strings(obj, self.outer_rank):
+            return np.array(obj, object)
+        if is_tensordict(type(obj)) and (opened := open_container(obj)):
+            form, children = opened
+            return dict(zip(form.keys, children, strict=True)) if form.kind == MAPPING else obj
+        return obj
+
+    def specs(self) -> Any:
+        if not self.items:
+            raise ValueError("cannot infer a spec from no values")
+        return tree.build(self.node, iter(each_at(self.paths, _Seen.spec, self.leaves)), ())
 
 
-def _plain(obj: Any) -> Any:
-    """A TensorDict is for tensors, so its specs go in a dict."""
-    return dict(obj) if isinstance(obj, Mapping) and is_tensordict(type(obj)) else obj
+def _are_strings(obj: Any, depth: int) -> bool:
+    """Whether this is tuples or lists of strings, nested so deep, as a vector environment gives."""
+    if not depth:
+        return isinstance(obj, str | bytes)
+    return type(obj) in (tuple, list) and bool(obj) and all(_are_strings(x, depth - 1) for x in obj)
 
 
 class _Seen:
     """All that one leaf has been so far."""
 
-    def __init__(self) -> None:
+    def __init__(self, outer_rank: int, bounds: bool) -> None:
+        self.outer_rank, self.bounds = outer_rank, bounds
         self.shape: tuple[int | None, ...] | None = None
         self.is_sparse = False
         self.dtype: str | None = None  # of arrays
         self.scalar_dtype: str | None = None  # the widest of Python's scalars
+        self.scalar_range: tuple[float, float] = (0, 0)  # which the dtype must hold
         self.low: Any = None
         self.high: Any = None
 
-    def add(self, leaf: Any, outer_rank: int, outer: Any, bounds: bool) -> tuple[int, ...]:
-        """Take in one value, whose outer shape must be `outer` if that is known, and return it."""
+    def add(self, leaf: Any) -> tuple[int, ...]:
+        """Take in one value, and return its outer shape."""
+        if lazy := as_lazy(leaf):
+            return self._add_lazy(lazy)
         if (xp := backend_of_array_or_scalar(leaf)) is None:
             raise TypeError(f"expected an array, got {type(leaf).__name__}")
-        if xp.is_traced(leaf):
+        if xp.is_traced(leaf):  # before its shape is read, which would pin a symbolic size
             raise TypeError("cannot infer a spec from a traced array")
-        shape, stored = tuple(xp.shape(leaf) or ()), xp.stored_values(leaf)
-        if len(shape) < outer_rank:
-            raise ValueError(f"shape {shape} has fewer dims than outer_rank={outer_rank}")
-        if outer is not None and shape[:outer_rank] != outer:
-            raise ValueError(f"outer shape {shape[:outer_rank]} differs from {outer} before it")
-        self._add_shape(shape[outer_rank:], stored is not None)
-        dtype = parse_dtype(xp.dtype(leaf))
-        self._add_dtype(dtype, is_scalar=backend_of_array(leaf) is None)
-        if isinstance(leaf, np.ndarray) and leaf.dtype == object:
-            if not all(isinstance(item, str | bytes) for item in leaf.flat):
-                raise TypeError("an array of objects must hold strings")
-        elif bounds and stored is None and dtype in ORDERED:
-            self._add_values(xp.to_host(leaf))
-        return shape[:outer_rank]
+        shape, is_sparse = tuple(xp.shape(leaf) or ()), xp.stored_values(leaf) is not None
+        self._add_shape(self._inner(shape), is_sparse)
+        dtype, is_scalar = parse_dtype(xp.dtype(leaf)), backend_of_array(leaf) is None
+        self._add_dtype(dtype, is_scalar)
+        if is_scalar and dtype != "string":
+            finite = [part for part in (leaf.real, leaf.imag) if abs(part) < math.inf]
+            self.scalar_range = min(*self.scalar_range, *finite), max(*self.scalar_range, *finite)
+        if not is_sparse and (xp is NUMPY_BACKEND or (self.bounds and dtype in ORDERED)):
+            self._add_values(xp.to_host(leaf), dtype)
+        return shape[: self.outer_rank]
+
+    def _add_lazy(self, lazy: LazyArray) -> tuple[int, ...]:
+        inner, dtype = self._inner(lazy.shape), parse_dtype(lazy.dtype)
+        self._add_shape(inner, False)
+        self._add_dtype(dtype, False)
+        # Only reading finds the nulls of a table, and its rows of other lengths.
+        if self.bounds or lazy.dtype == object or not isinstance(lazy, SlicedArray):
+            for piece in lazy.pieces([None] * len(inner)):
+                self._add_values(piece, dtype)
+                if lazy.may_be_ragged:
+                    self._add_shape(self._inner((lazy.shape[0], *piece.shape[1:])), False)
+        return lazy.shape[: self.outer_rank]
+
+    def _inner(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        if len(shape) < self.outer_rank:
+            raise ValueError(f"shape {shape} has fewer dims than outer_rank={self.outer_rank}")
+        return shape[self.outer_rank :]
 
     def _add_shape(self, shape: tuple[int, ...], is_sparse: bool) -> None:
         if self.shape is None:
@@ -128,18 +189,20 @@ class _Seen:
         if not agrees:
             raise ValueError(f"dtype {dtype} differs from the earlier {earlier}")
 
-    def _add_values(self, values: Any) -> None:
-        if not values.size:
-            return
-        with np.errstate(invalid="ignore"):
-            low, high = np.asarray(values.min()).item(), np.asarray(values.max()).item()
-        if low != low or high != high:
-            raise ValueError("holds NaN, which no bounds allow")
-        self.low = low if self.low is None else min(self.low, low)
-        self.high = high if self.high is None else max(self.high, high)
+    def _add_values(self, values: Array, dtype: str) -> None:
+        if values.dtype == object and dtype == "string":
+            if not all(isinstance(item, str | bytes) for item in values.flat):
+                raise TypeError("an array of objects must hold strings")
+        elif self.bounds and dtype in ORDERED and values.size:
+            with np.errstate(invalid="ignore"):
+                low, high = np.asarray(values.min()).item(), np.asarray(values.max()).item()
+            if low != low or high != high:
+                raise ValueError("holds NaN, which no bounds allow")
+            self.low = low if self.low is None else min(self.low, low)
+            self.high = high if self.high is None else max(self.high, high)
 
     def spec(self) -> BaseSpec:
-        dtype, low, high = self.dtype or self.scalar_dtype, self.low, self.high
+        dtype, low, high = self._fitting_dtype(), self.low, self.high
         if self.is_sparse:
             return SparseSpec(self.shape or (), dtype)
         if dtype in FORMATS and low is not None:  # a bound may be infinite only outwards
@@ -147,3 +210,14 @@ class _Seen:
         elif dtype not in INTEGERS:
             low = high = None
         return Spec(self.shape or (), dtype, low, high)
+
+    def _fitting_dtype(self) -> str:
+        dtype = self.dtype or str(self.scalar_dtype)
+        least, greatest = self.scalar_range
+        if not self.dtype and dtype == "int64" and least >= 0 and greatest >= 2**63:
+            dtype = "uint64"
+        low, high = FINITE_LIMITS.get(COMPLEX_PARTS.get(dtype, dtype), (0, 0))
+        if least < low or greatest > high:
+            number = brief(least if least < low else greatest)
+            raise ValueError(f"{number} is outside the range of {dtype}, the dtype of this leaf")
+        return dtype
