@@ -5,9 +5,12 @@
    through calls that give a strong reference. Only tuples, and lists of leaves that were made for
    this one call, are read directly. */
 #include "arrays.h"
+#include "choose.h"
 #include "flat.h"
 #include "join.h"
+#include "moments.h"
 #include "nests.h"
+#include "ranks.h"
 #include "within.h"
 
 #include <fenv.h>
@@ -29,7 +32,7 @@ static PyMethodDef methods[] = {
     METHOD(gather), METHOD(is_unchanged), METHOD(build),
     METHOD(outer_shape), METHOD(zeros), METHOD(suspects), METHOD(read_leaves),
     METHOD(take), METHOD(put), METHOD(choose_rows), METHOD(split_rows), METHOD(join),
-    STEPS_METHODS FLAT_METHODS
+    CHOOSE_METHODS STEPS_METHODS FLAT_METHODS MOMENTS_METHODS RANKS_METHODS
     METHOD(use_instruction_set), METHOD(with_default_floats),
     {NULL, NULL, 0, NULL},
 };
