@@ -49,6 +49,14 @@ def test_below_a_floor_only_that_backend_fails():
     ]
 
 
+def test_an_old_scipy_still_makes_sparse_matrices(monkeypatch):
+    monkeypatch.setattr(need("scipy"), "__version__", "1.11.4")
+    nest = {"a": sn.SparseSpec((4, 4), "float32")}
+    sn.validate(sn.sample_spec_nest(nest, 0), nest)
+    with pytest.raises(ImportError, match=r"^a: a sparse 3-D array needs scipy 1\.15 or later"):
+        sn.sample_spec_nest(nest, 0, 2)
+
+
 def test_a_framework_that_is_half_imported_or_blocked():
     run(
         "import sys, types",

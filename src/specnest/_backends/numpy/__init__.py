@@ -12,6 +12,7 @@ from specnest._core.bounds import Array
 from specnest._core.dtypes import NUMPY, name_of
 from specnest._core.errors import brief
 from specnest._core.tracing import outside_graph
+from specnest._core.versions import require_version
 from specnest._random import host
 from specnest._random.plan import Plan
 
@@ -60,12 +61,14 @@ class NumpyBackend(NumpyComputing):
 
     def sparse(self, indices: Any, values: Any, shape: tuple[int, ...]) -> Any:
         try:
-            from scipy.sparse import coo_array
+            import scipy.sparse
         except ImportError:
             raise ImportError("a sparse leaf needs SciPy: pip install 'scipy>=1.15'") from None
         if self.dtype(values) in ("float16", "bfloat16", "string"):
             raise TypeError(f"SciPy has no sparse arrays of {self.dtype(values)}")
-        array = coo_array((values, tuple(indices.T)), shape=shape)
+        if len(shape) != 2:
+            require_version("scipy", scipy.__version__, "1.15", f"a sparse {len(shape)}-D array")
+        array = scipy.sparse.coo_array((values, tuple(indices.T)), shape=shape)
         array.has_canonical_format = True
         return array
 
