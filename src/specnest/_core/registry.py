@@ -3,6 +3,7 @@
 import contextvars
 import functools
 import importlib
+import weakref
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any, NamedTuple, TypeVar
 
@@ -61,7 +62,7 @@ class Reader(NamedTuple):
         contents: list[Hashable] = []
         parts = [obj]
         for part in parts:
-            reader = _find_reader(type(part))
+            reader = library_of(type(part))
             if not reader or not reader.content or len(parts) > _MOST_PARTS_IN_A_FINGERPRINT:
                 return None
             try:
@@ -74,16 +75,20 @@ class Reader(NamedTuple):
 
 
 _registered: dict[type, Reader] = {}
+_found: weakref.WeakKeyDictionary[type, Reader | None] = weakref.WeakKeyDictionary()
 _is_reading = contextvars.ContextVar("is_reading", default=False)
 
 
 @precomputed
 def library_of(cls: type) -> Reader | None:
     """The reader for objects of this class, if they are foreign specs."""
-    return _find_reader(cls)
+    try:
+        return _found[cls]
+    except KeyError:
+        pass
+    return _found.setdefault(cls, _find_reader(cls))
 
 
-@functools.lru_cache(maxsize=1024)
 def _find_reader(cls: type) -> Reader | None:
     # The package counts as well as the name: a user's space may be called Box and be none.
     names = [(base.__module__.partition(".")[0], base.__name__) for base in cls.__mro__]
@@ -121,7 +126,7 @@ def register_spec_type(cls: type[Foreign], read: Callable[[Foreign], object]) ->
     if not callable(read):
         raise TypeError(f"read must be a function, got {brief(read)}")
     _registered[cls] = Reader(functools.partial(_convert_with, read))
-    _find_reader.cache_clear()
+    _found.clear()
     forget_shared()
 
 
