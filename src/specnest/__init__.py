@@ -3,19 +3,29 @@
 from specnest._core.dims import Dim
 from specnest._core.errors import SpecError, Violation
 from specnest._core.frozen import FrozenNest, as_spec, freeze
+from specnest._core.registry import register_spec_type
 from specnest._core.spec import Spec
 from specnest._io.allocate import allocate
 from specnest._io.describe import describe
 from specnest._io.files import load, save
+from specnest._kinds.graph import GraphSpec
+from specnest._kinds.one_hot import OneHotSpec
+from specnest._kinds.one_of import OneOfSpec
+from specnest._kinds.sequence import SequenceSpec
 from specnest._kinds.sparse import SparseSpec
+from specnest._kinds.text import TextSpec
 from specnest._ops.diff import diff
 from specnest._ops.flatten import flat_slices, flatten, unflatten
 from specnest._ops.infer import infer
+from specnest._ops.leaves import leaves, map_leaves
 from specnest._ops.outer_dims import add_outer_dims, remove_outer_dims
 from specnest._ops.outer_shape import get_outer_shape
+from specnest._ops.pad import pad
+from specnest._ops.rows import put, reshape_outer, take
 from specnest._ops.sample import sample_spec_nest
 from specnest._ops.scale import clip, denormalize, normalize
-from specnest._ops.stack import stack, unstack
+from specnest._ops.stack import concatenate, stack, unstack
+from specnest._ops.summary import Summary, summarize
 from specnest._ops.validate import conforms, validate
 from specnest._ops.where import where
 from specnest._ops.zeros import zero_spec_nest
@@ -24,14 +34,21 @@ from specnest._random.host import kernel_info, set_num_threads
 __all__ = [
     "Dim",
     "FrozenNest",
+    "GraphSpec",
+    "OneHotSpec",
+    "OneOfSpec",
+    "SequenceSpec",
     "SparseSpec",
     "Spec",
     "SpecError",
+    "Summary",
+    "TextSpec",
     "Violation",
     "add_outer_dims",
     "allocate",
     "as_spec",
     "clip",
+    "concatenate",
     "conforms",
     "denormalize",
     "describe",
@@ -42,13 +59,21 @@ __all__ = [
     "get_outer_shape",
     "infer",
     "kernel_info",
+    "leaves",
     "load",
+    "map_leaves",
     "normalize",
+    "pad",
+    "put",
+    "register_spec_type",
     "remove_outer_dims",
+    "reshape_outer",
     "sample_spec_nest",
     "save",
     "set_num_threads",
     "stack",
+    "summarize",
+    "take",
     "unflatten",
     "unstack",
     "validate",

@@ -1,9 +1,14 @@
+from unittest import mock
+
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import specnest as sn
 from specnest import Spec
-from support import INTEGERS, assert_same, to_backend, to_numpy
+from specnest._arrays import choosing
+from support import INTEGERS, assert_same, corpus, to_backend, to_numpy
 
 
 def test_only_allowed_values_and_the_same_everywhere(mode):
@@ -69,3 +74,48 @@ def test_bad_masks(backend, mask, error, message):
     nest = {"move": Spec((), "int8", 0, 2), "speed": Spec((), "float32"), "id": Spec((), "int32")}
     with pytest.raises(error, match=message):
         to_numpy(sn.sample_spec_nest(nest, 0, 5, mask=to_backend(mask, backend)))
+
+
+def test_gymnasiums_tuples_of_masks(mode):
+    spec = sn.Spec((2,), "int32", [0, 5], [2, 6])
+
+    def sample(seed, first, second):
+        return sn.sample_spec_nest(spec, seed, 40, mask=(first, second))
+
+    values = mode.run(sample, np.int32(0), np.int8([1, 0, 1]), np.int8([0, 1]))
+    assert {tuple(row) for row in values.tolist()} == {(0, 6), (2, 6)}
+
+
+def test_a_tuple_that_is_an_array_keeps_its_meaning():
+    spec, mask = sn.Spec((2,), "int32", [0, 1], 2), (np.int8([0, 1, 0]), np.int8([0, 0, 1]))
+    assert sn.sample_spec_nest(spec, 0, mask=mask).tolist() == [1, 2]
+
+
+def test_tuples_of_masks_nest_and_may_have_outer_dims():
+    spec = sn.Spec((1, 2), "int8", 0, [[2, 1]])
+    mask = ((np.eye(3, dtype=bool), [0, 1]),)
+    assert sn.sample_spec_nest(spec, 0, 3, mask=mask).tolist() == [[[0, 1]], [[1, 1]], [[2, 1]]]
+    with pytest.raises(ValueError, match=r"^a: element \[0, 1\]: a mask of shape \(4,\)"):
+        sn.sample_spec_nest({"a": spec}, 0, mask={"a": (([1, 1, 1], [1, 1, 1, 1]),)})
+    with pytest.raises(ValueError, match=r"^a: expected a tuple of 1 masks"):
+        sn.sample_spec_nest({"a": spec}, 0, mask={"a": ([1, 1, 1], [1, 1])})
+
+
+@given(st.data(), st.sampled_from(["int8", "uint8", "int32", "uint64"]), corpus.SEEDS)
+def test_the_compiled_choice_equals_the_plain_one(data, dtype, seed):
+    first = -128 if dtype == "int8" else 3
+    low = first + np.array(data.draw(st.lists(st.integers(0, 200), min_size=2, max_size=2)))
+    spec = sn.Spec((2,), dtype, low, low + data.draw(st.integers(0, 40)))
+    width = int(spec.maximum.max()) - int(spec.minimum.min()) + 1
+    rows = data.draw(st.sampled_from([(), (2,), (1, 2), (3, 1), (3, 2)]))
+    mask = (np.random.default_rng(seed).random((*rows, 2 * width)) < 0.8)[..., ::2]
+
+    def outcome(**options):
+        try:
+            return sn.sample_spec_nest(spec, seed, 3, mask=mask, **options).tolist()
+        except ValueError as error:
+            return str(error)
+
+    with mock.patch.multiple(choosing, shortcuts=None, _LARGEST_COMPARISON=100):
+        expected = outcome(backend="numpy")
+    assert outcome() == outcome(backend="numpy") == expected

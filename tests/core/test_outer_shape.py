@@ -55,7 +55,8 @@ def test_the_message_blames_the_odd_one_out():
         sn.get_outer_shape(value, nest)
     assert str(caught.value) == (
         "observation.camera: outer shape (1, 1) differs from (1,) at reward; "
-        "spec shape (84, 84, 3), got (1, 1, 84, 84, 3)"
+        "spec shape (84, 84, 3), got (1, 1, 84, 84, 3). "
+        "Either observation.camera needs shape (1, 84, 84, 3), or reward needs shape (1, 1)"
     )
     with pytest.raises(sn.SpecError, match=r"^\[0\]: outer shape \(2,\) differs from \(3,\)"):
         sn.get_outer_shape([zeros(2), zeros(3), zeros(3)], [spec()] * 3)

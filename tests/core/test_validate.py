@@ -226,3 +226,52 @@ def test_a_python_number_beside_traced_leaves(mode, number):
 def test_required_outer_dims_are_read_as_everywhere_else():
     with pytest.raises(TypeError, match="outer_dims"):
         sn.validate(np.zeros(1), Spec((), "float64"), outer_dims=[[1, 2]])
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "complex64"])
+def test_finite_makes_an_infinity_a_fault(mode, dtype):
+    spec = sn.Spec((2,), dtype)
+    good, bad = np.array([1, 6e4], dtype), np.array([1, -np.inf], dtype)
+
+    def verdicts(good, bad):
+        return [
+            sn.conforms(x, spec, finite=finite) for x in (good, bad) for finite in (False, True)
+        ]
+
+    assert mode.run(verdicts, good, bad) == [True, True, True, False]
+
+
+def test_an_infinity_is_told_from_other_faults():
+    with pytest.raises(sn.SpecError) as caught:
+        sn.validate(
+            np.float32([0, -1, np.inf, np.nan, -np.inf]), sn.Spec((), "float32", 0), finite=True
+        )
+    found = [(fault.kind, fault.index, fault.count) for fault in caught.value.violations]
+    assert found == [("bounds", (1,), 1), ("infinite", (2,), 2), ("nan", (3,), 1)]
+
+
+def test_a_fault_past_the_first_chunk_has_its_own_index():
+    value = np.zeros((400, 300), np.float16)
+    value[[250, 399], 7] = 2
+    with pytest.raises(sn.SpecError, match=r"^<root>\[250, 7\]: 2.0 is above .*\(2 of 120,000"):
+        sn.validate(value, sn.Spec((300,), "float16", 0, 1))
+
+
+@pytest.mark.parametrize("value", [1e300, 1e300j, 10**40])
+def test_a_number_too_large_for_a_complex_dtype(value):
+    assert sn.conforms(value, sn.Spec((), "complex128"))
+    with pytest.raises(sn.SpecError, match="outside the range of complex64"):
+        sn.validate(value, sn.Spec((), "complex64"))
+
+
+def test_leaves_must_agree_on_a_free_outer_dim():
+    nest = [sn.Spec((), "float64")] * 2
+    assert not sn.conforms([np.zeros(2), np.zeros(3)], nest, outer_dims=(None,))
+
+
+def test_axes_in_another_order_are_pointed_out():
+    image = sn.Spec((4, 6, 3), "uint8")
+    with pytest.raises(sn.SpecError, match=r"got \(3, 4, 6\); its axes may be in another order$"):
+        sn.validate(np.zeros((3, 4, 6), np.uint8), image)
+    with pytest.raises(sn.SpecError, match=r"got \(4, 6, 4\)$"):
+        sn.validate(np.zeros((4, 6, 4), np.uint8), image)

@@ -20,6 +20,8 @@ _DEVICE_CHUNK = 2**24
 def verdicts(xp: Backend, x: Any, record: Record, finite: bool) -> list[Any]:
     """Scalars, computed where `x` is, that are all true if its elements are valid."""
     ends = _ends(record)
+    if (verdict := xp.all_between(x, *ends, finite)) is not None:
+        return [verdict]
     low, high = (xp.constant(end, xp.device_of(x)) for end in ends)
     bounds_rank = max(len(ends[0].shape), len(ends[1].shape))
     parts = [x] if xp.is_traced(x) else _device_chunks(xp, x, bounds_rank)

@@ -3,9 +3,12 @@
 A lock could be inherited, held, by a forked child.
 """
 
+import contextlib
 import gc
+import itertools
 import sys
-from collections.abc import Hashable
+import weakref
+from collections.abc import Hashable, Sequence
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -48,6 +51,30 @@ class SharedCache(BoundedCache):
     def keep(self, key: Hashable, value: T, nbytes: int | None = None) -> T:
         nbytes = bytes_in((key, value)) if nbytes is None else nbytes
         return value if nbytes > BUDGET else super().keep(key, value, nbytes)
+
+
+class WhileInUse:
+    """Keeps each value only while all its owners live, and only until `limit` more have come."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._entries: dict[Hashable, tuple[Any, int, list[weakref.ref[object]]]] = {}
+        self._serials = itertools.count()
+
+    def get(self, key: Hashable) -> Any:
+        return self._entries.get(key, (None,))[0]
+
+    def keep(self, key: Hashable, value: object, owners: Sequence[object]) -> None:
+        def forget(_: object) -> None:
+            self._entries.pop(key, None)
+
+        serial = next(self._serials)
+        with contextlib.suppress(TypeError):  # an owner that cannot be watched
+            self._entries[key] = value, serial, [weakref.ref(owner, forget) for owner in owners]
+        if serial % self._limit == 0:
+            for old, (_, born, _) in self._entries.copy().items():
+                if born < serial - self._limit:
+                    self._entries.pop(old, None)
 
 
 def forget_shared() -> None:

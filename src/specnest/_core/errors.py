@@ -23,6 +23,15 @@ def brief(value: object) -> str:
     return " ".join(_brief.repr(value).splitlines())[:200]
 
 
+class Step(NamedTuple):
+    """Stands in a path for a nest inside a leaf, as in `events[*].time`."""
+
+    text: str
+
+    def __repr__(self) -> str:
+        return self.text
+
+
 def spell_path(path: Path) -> str:
     """Spell a path in full, as in `observation.arms[0]['left hand']`."""
     parts = [
@@ -44,16 +53,16 @@ class RaggedError(TypeError, NotImplementedError):
     """A ragged leaf. Callers of sampling expect the first base, and callers of zeros the second."""
 
 
-def at_leaf(path: Path, error: Exception) -> Exception:
-    """The same kind of error, with the leaf's path before its message."""
+def at_leaf(path: Path, error: Exception, kind: type[Exception] | None = None) -> Exception:
+    """The same kind of error, or the one given, with the leaf's path before its message."""
     kinds = (RaggedError, NotImplementedError, TypeError, ImportError)
-    kind = next((kind for kind in kinds if isinstance(error, kind)), ValueError)
+    kind = kind or next((kind for kind in kinds if isinstance(error, kind)), ValueError)
     if compiling():  # Dynamo cannot look into an error
         return kind(f"{locate(path)}: {error}")
     # A leaf may hold nests of its own, whose errors have a path already.
     inner, cause = getattr(error, "_place", ((), str(error)))
     located = kind(f"{locate(path + inner)}: {cause}")
-    located._place = path + inner, cause  # type: ignore[union-attr]
+    located._place = path + inner, cause  # type: ignore[attr-defined]
     return located
 
 
@@ -65,8 +74,8 @@ def each_at(paths: Sequence[Path], function: Callable[..., T], *columns: Sequenc
             results.append(function(*arguments))
         except (TypeError, ValueError, NotImplementedError, OverflowError, ImportError) as error:
             raise at_leaf(path, error) from None
-        except RuntimeError as error:
-            if type(error) is not RuntimeError:  # callers catch subclasses, such as out of memory
+        except RuntimeError as error:  # as PyTorch raises for tensors that do not go together
+            if type(error) is not RuntimeError:
                 raise
             raise RuntimeError(f"{locate(path)}: {error}") from error
     return results
@@ -78,7 +87,8 @@ class Violation(NamedTuple):
     Attributes:
         path: The keys, field names and positions that lead to the fault.
         kind: One of `missing`, `extra`, `structure`, `container`, `type`, `dtype`, `shape`,
-            `outer_shape`, `named_dim`, `bounds` and `nan`.
+            `outer_shape`, `named_dim`, `bounds`, `nan`, `infinite`, `length`, `alphabet`,
+            `one_hot` and `null`.
         detail: The fault in words.
         value: What came: the first faulty element, or the dtype, shape or type.
         expected: What the spec asks for. For `bounds`, that element's `(minimum, maximum)`.

@@ -1,19 +1,19 @@
 """A nest of specs with its structure worked out once."""
 
-import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NoReturn, TypeVar
 
 from specnest._core import registry, tree
-from specnest._core.cache import BUDGET, BoundedCache, SharedCache, bytes_in
+from specnest._core.cache import BUDGET, BoundedCache, SharedCache, WhileInUse, bytes_in
 from specnest._core.compiled import array_types, shortcuts, with_default_floats
 from specnest._core.containers import is_tensordict
 from specnest._core.dims import Dim, Shape, SizeRange, narrow_ranges
-from specnest._core.errors import Path, brief, each_at, locate, raise_for
-from specnest._core.match import match
+from specnest._core.errors import Path, at_leaf, brief, each_at, raise_for
 from specnest._core.record import Record, record_from_key, traceable_copy
 from specnest._core.spec import BaseSpec
+from specnest._core.tensordicts import is_tensorclass
 from specnest._core.tracing import compiling, outside_graph, pinned, precomputed, skip_autograph
+from specnest._core.values import line_up
 
 T = TypeVar("T")
 
@@ -29,7 +29,17 @@ class FrozenNest:
         True
     """
 
-    __slots__ = ("_backend", "_cache", "_keys", "_paths", "_records", "_shapes", "_specs", "_tree")
+    __slots__ = (
+        "_backend",
+        "_cache",
+        "_has_boxes",
+        "_keys",
+        "_paths",
+        "_records",
+        "_shapes",
+        "_specs",
+        "_tree",
+    )
 
     _tree: tree.Node
     _specs: tuple[BaseSpec, ...]  # only to give back; operations read the records
@@ -38,6 +48,7 @@ class FrozenNest:
     _paths: tuple[Path, ...]
     _shapes: tuple[Shape, ...]
     _backend: str | None  # the framework that its foreign specs came from
+    _has_boxes: bool  # whether a leaf's values are no arrays
     _cache: BoundedCache
 
     def __setattr__(self, name: str, value: object = None) -> NoReturn:
@@ -76,8 +87,10 @@ def _fill(nest: FrozenNest, node: tree.Node, specs: Sequence[Any], backend: Any)
     for path, spec in zip(paths, specs, strict=True):
         if not isinstance(spec, BaseSpec):
             got = f"{type(spec).__name__} {brief(spec)}"
-            raise TypeError(f"{locate(path)}: expected a spec, got {got}")
-    if backend is None and any(is_tensordict(form.cls) for form in tree.forms_of(node)):
+            raise at_leaf(path, TypeError(f"expected a spec, got {got}"))
+    if backend is None and any(
+        is_tensordict(form.cls) or is_tensorclass(form.cls) for form in tree.forms_of(node)
+    ):
         backend = "torch"
     records, keys = [spec._record for spec in specs], [spec._key for spec in specs]
     if compiling():
@@ -104,6 +117,7 @@ def _set(
     object.__setattr__(nest, "_records", tuple(records))
     object.__setattr__(nest, "_keys", tuple(keys))
     object.__setattr__(nest, "_shapes", tuple([record.shape for record in records]))
+    object.__setattr__(nest, "_has_boxes", any([record.is_boxed for record in records]))  # noqa: C419
     if not compiling():
         object.__setattr__(nest, "_cache", BoundedCache(_CACHED_PLANS_PER_NEST))
     return nest
@@ -127,7 +141,7 @@ def _with_specs(nest: FrozenNest, specs: Sequence[BaseSpec]) -> FrozenNest:
 _by_content, _by_id = SharedCache(_CACHED_NESTS), SharedCache(_CACHED_NESTS)
 _by_fingerprint = SharedCache(_CACHED_NESTS)
 # Outside the budget of those three: a nest of any size, for as long as its user has the specs.
-_while_in_use = BoundedCache(_CACHED_NESTS)
+_while_in_use = WhileInUse(_CACHED_NESTS)
 
 
 @skip_autograph
@@ -155,7 +169,7 @@ def freeze(nest: Any) -> FrozenNest:
 
     foreign: list[object] = []
     node, specs, backend = _read(nest, foreign)
-    key = (node, backend, *map(_key_of, specs))
+    key = (node, backend, *map(key_of_spec, specs))
     frozen = _by_content.get(key) or _find_or_make(key, node, specs, backend, foreign or specs)
     if key in _by_content:  # so the budget has counted it
         if fingerprint is not None:
@@ -165,7 +179,7 @@ def freeze(nest: Any) -> FrozenNest:
     return frozen if key in _by_content else _with_specs(frozen, specs)
 
 
-def _key_of(spec: Any) -> Hashable:
+def key_of_spec(spec: Any) -> Hashable:
     """A user's subclass may hold more than its record, so only the very same object will do."""
     is_ours = type(spec).__module__ == "specnest" and isinstance(spec, BaseSpec)
     return (type(spec), spec._key) if is_ours else id(spec)
@@ -175,23 +189,16 @@ def _find_or_make(
     key: Hashable, node: tree.Node, specs: Sequence[Any], backend: Any, owners: Sequence[Any]
 ) -> FrozenNest:
     """The nest with this content. What is derived from it lasts while all `owners` do."""
-    if (entry := _while_in_use.get(key)) is None:
+    if (bare := _while_in_use.get(key)) is None:
         bare = _with_specs(_fill(FrozenNest(), node, specs, backend), ())
         # An id in the key is safe only while its spec lives.
-        watched = [*owners, *[spec for spec in specs if type(spec).__module__ != "specnest"]]
-
-        def forget(_: object) -> None:
-            _while_in_use.pop(key, None)
-
-        try:
-            entry = [bare, 0, [weakref.ref(owner, forget) for owner in watched]]
-            _while_in_use.keep(key, entry, 0)
-        except TypeError:  # a foreign object that cannot be watched
-            entry = [bare, 0]
-    frozen = _with_specs(entry[0], specs)
-    if entry[1] <= BUDGET:
-        entry[1] = bytes_in(frozen)
-    return _by_content.keep(key, frozen, entry[1])
+        by_id = [spec for spec in specs if type(spec).__module__ != "specnest"]
+        _while_in_use.keep(key, bare, [*owners, *by_id])
+    frozen = _with_specs(bare, specs)
+    # Once it is past the budget it stays so, which spares weighing it on every call.
+    if (nbytes := bare._cache.get("bytes", 0)) <= BUDGET:
+        nbytes = bare._cache["bytes"] = bytes_in(frozen)
+    return _by_content.keep(key, frozen, nbytes)
 
 
 def _read(nest: Any, foreign: list[object]) -> tuple[tree.Node, tuple[Any, ...], str | None]:
@@ -199,16 +206,20 @@ def _read(nest: Any, foreign: list[object]) -> tuple[tree.Node, tuple[Any, ...],
     backends: list[str | None] = []
 
     def convert(obj: Any) -> Any:
-        if type(obj) is FrozenNest:
-            backends.append(obj._backend)
-            return build(obj, obj._specs)
-        if (library := registry.library_of(type(obj))) is None:
-            return obj
-        backends.append(library.backend)
-        foreign.append(obj)
-        if compiling():
-            return _from_outline(_outline(obj))
-        return outside_graph(library.read)(obj)
+        for _ in range(tree.MAX_DEPTH):  # a user's converter may give another foreign object
+            if type(obj) is FrozenNest:
+                backends.append(obj._backend)
+                return build(obj, obj._specs)
+            if (library := registry.library_of(type(obj))) is None:
+                return obj
+            backends.append(library.backend)
+            foreign.append(obj)
+            if compiling():
+                return _from_outline(_outline(obj))
+            obj = outside_graph(library.read)(obj)
+        raise ValueError(
+            f"the converter for {type(obj).__name__} gives foreign objects without end"
+        )
 
     node, specs = tree.split(nest, (BaseSpec,), convert)
     return node, tuple(specs), next((name for name in backends if name), None)
@@ -232,9 +243,16 @@ def _outline(obj: Any) -> Any:
     """A foreign spec as tuples of keys and children, since Dynamo cannot read a constant dict."""
 
     def outline(nest: Any) -> Any:
-        if isinstance(nest, dict):
+        if nest is None or isinstance(nest, BaseSpec):
+            return nest
+        if type(nest) is dict:
             return tuple(nest), tuple(map(outline, nest.values()))
-        return (None, tuple(map(outline, nest))) if isinstance(nest, tuple) else nest
+        if type(nest) in (tuple, list):
+            return type(nest).__name__, tuple(map(outline, nest))
+        raise ValueError(
+            f"torch.compile cannot read a {type(obj).__name__}, which holds a "
+            f"{type(nest).__name__}; freeze it outside the compiled function"
+        )
 
     return outline(as_spec(obj))
 
@@ -243,8 +261,8 @@ def _from_outline(outline: Any) -> Any:
     if not isinstance(outline, tuple):
         return outline
     keys, children = outline[0], [_from_outline(child) for child in outline[1]]
-    if keys is None:
-        return tuple(children)
+    if isinstance(keys, str):
+        return tuple(children) if keys == "tuple" else children
     # `* 1` makes a new key: Dynamo would try to guard the precomputed one, and fail.
     return {key * 1: child for key, child in zip(keys, children, strict=True)}
 
@@ -252,6 +270,8 @@ def _from_outline(outline: Any) -> Any:
 def cached(nest: FrozenNest, compute: Callable[..., T], *options: Hashable) -> T:
     """`compute(nest, *options)`, remembered by the nest. It may read only records and paths."""
     if compiling():
+        if nest._has_boxes:
+            each_leaf(nest, lambda record: record.require_eager("torch"))
         return _compute_ahead(compute, pinned(nest._paths), nest._keys, pinned(options))
     key = (compute, options)
     found: T | None = nest._cache.get(key)
@@ -291,11 +311,11 @@ def build(
 
 
 def gather(nest: FrozenNest, value: Any) -> list[Any]:
-    """The leaves of a value, which must have the nest's structure."""
+    """The leaves of a value, which must have the nest's structure. Each is an array or scalar."""
     leaves: list[Any] | None = None
-    if shortcuts and not compiling():
+    if shortcuts and not nest._has_boxes and not compiling():
         leaves = shortcuts.gather(nest._tree, value, array_types)
     if leaves is None:
-        leaves, faults = match(nest._tree, value)
+        leaves, faults = line_up(nest._tree, nest._paths, nest._records, value)
         raise_for(faults)
     return leaves

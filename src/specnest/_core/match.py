@@ -1,5 +1,6 @@
 """Line a nest of values up with a structure, by key and never by position in a mapping."""
 
+from collections.abc import Callable
 from typing import Any
 
 from specnest._core.containers import (
@@ -11,6 +12,7 @@ from specnest._core.containers import (
     RECORD,
     TUPLE,
     Form,
+    is_tensordict,
     open_container,
 )
 from specnest._core.errors import Path, Violation, brief
@@ -23,32 +25,39 @@ ABSENT = object()
 _SUGGESTIONS_PER_MAPPING = 5
 
 
-def match(node: Node, value: Any, extra_keys: bool = False) -> tuple[list[Any], list[Violation]]:
-    """The leaves of `value` in layout order, and every way in which its structure differs."""
+def match(
+    node: Node,
+    value: Any,
+    extra_keys: bool = False,
+    is_leaf: Callable[[int, object], bool] | None = None,
+) -> tuple[list[Any], list[Violation]]:
+    """The leaves of `value` in layout order, and every way in which its structure differs.
+
+    `is_leaf(position, container)` says whether a container may stand where that leaf belongs.
+    """
     leaves: list[Any] = []
     faults: list[Violation] = []
-    _visit(node, value, (), leaves, faults)
+
+    def visit(node: Node, value: Any, path: Path) -> None:
+        opened = open_container(value)
+        if node.form.kind == LEAF and opened and is_leaf and is_leaf(len(leaves), value):
+            opened = None
+        if fault := _mismatch(node.form, None if opened is None else opened[0], value, path):
+            faults.append(fault)
+            leaves.extend([ABSENT] * len(paths_of(node)))
+        elif opened is None:
+            leaves.append(value)
+        else:
+            children = dict(zip(opened[0].keys, opened[1], strict=True))
+            faults.extend(_key_faults(node, opened[0], children, path))
+            for key, child in zip(node.keys, node.children, strict=True):
+                if key in children:
+                    visit(child, children[key], (*path, key))
+                else:
+                    leaves.extend([ABSENT] * len(paths_of(child)))
+
+    visit(node, value, ())
     return leaves, [fault for fault in faults if not (extra_keys and fault.kind == "extra")]
-
-
-def _visit(node: Node, value: Any, path: Path, leaves: list[Any], faults: list[Violation]) -> None:
-    opened = open_container(value)
-    if fault := _mismatch(node.form, None if opened is None else opened[0], value, path):
-        faults.append(fault)
-        leaves.extend([ABSENT] * len(paths_of(node)))
-    elif opened is None:
-        leaves.append(value)
-    else:
-        children = dict(zip(opened[0].keys, opened[1], strict=True))
-        missing = [key for key in node.keys if key not in children]
-        if missing or len(children) != len(node.keys):
-            known = set(node.keys)
-            faults += _key_faults(path, missing, [key for key in children if key not in known])
-        for key, child in zip(node.keys, node.children, strict=True):
-            if key in children:
-                _visit(child, children[key], (*path, key), leaves, faults)
-            else:
-                leaves.extend([ABSENT] * len(paths_of(child)))
 
 
 def _mismatch(expected: Form, actual: Form | None, value: Any, path: Path) -> Violation | None:
@@ -89,7 +98,14 @@ def describe_form(form: Form) -> str:
     return f"{form.cls.__name__} with fields {brief(form.keys)}"
 
 
-def _key_faults(path: Path, missing: list[Any], extra: list[Any]) -> list[Violation]:
+def _key_faults(node: Node, form: Form, children: dict[Any, Any], path: Path) -> list[Violation]:
+    missing = [key for key in node.keys if key not in children]
+    if not missing and len(children) == len(node.keys):
+        return []
+    known = dict(zip(node.keys, node.children, strict=True))
+    extra = [key for key in children if key not in known]
+    if is_tensordict(form.cls):  # it leaves out what is None
+        missing = [key for key in missing if known[key].form.kind != NONE]
     faults = []
     for position, key in enumerate(missing):
         detail = "missing"

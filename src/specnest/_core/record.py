@@ -7,8 +7,9 @@ from __future__ import annotations
 
 import abc
 import ast
+import inspect
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from specnest._arrays.columns import Columns
     from specnest._backends.base import Backend, Dims
     from specnest._core.frozen import FrozenNest
+    from specnest._core.spec import BaseSpec
     from specnest._random.ranges import Limit
     from specnest._random.stream import Draw
 
@@ -47,16 +49,18 @@ class Making(NamedTuple):
     xp: Backend
     outer: Dims
     device: Any
-    # The same call for a nest inside a leaf. It takes that nest, its outer dims and a seed.
-    make_inner: Callable[[FrozenNest, Dims, int], Any]
+    # The same call for a nest inside a leaf. It takes that nest, its outer dims, a seed and limits.
+    make_inner: Callable[..., Any]
+    limits: tuple[object, ...] = ()  # the call's minimum= and maximum=
 
 
 class Checking(NamedTuple):
     """One call that validates."""
 
     finite: bool
-    # The same call for a value inside a leaf. It takes that value, its nest and its outer dims.
-    faults_of_inner: Callable[[Any, FrozenNest, Dims], list[Violation]]
+    # The same call for a value inside a leaf. It takes that value, its nest and the outer dims
+    # that it must have, and gives those that it has, if it can tell, and its faults.
+    inspect_inner: Callable[[Any, FrozenNest, Dims], tuple[Dims | None, list[Violation]]]
 
 
 class FlatForm(NamedTuple):
@@ -85,6 +89,7 @@ class Record(abc.ABC):
     is_multi_binary: bool = field(default=False, compare=False)
 
     kind: ClassVar[str]
+    spec_class: ClassVar[type[Any]]  # for a file that names the kind
     # One draw is its sample, and its bounds are its only rule. The fast paths serve these.
     is_plain: ClassVar[bool] = False
     # A dense array of numbers, whose size in bytes follows from its shape.
@@ -135,12 +140,31 @@ class Record(abc.ABC):
         """The backend that holds this leaf in a nest of `xp`."""
         return xp
 
+    def takes_container(self, value: object) -> bool:
+        """Whether this tuple, or other container, is one value of the leaf."""
+        return False
+
+    def to_array(self, value: object, outer: Dims) -> Any:
+        """Such a value as an array. `deliver` is the way back."""
+        return value
+
     def deliver(self, xp: Backend, array: Any) -> Any:
         """A result in the form that users get."""
         return array[()] if self.is_scalar and xp.name == "numpy" and not array.ndim else array
 
     def require_dense(self) -> None:  # noqa: B027
         """Refuse, if this leaf is no dense array."""
+
+    def require_eager(self, tracer: str | None) -> None:  # noqa: B027
+        """Refuse, if this framework is tracing and this leaf cannot be traced."""
+
+    def inner(self) -> dict[Hashable, FrozenNest]:
+        """The nests inside it, by what stands for each in a path."""
+        return {}
+
+    def map_inner(self, array: Array, function: Callable[[Any, FrozenNest], Any]) -> Array:
+        """The same values, with `function(part, nest)` for each part that has such a nest."""
+        return array
 
     # Making values
 
@@ -174,6 +198,11 @@ class Record(abc.ABC):
 
     # Checking values, whose shape and dtype are known to fit
 
+    @property
+    def whole_dims(self) -> int:
+        """How many of an array's last dims `faults` needs whole, if it is read in pieces."""
+        return max(len(self.low.shape), len(self.high.shape)) if self.low and self.high else 0
+
     @abc.abstractmethod
     def faults(self, checking: Checking, path: Path, x: Array) -> list[Violation]:
         """What is wrong with the elements of an array on the host."""
@@ -206,6 +235,17 @@ class Record(abc.ABC):
             "scalar": self.is_scalar or None,
         }
 
+    @classmethod
+    def file_field_names(cls) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """The fields that a file which names this kind must have, and those that it may."""
+        parameters = inspect.signature(cls.spec_class).parameters.values()
+        required = tuple(it.name for it in parameters if it.default is it.empty)
+        return required, tuple(it.name for it in parameters if it.name not in required)
+
+    @classmethod
+    def spec_from_file(cls, **fields: Any) -> BaseSpec:
+        return cls.spec_class(**fields)
+
     def spell_dtype(self) -> str:
         return self.dtype
 
@@ -224,7 +264,7 @@ class Record(abc.ABC):
         return math.prod(self.shape) * self.numpy_dtype.itemsize  # type: ignore[arg-type]
 
     def contains(self, other: Record) -> bool:
-        """Whether every value of `other` is one of this leaf's, if their shapes fit."""
+        """Whether every value of `other` is one of this leaf's, shapes and inner nests aside."""
         return self.kind == other.kind and self.dtype == other.dtype
 
     def spell_changes(self, old: Record) -> list[str]:

@@ -57,25 +57,29 @@ class BaseSpec:
         """What the constructor needs to make it again."""
         return {"shape": self.shape, "dtype": self._record.dtype}
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), tuple(self._arguments().values()), self._record.is_scalar or None
-
-    def __setstate__(self, is_scalar: bool) -> None:
-        _fill(self, dataclasses.replace(self._record, is_scalar=is_scalar))
-
-    def __repr__(self) -> str:
-        shape, dtype, *options = self._arguments().items()
-        shown = [
-            f", {name}={_show(value) if isinstance(value, np.ndarray) else repr(value)}"
-            for name, value in options
-            if value is not None
-        ]
-        return f"{type(self).__name__}({shape[1]}, {dtype[1]!r}{''.join(shown)})"
-
     def _replace(self, **changes: Any) -> Self:
         given = {name: value for name, value in changes.items() if value is not UNCHANGED}
         changed = type(self)(**(self._arguments() | given))
         return as_scalar(changed) if self._record.is_scalar else changed
+
+    def __repr__(self) -> str:
+        options = self._arguments()
+        return self._spell_call(options.pop("shape"), options.pop("dtype"), **options)
+
+    def _spell_call(self, *arguments: object, **options: object) -> str:
+        named = [f"{name}={_show(value)}" for name, value in options.items() if value is not None]
+        return f"{type(self).__name__}({', '.join([*map(repr, arguments), *named])})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), tuple(self._arguments().values()), self._record.is_scalar or None
+
+    def _reduce_by_keywords(self) -> tuple[Any, ...]:
+        labels = {"is_scalar": self._record.is_scalar, "name": self.name}
+        return functools.partial(type(self), **self._arguments()), (), labels
+
+    def __setstate__(self, state: bool | dict[str, Any]) -> None:
+        labels = state if isinstance(state, dict) else {"is_scalar": state}
+        _fill(self, dataclasses.replace(self._record, **labels))
 
 
 class Spec(BaseSpec):
@@ -95,6 +99,7 @@ class Spec(BaseSpec):
 
     __slots__ = ()
 
+    @skip_autograph
     def __new__(
         cls,
         shape: ShapeLike,
@@ -204,8 +209,10 @@ def as_scalar(spec: AnySpec) -> AnySpec:
     return with_fields(spec, is_scalar=True)
 
 
-def _show(bound: Array) -> str:
-    text = np.array2string(bound, separator=", ", threshold=16, formatter={"all": str})
+def _show(option: object) -> str:
+    if not isinstance(option, np.ndarray):
+        return repr(option)
+    text = np.array2string(option, separator=", ", threshold=16, formatter={"all": str})
     return " ".join(text.split())
 
 

@@ -1,8 +1,9 @@
 """A nest of specs as a table: in plain text, in HTML and for rich."""
 
+from collections.abc import Iterator
 from typing import Any
 
-from specnest._core.errors import spell_path
+from specnest._core.errors import Path, spell_path
 from specnest._core.frozen import FrozenNest, freeze
 from specnest._core.tracing import skip_autograph
 
@@ -14,7 +15,7 @@ def describe(spec: Any) -> "Description":
     """A table of each leaf's path, shape, dtype, bounds and bytes. Notebooks show it as HTML.
 
     A bound with many different elements is shown as their range, such as `1..9`. The bytes of a
-    leaf are `?` if it is sparse, holds strings or has a dim of unknown size.
+    leaf are `?` if its values differ in size, as strings and sparse arrays do.
 
     Example:
         >>> sn.describe({"joints": sn.Spec((3,), "float32", -1, 1)})
@@ -31,21 +32,18 @@ class Description:
     def __init__(self, nest: FrozenNest) -> None:
         sizes = [record.nbytes for record in nest._records]
         self.nbytes = sum(size or 0 for size in sizes)
-        self._rows = [
-            (spell_path(path), str(it.shape), it.spell_dtype(), it.spell_limits(), _count(size))
-            for path, it, size in zip(nest._paths, nest._records, sizes, strict=True)
-        ]
+        self._rows = list(_rows(nest, ()))
         leaves = "1 leaf" if len(sizes) == 1 else f"{len(sizes):,} leaves"
         total = "1 byte" if self.nbytes == 1 else f"{self.nbytes:,} bytes"
         self._summary = f"{leaves}, {'at least ' * (None in sizes)}{total}"
 
     def __repr__(self) -> str:
         rows = [_HEADINGS, *self._rows]
-        widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
+        widths = [max(map(width_of, column)) for column in zip(*rows, strict=True)]
         lines = []
         for *cells, size in rows:
             padded = [
-                x + " " * (width - _width(x)) for x, width in zip(cells, widths, strict=False)
+                x + " " * (width - width_of(x)) for x, width in zip(cells, widths, strict=False)
             ]
             lines.append("  ".join([*padded, size.rjust(widths[-1])]))
         return "\n".join([*lines, self._summary])
@@ -81,11 +79,21 @@ class Description:
         return table
 
 
+def _rows(nest: FrozenNest, prefix: Path) -> Iterator[tuple[str, ...]]:
+    """One for each leaf, and after it those of the nests inside it."""
+    for path, record in zip(nest._paths, nest._records, strict=True):
+        shape = "" if record.is_boxed else str(record.shape)
+        cells = record.spell_dtype(), record.spell_limits(), _count(record.nbytes)
+        yield spell_path(prefix + path), shape, *cells
+        for step, inner in record.inner().items():
+            yield from _rows(inner, (*prefix, *path, step))
+
+
 def _count(size: int | None) -> str:
     return "?" if size is None else f"{size:,}"
 
 
-def _width(text: str) -> int:
+def width_of(text: str) -> int:
     """In a terminal's columns."""
     if text.isascii():
         return len(text)

@@ -35,6 +35,7 @@ class SparseSpec(BaseSpec):
 
     __slots__ = ()
 
+    @skip_autograph
     def __new__(cls, shape: ShapeLike, dtype: object) -> Self:
         return create(cls, _sparse_record, shape, dtype)
 

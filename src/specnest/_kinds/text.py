@@ -1,53 +1,289 @@
-"""Arrays of strings."""
+"""Arrays of strings, with or without limits on their length and letters."""
+
+from __future__ import annotations
 
 import string
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from specnest._backends import NUMPY_BACKEND, Backend
+from specnest._backends.base import Dims
 from specnest._core.bounds import Array
-from specnest._core.errors import Path, Violation
+from specnest._core.dims import (
+    MAX_RANK,
+    ShapeLike,
+    SizeRange,
+    allows,
+    is_within,
+    parse_range,
+    parse_shape,
+)
+from specnest._core.dtypes import parse_dtype
+from specnest._core.errors import Path, Violation, brief
 from specnest._core.record import Checking, Making, Record, Request
+from specnest._core.spec import UNCHANGED, Spec, create, with_fields
+from specnest._core.tracing import pinned, skip_autograph
+from specnest._kinds.lengths import length_faults, longest_sample, spell_lengths
 from specnest._random.plan import draw_integers
 from specnest._random.stream import Draw, stream_of
 
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+# What a sample is, wherever the limits allow it.
 _PLAIN_LENGTH = 8
 _PLAIN_ALPHABET = string.ascii_lowercase
 
 
+class TextSpec(Spec):
+    """Strings. With no limits it equals `Spec(shape, "string")`.
+
+    Args:
+        shape: That of an array of strings; `()` is one string.
+        min_length: The least number of letters.
+        max_length: The greatest, if there is one.
+        alphabet: The letters that may occur, as a string or a set. Left out, any may.
+
+    Example:
+        >>> bits = sn.TextSpec(min_length=1, max_length=3, alphabet="01")
+        >>> sn.conforms("101", bits), sn.conforms("hello", bits)
+        (True, False)
+    """
+
+    __slots__ = ()
+    _record: Text
+
+    @skip_autograph
+    def __new__(
+        cls,
+        shape: ShapeLike = (),
+        *,
+        min_length: int = 0,
+        max_length: int | None = None,
+        alphabet: Iterable[str] | None = None,
+    ) -> Self:
+        return create(cls, _text_record, *pinned((shape, min_length, max_length, alphabet)))
+
+    @property
+    def min_length(self) -> int:
+        return self._record.min_length
+
+    @property
+    def max_length(self) -> int | None:
+        return self._record.max_length
+
+    @property
+    def alphabet(self) -> frozenset[str] | None:
+        return None if self._record.alphabet is None else frozenset(self._record.alphabet)
+
+    def _arguments(self) -> dict[str, Any]:
+        return {"shape": self.shape} | self._record.limits()
+
+    def __repr__(self) -> str:
+        return self._spell_call(self.shape, **self._record.limits())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._reduce_by_keywords()
+
+    @skip_autograph
+    def replace(
+        self,
+        *,
+        shape: ShapeLike = UNCHANGED,
+        dtype: object = "string",
+        minimum: object = None,
+        maximum: object = None,
+        name: str | None = UNCHANGED,
+        min_length: int = UNCHANGED,
+        max_length: int | None = UNCHANGED,
+        alphabet: Iterable[str] | None = UNCHANGED,
+    ) -> Self:
+        """A copy with some of the constructor's arguments, or the name, changed."""
+        label = Spec((), dtype, minimum, maximum, self.name if name is UNCHANGED else name).name
+        if parse_dtype(dtype) != "string":
+            raise TypeError(f"a TextSpec holds strings, so its dtype cannot be {brief(dtype)}")
+        changed = self._replace(
+            shape=shape, min_length=min_length, max_length=max_length, alphabet=alphabet
+        )
+        return with_fields(changed, name=label)
+
+
+TextSpec.__module__ = "specnest"
+
+
+def _text_record(shape: ShapeLike, least: int, greatest: int | None, alphabet: Any) -> Text:
+    least, greatest = parse_range(least, greatest, "min_length", "max_length")
+    letters = None if alphabet is None else _parse_alphabet(alphabet)
+    dims = parse_shape(shape)
+    return Text(dims, "string", min_length=least, max_length=greatest, alphabet=letters)
+
+
+def _parse_alphabet(alphabet: Any) -> str:
+    letters = list(alphabet) if isinstance(alphabet, Iterable) else [alphabet]
+    for letter in letters:
+        if not isinstance(letter, str) or len(letter) != 1:
+            raise TypeError(f"alphabet must hold single letters, got {brief(letter)}")
+    if not letters:
+        raise ValueError("alphabet is empty; leave it out to allow any letter")
+    return "".join(sorted(set(letters)))
+
+
+@dataclass(frozen=True)
 class Text(Record):
+    min_length: int = 0
+    max_length: int | None = None
+    alphabet: str | None = None  # in code-point order
+
     kind = "text"
+    spec_class = TextSpec
+
+    @property
+    def lengths(self) -> SizeRange:
+        return SizeRange(self.min_length, self.max_length)
+
+    def limits(self) -> dict[str, Any]:
+        """Those of its limits that are set."""
+        limits = {"min_length": self.min_length or None, "max_length": self.max_length}
+        limits |= {"alphabet": self.alphabet}  # type: ignore[dict-item]
+        return {name: limit for name, limit in limits.items() if limit is not None}
 
     def backend_within(self, xp: Backend) -> Backend:
         return xp if xp.has_strings else NUMPY_BACKEND
 
+    def takes_container(self, value: object) -> bool:
+        """Vector environments give tuples of strings, and TorchRL a class of its own."""
+        return _as_array(value) is not None
+
+    def to_array(self, value: object, outer: Dims) -> Any:
+        return _as_array(value)
+
+    # Making values
+
+    def _has_plain_samples(self) -> bool:
+        has_letters = self.alphabet is None or all(x in self.alphabet for x in _PLAIN_ALPHABET)
+        return has_letters and allows(self.lengths, _PLAIN_LENGTH)
+
+    def _sampled(self) -> tuple[str, int]:
+        """The letters that samples are made of, and the length of the longest."""
+        if self._has_plain_samples():
+            return _PLAIN_ALPHABET, _PLAIN_LENGTH
+        return self.alphabet or _PLAIN_ALPHABET, longest_sample(self.lengths)
+
     def draws(self, request: Request) -> list[Draw]:
-        shape = (*request.shape, _PLAIN_LENGTH)
-        return [draw_integers(stream_of(request.path), shape, "int32", 0, len(_PLAIN_ALPHABET) - 1)]
+        """Positions in the alphabet, and then lengths, unless all are the same."""
+        (alphabet, longest), path = self._sampled(), request.path
+        shape = (*request.shape, max(longest, 1))
+        letters = draw_integers(stream_of(path), shape, "int32", 0, len(alphabet) - 1)
+        if self._has_plain_samples():
+            return [letters]
+        shape = (*request.shape, 1)
+        return [
+            letters,
+            draw_integers(stream_of(path, b"n"), shape, "int32", self.min_length, longest),
+        ]
 
     def require_samplable(self, making: Making) -> None:
         making.xp.require_strings()
 
     def finish(self, making: Making, drawn: Iterator[Any], shape: tuple[int, ...]) -> Any:
-        return self.backend_within(making.xp).strings(next(drawn), _PLAIN_ALPHABET)
+        xp, alphabet, letters = self.backend_within(making.xp), self._sampled()[0], next(drawn)
+        if not self._has_plain_samples():
+            number = xp.cumsum(xp.cast(letters >= 0, "int32"))  # counted from 1
+            letters = xp.where(number <= next(drawn), letters, len(alphabet))
+        return xp.strings(letters, alphabet)
 
     def zeros(self, making: Making, shape: tuple[int, ...]) -> Any:
         making.xp.require_strings()
-        return super().zeros(making._replace(xp=self.backend_within(making.xp)), shape)
+        if self.backend_within(making.xp) is not NUMPY_BACKEND:
+            return super().zeros(making, shape)
+        # Objects, since an array of fixed width would cut short what is written into it.
+        return np.full(making.outer + shape, "", object)
+
+    # Checking values
 
     def faults(self, checking: Checking, path: Path, x: Array) -> list[Violation]:
-        if x.dtype != object:
-            return []
         # An array of objects passes for strings by its dtype, whatever it holds.
+        if x.dtype != object and not self.limits():
+            return []
+        letters = frozenset(self.alphabet or ())
+        first: dict[str, Violation] = {}
+        counts: dict[str, int] = {}
         for index, item in np.ndenumerate(x):
-            if not isinstance(item, str | bytes):
-                count = sum(not isinstance(other, str | bytes) for other in x.flat)
-                got = type(item).__name__
-                detail = f"expected a string, got {got}"
-                return [Violation(path, "dtype", detail, got, "string", index, count)]
-        return []
+            for fault in self._faults_of(path, item, letters):
+                first.setdefault(fault.kind, fault._replace(index=index))
+                counts[fault.kind] = counts.get(fault.kind, 0) + 1
+        return [
+            fault._replace(detail=fault.detail + _share(counts[kind], x, kind), count=counts[kind])
+            for kind, fault in sorted(first.items())
+        ]
+
+    def _faults_of(self, path: Path, item: object, letters: frozenset[str]) -> list[Violation]:
+        if not isinstance(item, str | bytes):
+            got = type(item).__name__
+            return [Violation(path, "dtype", f"expected a string, got {got}", got, "string")]
+        text = item.decode("utf-8", "replace") if isinstance(item, bytes) else str.__str__(item)
+        faults = [
+            fault._replace(detail=f"{brief(text)} {fault.detail}")
+            for fault in length_faults(path, len(text), self.lengths)
+        ]
+        if letters and not letters.issuperset(text):
+            odd = next(letter for letter in text if letter not in letters)
+            detail = f"{brief(text)} has {odd!r}, which is not among {brief(self.alphabet)}"
+            faults.append(Violation(path, "alphabet", detail, text, self.alphabet))
+        return faults
 
     def verdicts(self, checking: Checking, xp: Backend, x: Any) -> list[Any]:
-        return []
+        if not self.limits():
+            return []
+        if not xp.has_strings:
+            raise TypeError(f"{xp.name} cannot trace a string leaf")
+        return [xp.all(xp.are_text(x, self.min_length, self.max_length, self.alphabet))]
+
+    # In files, tables and comparisons
+
+    def file_fields(self) -> dict[str, Any]:
+        fields = super().file_fields()
+        return (
+            {"kind": self.kind} | fields | {"dtype": None} | self.limits()
+            if self.limits()
+            else fields
+        )
+
+    def spell_limits(self) -> str:
+        letters = "" if self.alphabet is None else f"letters {brief(self.alphabet)}"
+        return ", ".join(filter(None, [spell_lengths(self.lengths), letters]))
+
+    def spell_changes(self, old: Record) -> list[str]:
+        # Two long alphabets may differ only where `spell_limits` cuts them short.
+        is_hidden = isinstance(old, Text) and old.alphabet != self.alphabet
+        return super().spell_changes(old) or ["other letters"] * is_hidden
+
+    def contains(self, other: Record) -> bool:
+        if not isinstance(other, Text) or 0 in other.shape:
+            return isinstance(other, Text)
+        has_letters = self.alphabet is None or other.max_length == 0
+        if not has_letters and other.alphabet is not None:
+            has_letters = set(other.alphabet) <= set(self.alphabet or "")
+        return has_letters and is_within(other.lengths, self.lengths)
+
+
+def _share(count: int, x: Array, kind: str) -> str:
+    return f" ({count:,} of {x.size:,} strings)" if x.ndim and kind != "dtype" else ""
+
+
+def _as_array(value: Any) -> Array | None:
+    """Evenly nested tuples or lists of strings as an array. `None` for anything else."""
+    if type(value).__module__.startswith("tensordict") and hasattr(value, "data"):
+        value = value.tolist()
+    level, shape = [value], []
+    while level and all(type(row) in (tuple, list) for row in level):
+        if len(shape) == MAX_RANK or any(len(row) != len(level[0]) for row in level):
+            return None
+        shape.append(len(level[0]))
+        level = [item for row in level for item in row]
+    if not all(isinstance(item, str | bytes) for item in level):
+        return None
+    return np.array(level, object).reshape(shape)

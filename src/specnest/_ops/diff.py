@@ -6,13 +6,12 @@ from typing import Any, NamedTuple
 from specnest._core import tree
 from specnest._core.containers import LEAF, Form
 from specnest._core.errors import Path, locate
-from specnest._core.frozen import freeze
+from specnest._core.frozen import FrozenNest, freeze
 from specnest._core.match import describe_form, same_type
 from specnest._core.record import Record
 from specnest._core.spec import BaseSpec
 from specnest._core.tracing import skip_autograph
-
-_Specs = dict[Path, BaseSpec]
+from specnest._ops.support.fitting import misshapen
 
 
 class Change(NamedTuple):
@@ -84,37 +83,35 @@ def diff(old: Any, new: Any) -> Diff:
         >>> changes.old_fits_new, changes[0].path
         (True, ('gear',))
     """
-    before, after = freeze(old), freeze(new)
+    return Diff(_changes(freeze(old), freeze(new), ()))
+
+
+def _changes(before: FrozenNest, after: FrozenNest, prefix: Path) -> Iterator[Change]:
     olds = dict(zip(before._paths, before._specs, strict=True))
     news = dict(zip(after._paths, after._specs, strict=True))
-    newly_tied, formerly_tied = _unkept_ties(olds, news), _unkept_ties(news, olds)
-    changes = []
+    only_old, only_new = misshapen(before, after), misshapen(after, before)
     for path, a, b in _pairs(before._tree, after._tree, ()):
         was = olds[path] if a and a.kind == LEAF else None
         now = news[path] if b and b.kind == LEAF else None
+        place = prefix + path
         if was and now:
-            if was != now:
-                forward = path not in newly_tied and _fits(was._record, now._record)
-                backward = path not in formerly_tied and _fits(now._record, was._record)
-                changes.append(
-                    Change(
-                        path,
-                        "changed",
-                        _detail(was._record, now._record),
-                        was,
-                        now,
-                        forward,
-                        backward,
-                    )
-                )
+            if was == now:
+                continue
+            if detail := _detail(was._record, now._record):
+                forward = path not in only_old and now._record.contains(was._record)
+                backward = path not in only_new and was._record.contains(now._record)
+                yield Change(place, "changed", detail, was, now, forward, backward)
+            inner = was._record.inner()
+            for step, nest in now._record.inner().items():
+                if step in inner:
+                    yield from _changes(inner[step], nest, (*place, step))
         elif was:
-            changes.append(Change(path, "removed", f"removed {was._record.summary()}", old=was))
+            yield Change(place, "removed", f"removed {was._record.summary()}", old=was)
         elif now:
-            changes.append(Change(path, "added", f"added {now._record.summary()}", new=now))
+            yield Change(place, "added", f"added {now._record.summary()}", new=now)
         else:
             forms = [describe_form(form) if form else "nothing" for form in (a, b)]
-            changes.append(Change(path, "container", " -> ".join(forms)))
-    return Diff(changes)
+            yield Change(place, "container", " -> ".join(forms))
 
 
 def _pairs(
@@ -133,26 +130,6 @@ def _pairs(
     left, right = (dict(zip(n.keys, n.children, strict=True)) if n else {} for n in (a, b))
     for key in left | right:
         yield from _pairs(left.get(key), right.get(key), (*path, key))
-
-
-def _unkept_ties(source: _Specs, target: _Specs) -> set[Path]:
-    """The leaves where a name in `target` ties together dims that can differ in `source`."""
-    uses: dict[str, list[tuple[Path, Any]]] = {}
-    for path, spec in target.items():
-        if path in source and len(source[path].shape) == len(spec.shape):
-            for name, dim in zip(spec.shape, source[path].shape, strict=True):
-                if isinstance(name, str):
-                    uses.setdefault(name, []).append((path, object() if dim is None else dim))
-    unkept = [name for name, found in uses.items() if len({dim for _, dim in found}) > 1]
-    return {path for name in unkept for path, dim in uses[name] if dim != name}
-
-
-def _fits(source: Record, target: Record) -> bool:
-    if len(source.shape) != len(target.shape):
-        return False
-    if any(isinstance(b, int) and a != b for a, b in zip(source.shape, target.shape, strict=True)):
-        return False
-    return target.contains(source)
 
 
 def _detail(old: Record, new: Record) -> str:

@@ -6,7 +6,7 @@ from specnest._core.errors import raise_for
 from specnest._core.frozen import freeze, gather
 from specnest._core.tracing import skip_autograph
 from specnest._ops.support import fast_paths
-from specnest._ops.support.measure import backend_of_leaves, measure
+from specnest._ops.support.measure import backend_of_leaves, measure, outlines
 
 
 @skip_autograph
@@ -28,6 +28,7 @@ def get_outer_shape(nested_tensor: Any, spec: Any) -> Any:
     leaves = gather(nest, nested_tensor)
     if (outer := fast_paths.outer_shape(nest, leaves)) is not None:
         return outer
+    leaves = outlines(leaves)
     outer, faults = measure(nest, leaves)
     raise_for(faults)
     return backend_of_leaves(leaves).outer_shape(outer, nest, leaves)

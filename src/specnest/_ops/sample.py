@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from specnest._arrays.columns import Columns
-from specnest._arrays.mask import choose, masks_by_leaf
+from specnest._arrays.choosing import choose, warn_if_meant_as_values
+from specnest._arrays.columns import Choices
+from specnest._arrays.mask import masks_by_leaf
 from specnest._backends import NUMPY_BACKEND, BackendName
 from specnest._backends.base import Dims
 from specnest._core.frozen import FrozenNest, build, cached, each_leaf, freeze
@@ -45,7 +46,8 @@ def sample_spec_nest(
         start: How many rows of the first outer dim to skip, at no cost.
         sizes: Sizes for named dims. The key `None` stands for unnamed ones.
         mask: For some integer leaves, which values are allowed: arrays that broadcast to
-            `outer_dims + shape + (number of values,)`.
+            `outer_dims + shape + (number of values,)`, or Gymnasium's tuples of masks. That of a
+            one-hot leaf has the leaf's own shape.
 
     Raises:
         TypeError: A leaf is no spec, or an argument is of the wrong type.
@@ -58,11 +60,15 @@ def sample_spec_nest(
         {'roll': array([1, 1, 4, 2, 5], dtype=int32)}
     """
     nest = freeze(structure)
-    has_defaults = minimum is maximum is backend is device is sizes is mask is None
-    is_common = has_defaults and type(seed) is type(start) is int and not start
-    if is_common and (sample := fast_paths.sample(nest, seed, outer_dims)) is not None:
-        return sample
     masks = None if mask is None else masks_by_leaf(nest._tree, mask)
+    if minimum is maximum is device is sizes is None and type(start) is int and not start:
+        sample = fast_paths.sample(nest, seed, outer_dims, backend, masks)
+        if sample is not None:
+            return sample
+    if masks is not None:
+        for path, record, leaf_mask in zip(nest._paths, nest._records, masks, strict=True):
+            if record.is_multi_binary:
+                warn_if_meant_as_values(path, record.shape, leaf_mask)
     chosen = arguments.choose_backend(nest, backend, device, seed, outer_dims, start, masks)
     xp = chosen or NUMPY_BACKEND
     outer = arguments.parse_outer_dims(xp, outer_dims)
@@ -100,27 +106,28 @@ def sample_spec_nest(
             leaves = arguments.deliver(xp, nest, leaves)
         return build(nest, leaves, outer)
 
-    def make_inner(inner: FrozenNest, dims: Dims, seed: int) -> Any:
+    def make_inner(inner: FrozenNest, dims: Dims, seed: int, *limits: Any) -> Any:
+        name = None if xp is NUMPY_BACKEND and not inner._backend and device is None else xp.name
         return sample_spec_nest(
-            inner, seed, dims, minimum, maximum, backend=xp.name, device=device, sizes=sizes
+            inner, seed, dims, *limits, backend=name, device=device, sizes=sizes
         )
 
-    making = Making(xp, outer, place, make_inner)
+    making = Making(xp, outer, place, make_inner, (minimum, maximum))
     each_leaf(nest, lambda record: record.require_samplable(making))
     drawn = iter(xp.draw(recipe.plan, key, outer, start, place) if recipe.plan.draws else ())
     on_host: Iterator[Any] = iter(())
     if recipe.host_plan.draws:
         on_host = iter(NUMPY_BACKEND.draw(recipe.host_plan, read_key(key), outer, start, None))
 
-    def finish(record: Record, shape: Dims, columns: Columns | None, leaf_mask: Any) -> Any:
-        if columns is None:
+    def finish(record: Record, shape: Dims, choices: Choices | None, leaf_mask: Any) -> Any:
+        if choices is None:
             return record.finish(
                 making, drawn if record.backend_within(xp) is xp else on_host, shape
             )
         with xp.broadcasting():
-            values = xp.as_array(choose(xp, next(drawn), leaf_mask, columns, place))
+            values = xp.as_array(choose(xp, next(drawn), leaf_mask, choices, place))
         return record.finish_chosen(making, values)
 
     masks = masks or [None] * len(nest._records)
-    leaves = each_leaf(nest, finish, recipe.layout.shapes, recipe.columns, masks)
+    leaves = each_leaf(nest, finish, recipe.layout.shapes, recipe.choices, masks)
     return build(nest, arguments.deliver(xp, nest, leaves), outer)

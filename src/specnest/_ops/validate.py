@@ -18,6 +18,7 @@ def validate(
     shapes_only: bool = False,
     lenient_dtypes: bool = False,
     allow_extra_keys: bool = False,
+    finite: bool = False,
 ) -> None:
     """Check structure, dtypes, shapes, agreement of outer and named dims, bounds and NaN.
 
@@ -33,6 +34,7 @@ def validate(
         lenient_dtypes: Accept another dtype of the same kind or a lower one (bool, integer,
             float, complex), if the values are within the bounds.
         allow_extra_keys: Accept mappings that have keys beyond the spec's.
+        finite: Make an infinity a fault, of kind `"infinite"`, even where the bounds allow it.
 
     Raises:
         SpecError: Its `violations` hold every fault.
@@ -43,9 +45,9 @@ def validate(
         specnest.SpecError: x[0, 1]: 2.5 is above the maximum 1.0 (1 of 2 values out of bounds)
     """
     nest, required = freeze(spec), None if outer_dims is None else parse_required_dims(outer_dims)
-    if fast_paths.conforms(nest, value, required, False):
+    if fast_paths.conforms(nest, value, required, finite):
         return
-    options = Options(shapes_only, lenient_dtypes, allow_extra_keys, False)
+    options = Options(shapes_only, lenient_dtypes, allow_extra_keys, finite)
     if faults := Inspection(nest, value, required, options).all_faults():
         raise SpecError(faults)
 
@@ -59,6 +61,7 @@ def conforms(
     shapes_only: bool = False,
     lenient_dtypes: bool = False,
     allow_extra_keys: bool = False,
+    finite: bool = False,
 ) -> Any:
     """The verdict of `validate` as a bool. For traced arrays it is a traced bool.
 
@@ -67,7 +70,7 @@ def conforms(
         False
     """
     nest, required = freeze(spec), None if outer_dims is None else parse_required_dims(outer_dims)
-    if fast_paths.conforms(nest, value, required, False):
+    if fast_paths.conforms(nest, value, required, finite):
         return True
-    options = Options(shapes_only, lenient_dtypes, allow_extra_keys, False)
+    options = Options(shapes_only, lenient_dtypes, allow_extra_keys, finite)
     return Inspection(nest, value, required, options).verdict()

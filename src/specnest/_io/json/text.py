@@ -37,7 +37,7 @@ class Flaw(NamedTuple):
 
 
 def parse(data: bytes) -> Any:
-    require_small(data)
+    require_small(len(data))
     try:
         text = data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
@@ -59,8 +59,8 @@ def parse(data: bytes) -> Any:
         raise ValueError(f"{place}: not valid JSON: {_explain(error)}") from None
 
 
-def require_small(data: bytes) -> None:
-    if len(data) > MAX_BYTES:
+def require_small(size: int) -> None:
+    if size > MAX_BYTES:
         raise ValueError(f"the file is larger than the limit of {MAX_BYTES // 2**20} MiB")
 
 

@@ -1,70 +1,140 @@
-"""A nest, to version 1 of the file format: one leaf a line, so that a change is one line."""
+"""From a nest to a spec file: one leaf a line, so that a change is one line."""
 
 import enum
 import json
 import math
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 import numpy as np
 
-from specnest._core.bounds import Packed, round_floats
+from specnest._core.bounds import Packed, pack, round_floats
 from specnest._core.containers import LEAF, LIST, NAMED_TUPLE, NONE, TUPLE, canonical_key
+from specnest._core.dims import Dim, SpecDim
 from specnest._core.dtypes import FORMATS
-from specnest._core.errors import Path, brief, locate
-from specnest._core.frozen import freeze
+from specnest._core.errors import Path, at_leaf, brief
+from specnest._core.frozen import FrozenNest, freeze
+from specnest._core.record import Record
 from specnest._core.spec import BaseSpec
 from specnest._core.tree import Node
-from specnest._io.json.reader import KINDS, MAX_KEY_DEPTH, VERSION, looks_like_size
+from specnest._io.json.leaves import looks_like_size
+from specnest._io.json.reader import KINDS, MAX_KEY_DEPTH
 from specnest._io.json.text import require_small
 from specnest._io.stand_ins import stand_in_form
 from specnest._io.support.classes import PLAIN
 
 _TAGS = {kind: tag for tag, kind in KINDS.items()}
+_SAMPLED_NUMBERS = 8192  # so many give the mean length to well within a tenth
 _dumps = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
 
 
 def write_json(spec: Any) -> bytes:
-    nest = freeze(spec)
-    body = _node(nest._tree, iter(nest._specs), ())
-    text = f'{{\n  "specnest": {VERSION},\n  "spec": {body}\n}}\n'
+    """In version 1, unless the nest needs more."""
+    nest, writer = freeze(spec), _Writer()
+    require_small(_least_size(nest))
+    body = writer.nest(nest, 1)
+    text = f'{{\n  "specnest": {writer.version},\n  "spec": {body}\n}}\n'
     data = text.encode("utf-8", "backslashreplace")  # a lone surrogate becomes its JSON escape
-    require_small(data)
+    require_small(len(data))
     return data
 
 
 def leaf_fields(spec: BaseSpec) -> dict[str, Any]:
-    fields = spec._record.file_fields().items()
-    return {name: _field(name, value) for name, value in fields if value is not None}
+    """A leaf as a file has it."""
+    return json.loads(_Writer().leaf(spec._record, 0))
 
 
-def _field(name: str, value: Any) -> Any:
-    if name == "shape":
-        return [{"name": it} if isinstance(it, str) and looks_like_size(it) else it for it in value]
-    return _bound(value) if isinstance(value, Packed) else value
+def _least_size(nest: FrozenNest) -> int:
+    """Bytes that the bounds will surely take. Spelling them all out would be slow."""
+    total = 0
+    for record, count in Counter(nest._records).items():
+        total += count * sum(map(_least_size, record.inner().values()))
+        for end in (record.low, record.high):
+            if end and (size := math.prod(end.shape)) > _SAMPLED_NUMBERS:
+                some = np.random.default_rng(0).choice(end.unpack().ravel(), _SAMPLED_NUMBERS)
+                length = len(_dumps(_bound(pack(some, end.dtype)))) / _SAMPLED_NUMBERS
+                total += int(0.9 * length * size * count)
+            elif end:
+                total += len("0, ") * (size - 1) * count
+    return total
 
 
-def _node(node: Node, specs: Iterator[BaseSpec], path: Path) -> str:
-    kind, cls, keys, _ = node.form
-    if kind in (LEAF, NONE):
-        return _dumps(leaf_fields(next(specs)) if kind == LEAF else None)
-    pairs = zip(node.keys, node.children, strict=True)
-    children = {key: _node(child, specs, (*path, key)) for key, child in pairs}
-    try:
-        if kind == NAMED_TUPLE:
-            stand_in_form(kind, cls.__name__, keys)  # refuses now what could not be loaded later
-        if kind in (LIST, TUPLE):
-            brackets, lines = "[]", list(children.values())
-        elif all(isinstance(key, str) and not isinstance(key, enum.Enum) for key in keys):
-            brackets, lines = "{}", [f"{_dumps(key)}: {children[key]}" for key in keys]
-        else:
-            brackets, lines = "[]", [f"[{_dumps(_key(key))}, {children[key]}]" for key in keys]
-    except ValueError as error:
-        raise ValueError(f"{locate(path)}: {error}") from None
-    margin = "\n" + "  " * (len(path) + 1)
+class _Writer:
+    def __init__(self) -> None:
+        self.version = 1
+        self._size = 0  # of the leaves so far
+        self._written: dict[Hashable, str] = {}
+
+    def nest(self, nest: FrozenNest, level: int) -> str:
+        """`level` is how far its first line is indented."""
+        return self._node(nest._tree, zip(nest._records, nest._keys, strict=True), (), level)
+
+    def leaf(self, record: Record, level: int) -> str:
+        fields = {name: value for name, value in record.file_fields().items() if value is not None}
+        if "kind" in fields or any(isinstance(dim, Dim) for dim in record.shape):
+            self.version = 2
+        items = [f'"{name}": {self._field(name, value, level)}' for name, value in fields.items()]
+        return f"{{{', '.join(items)}}}"
+
+    def _field(self, name: str, value: Any, level: int) -> str:
+        if isinstance(value, FrozenNest):
+            return self.nest(value, level)
+        if isinstance(value, list):  # of nests
+            return _lines("[]", [self.nest(nest, level + 1) for nest in value], level)
+        if name == "shape":
+            return _dumps([_dim(dim) for dim in value])
+        return _dumps(_bound(value) if isinstance(value, Packed) else value)
+
+    def _leaf_once(self, record: Record, key: Hashable, level: int) -> str:
+        if record.is_boxed:
+            return self.leaf(record, level)
+        if key not in self._written:
+            self._written[key] = self.leaf(record, level)
+        self._size += len(self._written[key]) + 2 * level
+        require_small(self._size)
+        return self._written[key]
+
+    def _node(
+        self, node: Node, leaves: Iterator[tuple[Record, Any]], path: Path, level: int
+    ) -> str:
+        kind, cls, keys, _ = node.form
+        if kind in (LEAF, NONE):
+            return self._leaf_once(*next(leaves), level) if kind == LEAF else "null"
+        pairs = zip(node.keys, node.children, strict=True)
+        children = {key: self._node(child, leaves, (*path, key), level + 1) for key, child in pairs}
+        try:
+            if kind == NAMED_TUPLE:
+                stand_in_form(
+                    kind, cls.__name__, keys
+                )  # refuses now what could not be loaded later
+            if kind in (LIST, TUPLE):
+                brackets, lines = "[]", list(children.values())
+            elif all(isinstance(key, str) and not isinstance(key, enum.Enum) for key in keys):
+                brackets, lines = "{}", [f"{_dumps(key)}: {children[key]}" for key in keys]
+            else:
+                brackets, lines = "[]", [f"[{_dumps(_key(key))}, {children[key]}]" for key in keys]
+        except ValueError as error:
+            raise at_leaf(path, error) from None
+        name = "" if cls is PLAIN.get(kind) else f'"class": {_dumps(cls.__name__)}, '
+        return f'{{{name}"{_TAGS[kind]}": {_lines(brackets, lines, level)}}}'
+
+
+def _lines(brackets: str, lines: list[str], level: int) -> str:
+    margin = "\n" + "  " * level
     body = ",".join(f"{margin}  {line}" for line in lines) + (margin if lines else "")
-    name = "" if cls is PLAIN.get(kind) else f'"class": {_dumps(cls.__name__)}, '
-    return f'{{{name}"{_TAGS[kind]}": {brackets[0]}{body}{brackets[1]}}}'
+    return brackets[0] + body + brackets[1]
+
+
+def _dim(dim: SpecDim) -> Any:
+    if isinstance(dim, Dim):
+        given = {
+            "minimum": dim.minimum or None,
+            "maximum": dim.maximum,
+            "offset": dim.offset or None,
+        }
+        return {"name": dim.name} | {name: it for name, it in given.items() if it is not None}
+    return {"name": dim} if isinstance(dim, str) and looks_like_size(dim) else dim
 
 
 def _key(key: Any, depth: int = 0) -> Any:

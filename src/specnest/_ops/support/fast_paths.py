@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from specnest._backends import NUMPY_BACKEND
+from specnest._backends import NUMPY_BACKEND, active_trace
 from specnest._backends.base import Dims
 from specnest._core.bounds import Array, as_runs
 from specnest._core.compiled import array_types, shortcuts
@@ -19,7 +19,7 @@ from specnest._core.record import Record
 from specnest._core.tracing import compiling
 from specnest._ops.support.arguments import deliver, plainly_fit
 from specnest._ops.support.measure import agree
-from specnest._ops.support.recipe import Recipe, make_recipe
+from specnest._ops.support.recipe import make_recipe
 from specnest._random import host
 
 # A leaf as `suspects` in shortcuts/within.h reads it: a dtype, a repeat and a table of bounds.
@@ -27,19 +27,39 @@ _Check = tuple[np.dtype[Any], int, bytes | None]
 _NOTHING_PASSES: _Check = (NUMPY["string"], 1, None)
 
 
-def sample(nest: FrozenNest, seed: int, outer: Any) -> Any:
-    recipe = None if compiling() else cached(nest, _plain_recipe)
+def sample(
+    nest: FrozenNest, seed: Any, outer: Any, backend: str | None, masks: list[Any] | None
+) -> Any:
+    if backend is not None or compiling():
+        return None
+    if type(seed) is not int and (seed is not None or active_trace()):
+        return None
+    if masks is None:
+        recipe = cached(nest, _plain_recipe, ())
+    else:
+        recipe = shortcuts and cached(nest, _plain_recipe, tuple([m is not None for m in masks]))
+    outer = (outer,) if type(outer) is int else outer
     if not recipe or not plainly_fit(outer, recipe.layout):
         return None
-    leaves = host.sample(recipe.plan, seed % 2**64, outer, 0)
+    key = NUMPY_BACKEND.fresh_seed(None) if seed is None else seed % 2**64
+    leaves = host.sample(recipe.plan, key, outer, 0)
+    for position, mask in enumerate(masks or ()):
+        if mask is not None:
+            leaves[position] = shortcuts.choose(
+                leaves[position], mask, recipe.choices[position].compiled
+            )
+            if leaves[position] is None:
+                return None
     return build(nest, deliver(NUMPY_BACKEND, nest, leaves) if recipe.has_scalars else leaves)
 
 
-def _plain_recipe(nest: FrozenNest) -> Recipe | tuple[()]:
+def _plain_recipe(nest: FrozenNest, masked: tuple[bool, ...]) -> Any:
+    """The recipe, if the draws and the masks' choices are the leaves. Else nothing."""
     if nest._backend or not all(map(is_static, nest._shapes)):
         return ()
-    recipe = cached(nest, make_recipe, (), None, None, (), "numpy", NUMPY_BACKEND.index_dtype())
-    return recipe if recipe.is_plain else ()
+    if not all(it.is_plain and not (masked and it.is_multi_binary) for it in nest._records):
+        return ()
+    return cached(nest, make_recipe, (), None, None, masked, "numpy", NUMPY_BACKEND.index_dtype())
 
 
 def zeros(nest: FrozenNest, outer: Any) -> Any:
@@ -64,7 +84,7 @@ def outer_shape(nest: FrozenNest, leaves: list[Any]) -> Dims | None:
 
 def conforms(nest: FrozenNest, value: Any, required: Dims | None, finite: bool) -> bool:
     """False where it cannot tell."""
-    if not shortcuts or compiling():
+    if not shortcuts or nest._has_boxes or compiling():
         return False
     leaves = shortcuts.gather(nest._tree, value, array_types)
     outer = None if leaves is None else shortcuts.outer_shape(leaves, nest._shapes)

@@ -2,6 +2,9 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from specnest._arrays import lazy
 from specnest._arrays.casting import reads_as
 from specnest._backends import (
     NUMPY_BACKEND,
@@ -11,14 +14,15 @@ from specnest._backends import (
     backend_of_array_or_scalar,
 )
 from specnest._backends.base import Dims
-from specnest._core.errors import Path, Violation, at_leaf
+from specnest._core.bounds import Array
+from specnest._core.errors import Path, Violation, each_at
 from specnest._core.frozen import FrozenNest
-from specnest._core.match import match
 from specnest._core.record import Checking, Record
 from specnest._core.tracing import compiling
+from specnest._core.values import line_up
 from specnest._ops.support import fast_paths
 from specnest._ops.support.arguments import parse_outer_dims
-from specnest._ops.support.measure import backend_of_leaves, measure
+from specnest._ops.support.measure import agree, backend_of_leaves, measure, outlines
 
 
 class Options(NamedTuple):
@@ -48,40 +52,60 @@ class Inspection:
     """Making one checks all that is cheap to look at. Its two methods check the rest."""
 
     def __init__(
-        self, nest: FrozenNest, value: Any, required: Dims | None, options: Options
+        self,
+        nest: FrozenNest,
+        value: Any,
+        required: Dims | None,
+        options: Options,
+        sizes: dict[str, int] | None = None,
     ) -> None:
-        self._nest, self._options = nest, options
-        self._checking = Checking(options.finite, self._faults_of_inner)
-        self._leaves, faults = match(nest._tree, value, options.allow_extra_keys)
-        self._outer, misshapen = measure(nest, self._leaves, required)
+        """`sizes` are those of the named dims around a value that is inside another."""
+        self._nest, self._options, self._sizes = nest, options, dict(sizes or {})
+        self._given, faults = line_up(
+            nest._tree, nest._paths, nest._records, value, options.allow_extra_keys, required
+        )
+        self._leaves = outlines(self._given)
+        self._outer, misshapen = measure(nest, self._leaves, required, self._sizes)
         self._faults = faults + misshapen
         # On a device or in a trace, with elements still to be checked.
         self._elsewhere: list[_Leaf] = []
-        if options.shapes_only:
+        if options.shapes_only and not nest._has_boxes:
             return
-        unreadable = {fault.path for fault in misshapen if fault.kind == "shape"}
-        storable = backend_of_leaves(self._leaves).as_storable(nest, None)
-        for position, leaf in enumerate(self._leaves):
-            if (xp := backend_of_array_or_scalar(leaf)) is None:
-                continue
-            source, path = nest if xp is NUMPY_BACKEND else storable, nest._paths[position]
-            try:
-                self._check_leaf(xp, source, position, path not in unreadable)
-            except TypeError as error:  # an array whose values cannot be read
-                raise at_leaf(path, error) from None
+        self._misshapen = {fault.path for fault in misshapen if fault.kind == "shape"}
+        xp = backend_of_leaves(self._leaves)
+        self._storable = nest if options.shapes_only else xp.as_storable(nest, None)
+        each_at(nest._paths, self._check_leaf, range(len(self._leaves)))
 
-    def _faults_of_inner(self, value: Any, nest: FrozenNest, outer: Dims) -> list[Violation]:
-        if fast_paths.conforms(nest, value, outer, self._options.finite):
-            return []
-        return Inspection(nest, value, outer, self._options).all_faults()
+    @property
+    def _checking(self) -> Checking:
+        # Not kept, since a cycle would hold on to the user's arrays.
+        return Checking(self._options.finite, self._inspect_inner)
 
-    def _check_leaf(self, xp: Backend, nest: FrozenNest, position: int, has_shape: bool) -> None:
-        path, record, leaf = nest._paths[position], nest._records[position], self._leaves[position]
+    def _inspect_inner(
+        self, value: Any, nest: FrozenNest, required: Dims
+    ) -> tuple[Dims | None, list[Violation]]:
+        if None not in required and fast_paths.conforms(
+            nest, value, required, self._options.finite
+        ):
+            return required, []
+        inner = Inspection(nest, value, required, self._options, self._sizes)
+        outer, misshapen = measure(nest, inner._leaves)
+        is_known = outer is not None and agree(outer, required) and not misshapen
+        return outer if is_known else None, inner.all_faults()
+
+    def _check_leaf(self, position: int) -> None:
+        leaf = self._leaves[position]
+        if (xp := backend_of_array_or_scalar(leaf)) is None:
+            return
+        nest = self._nest if xp is NUMPY_BACKEND else self._storable
+        path, record = nest._paths[position], nest._records[position]
+        if self._options.shapes_only and not record.is_boxed:
+            return
         stored = xp.stored_values(leaf)
         if fault := self._type_fault(_Leaf(xp, path, record, leaf), stored is not None):
             self._faults.append(fault)
             return
-        if not has_shape:
+        if path in self._misshapen:
             return
         array = leaf if stored is None else stored
         if compiling() and backend_of_array(leaf) is None and record.has_fixed_size:
@@ -90,9 +114,17 @@ class Inspection:
         if compiling() or not xp.on_host(array):
             self._elsewhere.append(_Leaf(xp, path, record, array))
             return
-        array = xp.to_host(array)
-        if not fast_paths.leaf_conforms(nest, position, array, self._options.finite):
-            self._faults += record.faults(self._checking, path, array)
+
+        def check(values: Array) -> list[Violation]:
+            if fast_paths.leaf_conforms(nest, position, values, self._options.finite):
+                return []
+            return record.faults(self._checking, path, values)
+
+        if (source := lazy.as_lazy(self._given[position])) is not None:
+            self._faults += lazy.find_faults(path, source, record.shape, record.whole_dims, check)
+        else:  # as an object, a string keeps a NUL at its end
+            is_text = isinstance(array, str | bytes)
+            self._faults += check(np.array(array, object) if is_text else xp.to_host(array))
 
     def _type_fault(self, leaf: _Leaf, is_sparse: bool) -> Violation | None:
         if is_sparse != leaf.record.is_sparse:
@@ -151,4 +183,8 @@ class Inspection:
 
 
 def _position_of(fault: Violation, order: dict[Path, int]) -> int:
-    return -1 if fault.kind in ("missing", "extra", "structure", "container") else order[fault.path]
+    if fault.kind in ("missing", "extra", "structure", "container") and fault.path in order:
+        return -1
+    # The path of a fault inside a leaf's value goes on beyond that of the leaf.
+    prefixes = (fault.path[:length] for length in range(len(fault.path) + 1))
+    return next((order[prefix] for prefix in prefixes if prefix in order), -1)

@@ -3,12 +3,14 @@
 from collections import Counter
 from typing import Any, NamedTuple
 
+from specnest._arrays.lazy import outline_of
 from specnest._backends import NUMPY_BACKEND, Backend, backend_of_array_or_scalar
 from specnest._backends.base import Dims
 from specnest._core.dims import Shape, SizeRange, allows, spell_range, tie_of
 from specnest._core.errors import Path, Violation, brief, locate
 from specnest._core.frozen import FrozenNest, cached, named_ranges
 from specnest._core.match import ABSENT
+from specnest._core.tracing import compiling
 
 
 class _Claim(NamedTuple):
@@ -26,6 +28,11 @@ def backend_of_leaves(leaves: list[Any]) -> Backend:
         if (xp := backend_of_array_or_scalar(leaf)) is not None and xp is not NUMPY_BACKEND:
             return xp
     return NUMPY_BACKEND
+
+
+def outlines(leaves: list[Any]) -> list[Any]:
+    """The leaves, with an array of the same shape and dtype in place of each lazy one."""
+    return leaves if compiling() else [outline_of(leaf) for leaf in leaves]
 
 
 def measure(
@@ -62,10 +69,12 @@ def measure(
             if name in named:
                 faults += _named_faults(name, allowed, named[name], {} if sizes is None else sizes)
     if required is not None:
-        for claim in outers:
-            if not agree(required, claim.dims):
-                faults.append(_outer_fault(claim, required, f"the required {required}"))
-        return required, faults
+        wrong = [claim for claim in outers if not agree(required, claim.dims)]
+        faults += [_outer_fault(claim, required, f"the required {required}") for claim in wrong]
+        # Those that pass must still agree with each other on the dims that are free.
+        outers = [claim for claim in outers if agree(required, claim.dims)]
+        if not outers or all(isinstance(dim, int) for dim in required):
+            return required, faults
     if not outers:
         return None if leaves else (), faults
     outer, source, dissent = _vote(outers)
@@ -73,7 +82,7 @@ def measure(
     for claim in dissent:
         advice = _either(claim, source) if votes[claim.dims] == votes[source.dims] else ""
         faults.append(_outer_fault(claim, outer, f"{outer} at {locate(source.path)}", advice))
-    return outer, faults
+    return outer if required is None else required, faults
 
 
 def _shape_fault(path: Path, inner: Shape, shape: Dims) -> Violation:

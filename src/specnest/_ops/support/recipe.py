@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from specnest._arrays.columns import Columns
+from specnest._arrays.columns import Choices, choices_of
 from specnest._backends import backend_named, backend_of_array_or_scalar
 from specnest._core.bounds import read_numbers
 from specnest._core.errors import Path
@@ -19,7 +19,7 @@ class Recipe(NamedTuple):
     layout: arguments.Layout
     plan: Plan
     host_plan: Plan  # for the leaves that NumPy holds in a nest of another backend
-    columns: tuple[Columns | None, ...]  # of the masked leaves
+    choices: tuple[Choices | None, ...]  # of the masked leaves
     is_plain: bool  # whether each draw is a finished leaf, scalars aside
     has_scalars: bool
 
@@ -53,18 +53,18 @@ def make_recipe(
     draws: list[Draw] = []
     host_draws: list[Draw] = []
 
-    def add(record: Record, path: Path, shape: tuple[int, ...], is_masked: bool) -> Columns | None:
+    def add(record: Record, path: Path, shape: tuple[int, ...], is_masked: bool) -> Choices | None:
         request = Request(path, shape, minimum, maximum, index_dtype)
         target = draws if record.backend_within(xp) is xp else host_draws
         if not is_masked:
             target += record.draws(request)
             return None
-        columns = record.columns(request)
+        choices = choices_of(record.columns(), record.columns(request), record.choices_in(shape))
         # Two words of random bits for each choice.
-        target.append(draw_integers(stream_of(path), (*record.choices_in(shape), 2), "uint32"))
-        return columns
+        target.append(draw_integers(stream_of(path), (*choices.shape, 2), "uint32"))
+        return choices
 
-    columns = each_leaf(nest, add, nest._paths, layout.shapes, masked or [False] * len(nest._paths))
+    choices = each_leaf(nest, add, nest._paths, layout.shapes, masked or [False] * len(nest._paths))
     is_plain = not any(masked) and all(record.is_plain for record in nest._records)
     has_scalars = any(record.is_scalar for record in nest._records)
-    return Recipe(layout, Plan(draws), Plan(host_draws), tuple(columns), is_plain, has_scalars)
+    return Recipe(layout, Plan(draws), Plan(host_draws), tuple(choices), is_plain, has_scalars)

@@ -1,0 +1,137 @@
+"""From the fields of one leaf in a file to its spec."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from specnest._core.dims import MAX_RANK, Dim, SpecDim
+from specnest._core.dtypes import NUMPY
+from specnest._core.errors import Step, brief
+from specnest._core.match import near_keys
+from specnest._core.record import KINDS
+from specnest._core.spec import BaseSpec, Spec, with_fields
+from specnest._io.json.values import expect, read_infinity, read_name, read_whole, require_fields
+from specnest._kinds.sparse import SparseSpec
+
+# Reads a nest inside a leaf, given its node and what stands for it in a path.
+ReadNest = Callable[[Any, object], Any]
+
+CONTAINER_FIELDS = ("dict", "list", "tuple", "namedtuple", "record")
+_LABELS = ("name", "scalar")
+
+
+def read_leaf(raw: dict[str, Any], version: int, read_nest: ReadNest) -> BaseSpec:
+    holds_nodes = raw and all(type(child) is dict for child in raw.values())
+    if holds_nodes and not near_keys(next(iter(raw)), list(CONTAINER_FIELDS)):
+        raise ValueError('expected a leaf or a container; write a mapping as {"dict": {...}}')
+    fields = _Fields(raw, version, read_nest)
+    spec = _named_kind(fields) if "kind" in raw else _array(fields)
+    if raw.keys().isdisjoint(_LABELS):
+        return spec
+    name = None if raw.get("name") is None else expect(raw["name"], str, 'a string for "name"')
+    return with_fields(spec, name=name, is_scalar=fields.flag("scalar"))
+
+
+def _array(fields: "_Fields") -> BaseSpec:
+    raw = fields.raw
+    optional = ("minimum", "maximum", *_LABELS, "sparse", *CONTAINER_FIELDS)
+    require_fields(raw, ("shape", "dtype"), optional)
+    shape, dtype = fields.read("shape"), fields.read("dtype")
+    if fields.flag("sparse"):
+        if others := raw.keys() - {"shape", "dtype", "sparse"}:
+            raise ValueError(f'a sparse leaf cannot have "{min(others)}"')
+        return SparseSpec(shape, dtype)
+    return Spec(shape, dtype, _bound(raw, "minimum", dtype), _bound(raw, "maximum", dtype))
+
+
+def _named_kind(fields: "_Fields") -> BaseSpec:
+    name = expect(fields.raw["kind"], str, 'a string for "kind"').lower()
+    named = [kind.kind for kind in KINDS.values() if hasattr(kind, "spec_class")]
+    if name not in named:
+        raise ValueError(f"unknown kind {brief(name)}; use one of {', '.join(named)}")
+    fields.require_version_2(f"a {name} leaf")
+    required, optional = KINDS[name].file_field_names()
+    labels = _LABELS if issubclass(KINDS[name].spec_class, Spec) else ()
+    require_fields(fields.raw, ("kind", *required), optional + labels)
+    given = [*required, *[field for field in optional if fields.raw.get(field) is not None]]
+    return KINDS[name].spec_from_file(**{field: fields.read(field) for field in given})
+
+
+class _Fields:
+    """A field's name says how it is read, whatever kind of leaf has it."""
+
+    def __init__(self, raw: dict[str, Any], version: int, read_nest: ReadNest) -> None:
+        self.raw, self._version, self._read_nest = raw, version, read_nest
+
+    def require_version_2(self, what: str) -> None:
+        if self._version < 2:
+            raise ValueError(f'{what} needs version 2: begin the file with "specnest": 2')
+
+    def flag(self, field: str) -> bool:
+        return expect(self.raw.get(field, False), bool, f'true or false for "{field}"')
+
+    def read(self, field: str) -> Any:
+        raw = self.raw[field]
+        match field:
+            case "shape":
+                return [self._dim(dim) for dim in expect(raw, list, 'an array for "shape"')]
+            case "dtype":
+                if (dtype := expect(raw, str, 'a string for "dtype"').lower()) not in NUMPY:
+                    raise ValueError(f"unknown dtype {brief(raw)}; use one of {', '.join(NUMPY)}")
+                return dtype
+            case "alphabet":
+                return expect(raw, str, 'a string for "alphabet"')
+            case "counts":
+                counts = raw if type(raw) is list else [raw]
+                return [read_whole(count, 'whole numbers for "counts"') for count in counts]
+            case "stacked":
+                return self.flag(field)
+            case "item" | "nodes" | "edges":
+                return self._read_nest(raw, Step("*") if field == "item" else field)
+            case "options":
+                nodes = enumerate(expect(raw, list, 'an array for "options"'))
+                return [self._read_nest(node, Step(f"option {index}")) for index, node in nodes]
+        return read_whole(raw, f'a whole number for "{field}"')
+
+    def _dim(self, raw: Any) -> SpecDim:
+        if type(raw) is dict:
+            require_fields(raw, ("name",), ("minimum", "maximum", "offset"))
+            given = [field for field in raw if field != "name" and raw[field] is not None]
+            if not given:
+                return read_name(raw["name"], "name")
+            self.require_version_2("a dim with a range or an offset")
+            sizes = {it: read_whole(raw[it], f'a whole number for "{it}"') for it in given}
+            offset = sizes.pop("offset", 0)
+            return Dim(expect(raw["name"], str, 'a string for "name"'), **sizes) + offset
+        if type(raw) is str and looks_like_size(raw):
+            raise ValueError(
+                f'write the size {raw[:20]} without quotes, or a name as {{"name": ...}}'
+            )
+        if raw is None or (type(raw) is str and raw):
+            return raw
+        size = read_whole(raw, 'a whole number, a name or null in "shape"')
+        if size < 0:
+            raise ValueError(f"a dim cannot be {brief(size)}; write null for a dim of any size")
+        return size
+
+
+def looks_like_size(name: str) -> bool:
+    return name.strip(" -").isdecimal()
+
+
+def _bound(raw: dict[str, Any], field: str, dtype: str) -> Any:
+    if raw.get(field) is None:
+        return None
+    shape, items = [], [raw[field]]
+    while items and type(items[0]) is list:
+        shape.append(len(items[0]))
+        if len(shape) > MAX_RANK:
+            raise ValueError(f'"{field}" has more than {MAX_RANK} dims')
+        if any(type(row) is not list or len(row) != shape[-1] for row in items):
+            raise ValueError(f'the rows of "{field}" differ in length')
+        items = [item for row in items for item in row]
+    plain = (int, float, bool) if dtype == "bool" else (int, float)
+    wanted = f'a number, "inf" or "-inf" in "{field}"'
+    items = [item if type(item) in plain else read_infinity(item, wanted) for item in items]
+    return np.array(items, object).reshape(shape) if shape else items[0]

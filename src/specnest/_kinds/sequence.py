@@ -1,0 +1,155 @@
+"""Any number of values of one nest."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from specnest._core.dims import SizeRange, is_within, parse_range
+from specnest._core.errors import Step, Violation, brief
+from specnest._core.frozen import FrozenNest, as_spec
+from specnest._core.record import Checking, Making, Record
+from specnest._core.spec import UNCHANGED, BaseSpec, wrap
+from specnest._core.tracing import skip_autograph
+from specnest._kinds.boxed import Boxed, structure_fault, within
+from specnest._kinds.lengths import length_faults, longest_sample, spell_lengths
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+
+class SequenceSpec(BaseSpec):
+    """A tuple of values of the nest `item`. It works only in eager code.
+
+    Args:
+        item: A nest of specs.
+        min_length: The least number of items.
+        max_length: The greatest, if there is one.
+        stacked: The items are one value of `item` instead, whose leaves have a leading dim.
+
+    Example:
+        >>> sn.validate((1, 2, 7), sn.SequenceSpec(sn.Spec((), "int8", 1, 6), max_length=5))
+        Traceback (most recent call last):
+        specnest.SpecError: [2]: 7 is above the maximum 6 (1 of 1 values out of bounds)
+    """
+
+    __slots__ = ()
+    _record: SequenceOf
+
+    @skip_autograph
+    def __new__(
+        cls,
+        item: object,
+        *,
+        min_length: int = 0,
+        max_length: int | None = None,
+        stacked: bool = False,
+    ) -> Self:
+        lengths = parse_range(min_length, max_length, "min_length", "max_length")
+        if stacked not in (True, False):
+            raise TypeError(f"stacked must be True or False, got {brief(stacked)}")
+        return wrap(cls, SequenceOf.holding([item], lengths=lengths, is_stacked=bool(stacked)))
+
+    @property
+    def item(self) -> Any:
+        return as_spec(self._record.nests[0])
+
+    @property
+    def min_length(self) -> int:
+        return self._record.lengths.least
+
+    @property
+    def max_length(self) -> int | None:
+        return self._record.lengths.greatest
+
+    @property
+    def stacked(self) -> bool:
+        return self._record.is_stacked
+
+    def _arguments(self) -> dict[str, Any]:
+        return {"item": self.item} | self._record.options()
+
+    def __repr__(self) -> str:
+        return self._spell_call(self.item, **self._record.options())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._reduce_by_keywords()
+
+    @skip_autograph
+    def replace(
+        self,
+        *,
+        item: object = UNCHANGED,
+        min_length: int = UNCHANGED,
+        max_length: int | None = UNCHANGED,
+        stacked: bool = UNCHANGED,
+    ) -> Self:
+        """A copy with some of the constructor's arguments changed."""
+        return self._replace(
+            item=item, min_length=min_length, max_length=max_length, stacked=stacked
+        )
+
+
+SequenceSpec.__module__ = "specnest"
+
+
+@dataclass(frozen=True)
+class SequenceOf(Boxed):
+    lengths: SizeRange = SizeRange()  # noqa: RUF009
+    is_stacked: bool = False
+
+    kind = "sequence"
+    spec_class = SequenceSpec
+
+    def options(self) -> dict[str, Any]:
+        """Those that are not the defaults."""
+        least, greatest = self.lengths
+        given = {"min_length": least or None, "max_length": greatest}
+        given |= {"stacked": self.is_stacked or None}
+        return {name: option for name, option in given.items() if option is not None}
+
+    @staticmethod
+    def steps(count: int) -> Sequence[Hashable]:
+        return [Step("*")]
+
+    def count_ranges(self) -> list[tuple[int, int]]:
+        least, longest = self.lengths.least, longest_sample(self.lengths)
+        # Each level multiplies the size of a sample, so the outer levels of a deep one are short.
+        return [(least, min(longest, least + 2) if self.nesting > 2 else longest)]
+
+    def make(self, making: Making, counts: list[int], seed: int) -> object:
+        (length,) = counts
+        if self.is_stacked:
+            return self.make_inner(making, 0, (length,), seed)
+        return tuple([self.make_inner(making, 0, (), seed + i) for i in range(length)])
+
+    def faults_of(self, checking: Checking, value: Any) -> list[Violation]:
+        if self.is_stacked:
+            outer, faults = checking.inspect_inner(value, self.nests[0], (None,))
+            return faults + (length_faults((), outer[0], self.lengths) if outer else [])
+        if not isinstance(value, tuple):
+            return structure_fault("a tuple of items", value)
+        faults = length_faults((), len(value), self.lengths)
+        for position, item in enumerate(value):
+            faults += within((position,), checking.inspect_inner(item, self.nests[0], ())[1])
+        return faults
+
+    def map_value(self, value: Any, function: Callable[[Any, FrozenNest], Any]) -> object:
+        if self.is_stacked:
+            return function(value, self.nests[0])
+        return tuple([function(item, self.nests[0]) for item in value])
+
+    def file_fields(self) -> dict[str, Any]:
+        return {"kind": self.kind, **self.options(), "item": self.nests[0]}
+
+    def spell_dtype(self) -> str:
+        return "stacked sequence" if self.is_stacked else "sequence"
+
+    def spell_limits(self) -> str:
+        return spell_lengths(self.lengths)
+
+    def contains(self, other: Record) -> bool:
+        if not isinstance(other, SequenceOf) or other.is_stacked != self.is_stacked:
+            return False
+        return is_within(other.lengths, self.lengths)
