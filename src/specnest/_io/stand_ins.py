@@ -46,9 +46,10 @@ def stand_in_member(name: str, member: str) -> enum.Enum:
         raise ValueError(f"{brief(member)} cannot name a member of an enum") from None
 
 
-def _is_attribute(field: Any) -> bool:
-    is_name = isinstance(field, str) and field.isidentifier() and not keyword.iskeyword(field)
-    return is_name and not field.startswith("__")
+def _is_attribute(field: object) -> bool:
+    if not isinstance(field, str):
+        return False
+    return field.isidentifier() and not keyword.iskeyword(field) and not field.startswith("__")
 
 
 def _named_tuple(name: str, fields: tuple[Any, ...]) -> type:
@@ -84,14 +85,16 @@ def _restore(kind: int, name: str, fields: tuple[Any, ...], children: list[Any])
     return stand_in_form(kind, name, fields).cls(*children)
 
 
-def _bind(cls: type, fields: tuple[Any, ...], args: Any, named: dict[Any, Any]) -> list[Any]:
+def _bind(
+    cls: type, fields: tuple[Any, ...], args: tuple[object, ...], named: dict[Any, Any]
+) -> list[Any]:
     rest = fields[len(args) :]
     if len(args) > len(fields) or named.keys() != set(rest):
         raise TypeError(f"{cls.__name__} takes the fields {brief(fields)}")
     return [*args, *[named[field] for field in rest]]
 
 
-def _show(obj: Any, items: dict[Any, Any]) -> str:
+def _show(obj: object, items: dict[Any, Any]) -> str:
     return f"{type(obj).__name__}({', '.join(f'{key}={item!r}' for key, item in items.items())})"
 
 
@@ -100,7 +103,7 @@ class _NamedTuple(tuple[Any, ...]):
     _fields: ClassVar[tuple[str, ...]]
     _field_defaults: ClassVar[dict[str, Any]] = {}
 
-    def __new__(cls, /, *args: Any, **named: Any) -> "_NamedTuple":
+    def __new__(cls, /, *args: object, **named: object) -> "_NamedTuple":
         return super().__new__(cls, _bind(cls, cls._fields, args, named))
 
     @classmethod
@@ -110,7 +113,7 @@ class _NamedTuple(tuple[Any, ...]):
     def _asdict(self) -> dict[str, Any]:
         return dict(zip(self._fields, self, strict=True))
 
-    def _replace(self, /, **changes: Any) -> "_NamedTuple":
+    def _replace(self, /, **changes: object) -> "_NamedTuple":
         return type(self)(**(self._asdict() | changes))
 
     def __repr__(self) -> str:
@@ -123,7 +126,7 @@ class _NamedTuple(tuple[Any, ...]):
 class _Record:
     __fields__: tuple[Any, ...]
 
-    def __init__(self, /, *args: Any, **named: Any) -> None:
+    def __init__(self, /, *args: object, **named: object) -> None:
         children = _bind(type(self), self.__fields__, args, named)
         vars(self).update(zip(self.__fields__, children, strict=True))
 
@@ -152,5 +155,5 @@ class _Member(enum.Enum):
     def __repr__(self) -> str:
         return f"<{self}>"
 
-    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+    def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
         return stand_in_member, (type(self).__name__, self.name)

@@ -1,6 +1,7 @@
 """Arrays in shared memory, which `multiprocessing` passes to other processes by reference."""
 
 import contextlib
+import importlib
 import math
 import mmap
 import os
@@ -106,9 +107,8 @@ def _attach(name: str) -> SharedMemory | mmap.mmap:
         return SharedMemory(name, track=False)
     if sys.platform == "win32":  # which has no tracker
         return SharedMemory(name)
-    import _posixshmem  # before Python 3.13 there is no public way
-
-    descriptor = _posixshmem.shm_open(f"/{name}", os.O_RDWR)
+    # Before Python 3.13 there is no public way.
+    descriptor = importlib.import_module("_posixshmem").shm_open(f"/{name}", os.O_RDWR)
     try:
         return mmap.mmap(descriptor, os.fstat(descriptor).st_size)
     finally:

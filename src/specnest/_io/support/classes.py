@@ -49,7 +49,7 @@ class Classes:
         standard = _STANDARD_MAPPINGS.get(name or "") if kind == MAPPING else None
         return Form(kind, standard or PLAIN[kind], keys)
 
-    def member(self, name: str, member: str, value: Any = None) -> Any:
+    def member(self, name: str, member: str, value: object = None) -> object:
         """`value` is that of a member which is a number or a string as well."""
         if name not in self._by_name:
             return stand_in_member(name, member) if value is None else value

@@ -12,6 +12,7 @@ from specnest._core.errors import brief
 from specnest._core.registry import library_of
 from specnest._core.spec import BaseSpec, Spec
 from specnest.compat.tf_agents._tensorflow import is_tensor
+from specnest.compat.tf_agents._types import Shaped
 
 Dims = tuple[int | None, ...]
 
@@ -27,31 +28,33 @@ class UnknownShapeError(ValueError, TypeError):
     """TF-Agents raises either, depending on the function."""
 
 
-def wrong_leaf(expected: str, leaf: Any) -> WrongLeafError:
+def wrong_leaf(expected: str, leaf: object) -> WrongLeafError:
     return WrongLeafError(f"expected {expected}, got {type(leaf).__name__} {brief(leaf)}")
 
 
 def require_spec(leaf: Any) -> Any:
     if not isinstance(leaf, BaseSpec) and library_of(type(leaf)) is None:
         raise wrong_leaf("a spec", leaf)
+    if isinstance(leaf, BaseSpec) and leaf._record.is_boxed:
+        raise wrong_leaf("the spec of an array", leaf)
     return leaf
 
 
-def require_shaped(leaf: Any) -> Any:
+def require_shaped(leaf: Any) -> Shaped:
     if not (hasattr(leaf, "shape") and hasattr(leaf, "dtype")):
         raise wrong_leaf("something with a shape and a dtype", leaf)
     return leaf
 
 
-def has_bounds(spec: Any) -> bool:
+def has_bounds(spec: object) -> bool:
     return any(getattr(spec, side, None) is not None for side in ("minimum", "maximum"))
 
 
-def _as_shaped(leaf: Any) -> Any:
+def _as_shaped(leaf: object) -> object:
     return np.asarray(leaf) if isinstance(leaf, int | float | complex | str | bytes) else leaf
 
 
-def dims_of(leaf: Any) -> Dims | None:
+def dims_of(leaf: object) -> Dims | None:
     """The static shape, or `None` for an unknown rank."""
     shape = require_shaped(_as_shaped(leaf)).shape
     if getattr(shape, "rank", 0) is None:
@@ -60,13 +63,13 @@ def dims_of(leaf: Any) -> Dims | None:
     return tuple(None if isinstance(size, str | Dim) else size for size in sizes)
 
 
-def ranked_dims(leaf: Any) -> Dims:
+def ranked_dims(leaf: object) -> Dims:
     if (dims := dims_of(leaf)) is None:
         raise UnknownShapeError("its rank must be known")
     return dims
 
 
-def dtype_of(leaf: Any) -> str:
+def dtype_of(leaf: object) -> str:
     """The dtype's name. A Python number has the dtype that TensorFlow would give it."""
     if type(leaf) in (int, float):
         return "int32" if type(leaf) is int else "float32"
@@ -74,13 +77,13 @@ def dtype_of(leaf: Any) -> str:
     return name_of(dtype) if isinstance(dtype, np.dtype) else dtype.base_dtype.name
 
 
-def bounds_of(spec: Any, rank: int | None) -> list[Any]:
+def bounds_of(spec: object, rank: int | None) -> list[Any]:
     """Both bounds. A `BoundedTensorSpec` may give them more dims than its shape has."""
     sides: list[Any] = [getattr(spec, side, None) for side in ("minimum", "maximum")]
     return [compact(x) if rank is not None and np.ndim(x) > rank else x for x in sides]
 
 
-def known_dims(spec: Any) -> Dims:
+def known_dims(spec: object) -> Dims:
     if None in (dims := ranked_dims(require_spec(spec))):
         raise UnknownShapeError(f"every dim must be known, but the shape is {dims}")
     return dims
@@ -104,7 +107,7 @@ def _of_shape(dims: Dims) -> Spec:
     return Spec(dims, "bool")
 
 
-def shape_only(leaf: Any) -> Spec:
+def shape_only(leaf: object) -> Spec:
     """A native spec with the leaf's shape, for dtypes and kinds of spec that the core lacks."""
     return _of_shape(ranked_dims(require_shaped(leaf)))
 

@@ -14,7 +14,7 @@ class _Leaf(NamedTuple):
     value: Any
 
 
-def _mark_leaf(obj: Any) -> Any:
+def _mark_leaf(obj: object) -> Any:
     is_container = (
         isinstance(obj, list | tuple | Mapping)
         or hasattr(obj.__class__, "__attrs_attrs__")

@@ -3,12 +3,13 @@
 import importlib
 import sys
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 from specnest._core.versions.tensorflow import BOUNDED_SPEC_MODULE
 
 
-def load(module: str = "tensorflow") -> Any:
+def load(module: str = "tensorflow") -> ModuleType:
     try:
         return sys.modules.get(module) or importlib.import_module(module)
     except ImportError as error:
@@ -31,7 +32,7 @@ def passing_on(source: str, *names: str) -> Callable[[str], Any]:
     return find
 
 
-def is_tensor(x: Any) -> bool:
+def is_tensor(x: object) -> bool:
     return sys.modules.get("tensorflow") is not None and bool(tf.is_tensor(x))
 
 

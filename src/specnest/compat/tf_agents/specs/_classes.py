@@ -5,6 +5,7 @@ import numbers
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from specnest._core.bounds import Array
 from specnest._core.dtypes import FORMATS, INTEGERS, LIMITS, name_of
@@ -12,10 +13,11 @@ from specnest._core.spec import Spec
 from specnest._core.tracing import skip_autograph
 from specnest._ops.support.measure import agree
 from specnest.compat.tf_agents import _leaves
+from specnest.compat.tf_agents._types import Bound, DType, Shaped, Sizes
 from specnest.compat.tf_agents.specs._original import ArrayFields, BoundedFields, mix_with_original
 
 
-def misfit(array: Any, spec: Any) -> str | None:
+def misfit(array: object, spec: Shaped) -> str | None:
     """Why an array does not conform to a spec of either family, if it does not."""
     if not isinstance(array, np.ndarray | np.generic | numbers.Number):
         return f"expected a NumPy array or a number, got {type(array).__name__}"
@@ -46,10 +48,11 @@ class ArraySpec(ArrayFields, metaclass=abc.ABCMeta):
 
     __slots__ = ()
 
-    def __init__(self, shape: Any, dtype: Any, name: str | None = None) -> None:
+    def __init__(self, shape: Sizes, dtype: DType, name: str | None = None) -> None:
         self._shape = tuple(shape)
-        is_tensorflow = getattr(dtype, "is_numpy_compatible", False)
-        self._dtype: np.dtype[Any] = np.dtype(dtype.as_numpy_dtype if is_tensorflow else dtype)
+        given: Any = dtype
+        is_tensorflow = getattr(given, "is_numpy_compatible", False)
+        self._dtype: np.dtype[Any] = np.dtype(given.as_numpy_dtype if is_tensorflow else given)
         self._name = name
 
     @property
@@ -81,7 +84,7 @@ class ArraySpec(ArrayFields, metaclass=abc.ABCMeta):
         return ArraySpec, (self.shape, self.dtype, self.name)
 
     @skip_autograph
-    def check_array(self, array: Any) -> bool:
+    def check_array(self, array: object) -> bool:
         """Whether an array or a number has this shape and dtype, and is within any bounds.
 
         Example:
@@ -93,7 +96,7 @@ class ArraySpec(ArrayFields, metaclass=abc.ABCMeta):
 
     @staticmethod
     @skip_autograph
-    def from_array(array: Any, name: str | None = None) -> "ArraySpec":
+    def from_array(array: ArrayLike, name: str | None = None) -> "ArraySpec":
         """The spec of an array or a number.
 
         Example:
@@ -108,7 +111,7 @@ class ArraySpec(ArrayFields, metaclass=abc.ABCMeta):
 
     @staticmethod
     @skip_autograph
-    def from_spec(spec: Any) -> "ArraySpec":
+    def from_spec(spec: Shaped) -> "ArraySpec":
         """The shape, dtype and name of another spec.
 
         Example:
@@ -121,7 +124,9 @@ class ArraySpec(ArrayFields, metaclass=abc.ABCMeta):
         return ArraySpec(_leaves.ranked_dims(spec), spec.dtype, spec.name)
 
     @skip_autograph
-    def replace(self, shape: Any = None, dtype: Any = None, name: Any = None) -> "ArraySpec":
+    def replace(
+        self, shape: Sizes | None = None, dtype: DType = None, name: str | None = None
+    ) -> "ArraySpec":
         """A copy with the given arguments changed.
 
         Example:
@@ -147,10 +152,10 @@ class BoundedArraySpec(ArraySpec, BoundedFields):
 
     def __init__(
         self,
-        shape: Any,
-        dtype: Any,
-        minimum: Any = None,
-        maximum: Any = None,
+        shape: Sizes,
+        dtype: DType,
+        minimum: Bound = None,
+        maximum: Bound = None,
         name: str | None = None,
     ) -> None:
         super().__init__(shape, dtype, name)
@@ -201,7 +206,7 @@ class BoundedArraySpec(ArraySpec, BoundedFields):
 
     @classmethod
     @skip_autograph
-    def from_spec(cls, spec: Any, name: str | None = None) -> "BoundedArraySpec":
+    def from_spec(cls, spec: Shaped, name: str | None = None) -> "BoundedArraySpec":
         """Another spec with its own bounds, or else with its dtype's limits.
 
         Example:
@@ -216,11 +221,11 @@ class BoundedArraySpec(ArraySpec, BoundedFields):
     @skip_autograph
     def replace(  # type: ignore[override]
         self,
-        shape: Any = None,
-        dtype: Any = None,
-        minimum: Any = None,
-        maximum: Any = None,
-        name: Any = None,
+        shape: Sizes | None = None,
+        dtype: DType = None,
+        minimum: Bound = None,
+        maximum: Bound = None,
+        name: str | None = None,
     ) -> "BoundedArraySpec":
         """A copy with the given arguments changed.
 

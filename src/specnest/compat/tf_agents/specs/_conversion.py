@@ -7,10 +7,13 @@ from specnest._core.tracing import skip_autograph
 from specnest.compat.tf_agents import _leaves
 from specnest.compat.tf_agents._nests import map_leaves
 from specnest.compat.tf_agents._tensorflow import spec_classes, tf
+from specnest.compat.tf_agents._types import Bound, DType, Sizes, TensorSpec
 from specnest.compat.tf_agents.specs._classes import ArraySpec, BoundedArraySpec
 
 
-def dense_spec(shape: Any, dtype: Any, minimum: Any, maximum: Any, name: str | None) -> Any:
+def dense_spec(
+    shape: Sizes | None, dtype: DType, minimum: Bound, maximum: Bound, name: str | None
+) -> TensorSpec:
     if minimum is None:
         return tf.TensorSpec(shape, dtype, name)
     return spec_classes("BoundedTensorSpec")(shape, dtype, minimum, maximum, name)
@@ -22,7 +25,7 @@ def array_spec_of(leaf: Any) -> ArraySpec:
     return (BoundedArraySpec if _leaves.has_bounds(leaf) else ArraySpec).from_spec(leaf)
 
 
-def tensor_spec_of(leaf: Any) -> Any:
+def tensor_spec_of(leaf: object) -> TensorSpec:
     if isinstance(leaf, tf.TypeSpec):
         return leaf
     if isinstance(leaf, BaseSpec) and leaf._record.is_sparse:

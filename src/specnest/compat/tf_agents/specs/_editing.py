@@ -1,5 +1,6 @@
 """Tensor specs with other dims or another dtype."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,17 @@ from specnest._core.tracing import skip_autograph
 from specnest.compat.tf_agents._leaves import bounds_of, ranked_dims, wrong_leaf
 from specnest.compat.tf_agents._nests import map_leaves
 from specnest.compat.tf_agents._tensorflow import tf
+from specnest.compat.tf_agents._types import (
+    DType,
+    Shaped,
+    TensorSpec,
+)
 from specnest.compat.tf_agents.specs._conversion import dense_spec, tensor_spec_of
 
 
-def _edited(leaf: Any, added: Any = (), removed: int = 0, dtype: Any = None) -> Any:
+def _edited(
+    leaf: object, added: Sequence[int | None] = (), removed: int = 0, dtype: DType = None
+) -> TensorSpec:
     """A tensor spec of the same kind, with the same name and bounds."""
     is_data = tf.is_tensor(leaf) or isinstance(leaf, np.ndarray)
     spec = tf.type_spec_from_value(leaf) if is_data else tensor_spec_of(leaf)
@@ -33,7 +41,7 @@ def _edited(leaf: Any, added: Any = (), removed: int = 0, dtype: Any = None) -> 
 
 
 @skip_autograph
-def add_outer_dims_nest(specs: Any, outer_dims: Any) -> Any:
+def add_outer_dims_nest(specs: Any, outer_dims: Sequence[int | None]) -> Any:
     """A nest of tensor specs whose shapes begin with `outer_dims`, a list or a tuple.
 
     Example:
@@ -47,7 +55,7 @@ def add_outer_dims_nest(specs: Any, outer_dims: Any) -> Any:
 
 
 @skip_autograph
-def add_outer_dim(specs: Any, dim: Any = None) -> Any:
+def add_outer_dim(specs: Any, dim: int | None = None) -> Any:
     """A nest of tensor specs with one more leading dim.
 
     Example:
@@ -68,7 +76,7 @@ def remove_outer_dims_nest(specs: Any, num_outer_dims: int) -> Any:
         TensorShape([2])
     """
 
-    def remove(leaf: Any) -> Any:
+    def remove(leaf: Shaped) -> TensorSpec:
         dims = ranked_dims(leaf)
         if not 0 <= num_outer_dims <= len(dims):
             raise ValueError(f"cannot remove {num_outer_dims} dims from shape {dims}")
@@ -78,7 +86,7 @@ def remove_outer_dims_nest(specs: Any, num_outer_dims: int) -> Any:
 
 
 @skip_autograph
-def with_dtype(specs: Any, dtype: Any) -> Any:
+def with_dtype(specs: Any, dtype: DType) -> Any:
     """A nest of tensor specs that all have this dtype.
 
     Example:

@@ -12,6 +12,7 @@ from specnest._io.pbtxt.schema import Message
 from specnest._io.support.atomic import FilePath, write_atomically
 from specnest.compat.tf_agents._leaves import wrong_leaf
 from specnest.compat.tf_agents._tensorflow import load, tf
+from specnest.compat.tf_agents._types import TensorSpec
 from specnest.compat.tf_agents.specs._conversion import dense_spec, from_spec
 
 
@@ -108,7 +109,7 @@ def _file_error() -> type[Exception]:
     return type("SpecFileError", (parse_error, ValueError), {"__module__": __name__})
 
 
-def _read_leaf(value: Message, padding: messages.Padding) -> Any:
+def _read_leaf(value: Message, padding: messages.Padding) -> TensorSpec:
     if dense := messages.read_dense(value, padding):
         return dense_spec(*dense)
     coder = load(SPEC_CODER_MODULE)

@@ -1,16 +1,20 @@
 """What kind of values a spec of either family describes."""
 
-from typing import Any
+from __future__ import annotations
 
 import numpy as np
 
 from specnest._core.dtypes import FLOATS, INTEGERS, name_of
 from specnest._core.tracing import skip_autograph
 from specnest.compat.tf_agents._leaves import dtype_of, has_bounds, require_spec
+from specnest.compat.tf_agents._types import (
+    DType,
+    Shaped,
+)
 
 
 @skip_autograph
-def is_bounded(spec: Any) -> bool:
+def is_bounded(spec: object) -> bool:
     """Whether the spec has bounds.
 
     Example:
@@ -22,7 +26,7 @@ def is_bounded(spec: Any) -> bool:
 
 
 @skip_autograph
-def is_discrete(spec: Any) -> bool:
+def is_discrete(spec: Shaped | DType) -> bool:
     """Whether a spec's dtype, or a NumPy dtype, is an integer.
 
     Example:
@@ -34,7 +38,7 @@ def is_discrete(spec: Any) -> bool:
 
 
 @skip_autograph
-def is_continuous(spec: Any) -> bool:
+def is_continuous(spec: Shaped | DType) -> bool:
     """Whether a spec's dtype, or a NumPy dtype, is a real float.
 
     Example:
@@ -45,7 +49,7 @@ def is_continuous(spec: Any) -> bool:
     return _dtype_name(spec) in FLOATS
 
 
-def _dtype_name(spec: Any) -> str:
+def _dtype_name(spec: object) -> str:
     if isinstance(spec, np.dtype | type | str):
         return name_of(np.dtype(spec))
     return dtype_of(require_spec(spec))

@@ -1,22 +1,31 @@
 """Placeholders for v1 graphs."""
 
+from __future__ import annotations
+
 from typing import Any
 
 from specnest._core.tracing import skip_autograph
 from specnest.compat.tf_agents._leaves import UnknownShapeError, ranked_dims, wrong_leaf
 from specnest.compat.tf_agents._nests import map_leaves
 from specnest.compat.tf_agents._tensorflow import tf
+from specnest.compat.tf_agents._types import (
+    Shaped,
+    Sizes,
+    Tensor,
+    TensorLike,
+    TensorSpec,
+)
 from specnest.compat.tf_agents.specs._conversion import tensor_spec_of
 
 
-def _read(leaf: Any, outer_dims: Any) -> tuple[Any, list[Any]]:
+def _read(leaf: Shaped, outer_dims: Sizes) -> tuple[TensorSpec, list[int | None]]:
     if not isinstance(spec := tensor_spec_of(leaf), tf.TensorSpec):
         raise wrong_leaf("a dense spec", spec)
     return spec, [*outer_dims, *ranked_dims(spec)]
 
 
 @skip_autograph
-def to_placeholder(spec: Any, outer_dims: Any = ()) -> Any:
+def to_placeholder(spec: TensorSpec, outer_dims: Sizes = ()) -> Tensor:
     """A placeholder with the spec's dtype and name.
 
     Example:
@@ -31,7 +40,9 @@ def to_placeholder(spec: Any, outer_dims: Any = ()) -> Any:
 
 
 @skip_autograph
-def to_placeholder_with_default(default: Any, spec: Any, outer_dims: Any = ()) -> Any:
+def to_placeholder_with_default(
+    default: TensorLike, spec: TensorSpec, outer_dims: Sizes = ()
+) -> Tensor:
     """A placeholder that gives `default` when it is not fed.
 
     Example:
@@ -47,7 +58,10 @@ def to_placeholder_with_default(default: Any, spec: Any, outer_dims: Any = ()) -
 
 @skip_autograph
 def to_nest_placeholder(
-    nested_tensor_specs: Any, default: Any = None, name_scope: str = "", outer_dims: Any = ()
+    nested_tensor_specs: Any,
+    default: TensorLike | None = None,
+    name_scope: str = "",
+    outer_dims: Sizes = (),
 ) -> Any:
     """A nest of placeholders. `default`, if given, is one value that fills every leaf.
 
@@ -59,7 +73,7 @@ def to_nest_placeholder(
         [<tf.Tensor 'step/x:0' shape=() dtype=float32>]
     """
 
-    def place(leaf: Any) -> Any:
+    def place(leaf: Shaped) -> Tensor:
         if default is None:
             return to_placeholder(leaf, outer_dims)
         spec, shape = _read(leaf, outer_dims)

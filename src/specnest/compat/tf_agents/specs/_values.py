@@ -1,5 +1,7 @@
 """Random and zero tensors from specs."""
 
+from __future__ import annotations
+
 import numbers
 import zlib
 from collections.abc import Callable
@@ -10,10 +12,18 @@ from specnest._core.tracing import skip_autograph
 from specnest.compat.tf_agents._leaves import fillable, require_spec, wrong_leaf
 from specnest.compat.tf_agents._nests import map_leaves
 from specnest.compat.tf_agents._tensorflow import tf
+from specnest.compat.tf_agents._types import (
+    Bound,
+    Composite,
+    OuterDims,
+    Seed,
+    Shaped,
+    Tensor,
+)
 
 
 @skip_autograph
-def sample_bounded_spec(spec: Any, seed: Any = None, outer_dims: Any = None) -> Any:
+def sample_bounded_spec(spec: Shaped, seed: Seed = None, outer_dims: OuterDims = None) -> Composite:
     """A random tensor within one spec. The arguments are those of `sample_spec_nest`.
 
     Example:
@@ -27,7 +37,11 @@ def sample_bounded_spec(spec: Any, seed: Any = None, outer_dims: Any = None) -> 
 
 @skip_autograph
 def sample_spec_nest(
-    structure: Any, seed: Any = None, outer_dims: Any = (), minimum: Any = None, maximum: Any = None
+    structure: Any,
+    seed: Seed = None,
+    outer_dims: OuterDims = (),
+    minimum: Bound = None,
+    maximum: Bound = None,
 ) -> Any:
     """A nest of random tensors. `minimum` and `maximum` narrow every numeric leaf.
 
@@ -50,7 +64,7 @@ def sample_spec_nest(
 
 
 @skip_autograph
-def zero_spec_nest(specs: Any, outer_dims: Any = None) -> Any:
+def zero_spec_nest(specs: Any, outer_dims: OuterDims = None) -> Any:
     """A nest of zero tensors, whatever the bounds.
 
     Example:
@@ -59,7 +73,7 @@ def zero_spec_nest(specs: Any, outer_dims: Any = None) -> Any:
         array([[0, 0]], dtype=int32)
     """
 
-    def dense(leaf: Any) -> Any:
+    def dense(leaf: object) -> Any:
         if isinstance(leaf, tf.SparseTensorSpec):
             raise wrong_leaf("a dense spec", leaf)
         return fillable(leaf, keep_bounds=False)
@@ -70,7 +84,7 @@ def zero_spec_nest(specs: Any, outer_dims: Any = None) -> Any:
     )
 
 
-def _key(seed: Any) -> Any:
+def _key(seed: Seed) -> Tensor:
     """The core's seed is stateless, so draw it from a stateful op."""
     if tf.is_tensor(seed):
         return seed
@@ -85,7 +99,7 @@ def _with_outer_dims(outer_dims: Any, make: Callable[[Any], Any]) -> Any:
         return make(outer_dims)
     outer = tf.cast(tf.reshape(outer_dims, [-1]), tf.int64)
 
-    def unfold(rows: Any) -> Any:
+    def unfold(rows: Tensor | None) -> Tensor | None:
         if rows is None:
             return None
         return tf.reshape(rows, tf.concat([outer, tf.shape(rows, tf.int64)[1:]], 0))

@@ -3,10 +3,12 @@
 from typing import Any
 
 import specnest
+from specnest._core.bounds import Array
 from specnest._core.dims import parse_shape
 from specnest._core.tracing import skip_autograph
 from specnest.compat.tf_agents._leaves import fillable, require_spec, wrong_leaf
 from specnest.compat.tf_agents._nests import flatten, map_leaves
+from specnest.compat.tf_agents._types import OuterDims, Rng, Shaped, Sizes
 from specnest.compat.tf_agents.specs._classes import ArraySpec, BoundedArraySpec, misfit
 from specnest.compat.tf_agents.specs._conversion import array_spec_of
 from specnest.compat.tf_agents.specs._kinds import is_bounded, is_continuous, is_discrete
@@ -26,7 +28,7 @@ __all__ = [
 
 
 @skip_autograph
-def sample_bounded_spec(spec: Any, rng: Any) -> Any:
+def sample_bounded_spec(spec: Shaped, rng: Rng) -> Array:
     """A random array within one spec. `rng` is as for `sample_spec_nest`.
 
     Example:
@@ -38,7 +40,7 @@ def sample_bounded_spec(spec: Any, rng: Any) -> Any:
 
 
 @skip_autograph
-def sample_spec_nest(structure: Any, rng: Any, outer_dims: Any = ()) -> Any:
+def sample_spec_nest(structure: Any, rng: Rng, outer_dims: OuterDims = ()) -> Any:
     """A nest of random arrays. `rng` is a `RandomState`, a `Generator` or `np.random`.
 
     Example:
@@ -80,7 +82,7 @@ def assert_arrays_spec_nest(arrays: Any, spec: Any) -> None:
         ValueError: x: expected shape (2,), got ()
     """
 
-    def check(leaf: Any, array: Any) -> None:
+    def check(leaf: object, array: object) -> None:
         if reason := misfit(array, require_spec(leaf)):
             raise ValueError(reason)
 
@@ -89,7 +91,7 @@ def assert_arrays_spec_nest(arrays: Any, spec: Any) -> None:
 
 
 @skip_autograph
-def add_outer_dims_nest(structure: Any, outer_dims: Any) -> Any:
+def add_outer_dims_nest(structure: Any, outer_dims: Sizes | int) -> Any:
     """A nest of array specs whose shapes begin with `outer_dims`.
 
     Example:
@@ -97,9 +99,9 @@ def add_outer_dims_nest(structure: Any, outer_dims: Any) -> Any:
         >>> array_spec.add_outer_dims_nest(array_spec.ArraySpec([2], "int32"), [5]).shape
         (5, 2)
     """
-    outer = parse_shape(outer_dims, "outer_dims")
+    outer: tuple[Any, ...] = parse_shape(outer_dims, "outer_dims")
 
-    def extend(leaf: Any) -> ArraySpec:
+    def extend(leaf: object) -> ArraySpec:
         spec = array_spec_of(leaf)
         return spec.replace(shape=outer + spec.shape)
 

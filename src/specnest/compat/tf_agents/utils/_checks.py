@@ -1,5 +1,6 @@
 """Compare nests of tensors with nests of specs."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -19,10 +20,13 @@ from specnest.compat.tf_agents._leaves import (
 )
 from specnest.compat.tf_agents._nests import Flat, flatten
 from specnest.compat.tf_agents._tensorflow import is_tensor, tf
+from specnest.compat.tf_agents._types import (
+    Tensor,
+)
 from specnest.compat.tf_agents.utils._structure import prune_extra_keys
 
 
-def outer_rank(spec: Any, tensor: Any) -> int:
+def outer_rank(spec: object, tensor: object) -> int:
     """How many dims one leaf has before its spec's shape."""
     inner, dims = ranked_dims(require_shaped(spec)), ranked_dims(tensor)
     spare = len(dims) - len(inner)
@@ -43,12 +47,12 @@ def common_outer_rank(specs: Flat, tensors: list[Any]) -> int:
     return ranks[0] if ranks else 0
 
 
-def _require_dtype(spec: Any, tensor: Any, error: type[Exception] = ValueError) -> None:
+def _require_dtype(spec: object, tensor: object, error: type[Exception] = ValueError) -> None:
     if dtype_of(spec) != dtype_of(tensor):
         raise error(f"expected dtype {dtype_of(spec)}, got {dtype_of(tensor)}")
 
 
-def _compare(check: Any, expected: Any, actual: Any, preamble: str) -> None:
+def _compare(check: Callable[[Any, Any], None], expected: Any, actual: Any, preamble: str) -> None:
     try:
         flat = flatten(expected)
         flat.each(check, flat.leaves_of(actual))
@@ -59,7 +63,7 @@ def _compare(check: Any, expected: Any, actual: Any, preamble: str) -> None:
 
 @skip_autograph
 def assert_tensors_matching_dtypes_and_shapes(
-    tensors_1: Any, tensors_2: Any, caller: Any, tensors_1_name: str, tensors_2_name: str
+    tensors_1: Any, tensors_2: Any, caller: object, tensors_1_name: str, tensors_2_name: str
 ) -> None:
     """Raise `ValueError` unless the nests agree in structure, dtypes and ranks. Sizes may differ.
 
@@ -71,7 +75,7 @@ def assert_tensors_matching_dtypes_and_shapes(
         ValueError: step: new does not match old: x: expected the rank of (2,), got (2, 2)
     """
 
-    def check(first: Any, second: Any) -> None:
+    def check(first: object, second: object) -> None:
         _require_dtype(first, second)
         shapes = dims_of(first), dims_of(second)
         if len({None if dims is None else len(dims) for dims in shapes}) > 1:
@@ -85,7 +89,7 @@ def assert_tensors_matching_dtypes_and_shapes(
 def assert_matching_dtypes_and_inner_shapes(
     tensors_or_specs: Any,
     specs: Any,
-    caller: Any,
+    caller: object,
     tensors_name: str,
     specs_name: str,
     allow_extra_fields: bool = False,
@@ -103,7 +107,7 @@ def assert_matching_dtypes_and_inner_shapes(
         ValueError: step: input does not match spec: x: expected dtype int8, got float32
     """
 
-    def check(spec: Any, tensor: Any) -> None:
+    def check(spec: object, tensor: object) -> None:
         is_data = isinstance(tensor, np.ndarray | np.generic | int | float)
         if is_data and dtype_of(tensor) != dtype_of(spec):
             tensor = tf.convert_to_tensor(tensor, dtype_hint=dtype_of(spec))
@@ -157,7 +161,7 @@ def get_outer_rank(tensors: Any, specs: Any) -> int:
 
 
 @skip_autograph
-def get_outer_shape(nested_tensor: Any, spec: Any) -> Any:
+def get_outer_shape(nested_tensor: Any, spec: Any) -> Tensor:
     """The run-time sizes of the leading dims that every leaf has beyond its spec, as int32.
 
     Example:
@@ -166,7 +170,7 @@ def get_outer_shape(nested_tensor: Any, spec: Any) -> Any:
         array([5], dtype=int32)
     """
 
-    def measurable(_: Any, leaf: Any) -> Any:
+    def measurable(_: object, leaf: Any) -> Any:
         rank = len(ranked_dims(leaf))
         if isinstance(leaf, tf.RaggedTensor):  # the core reads only its shape
             sizes = tf.ensure_shape(leaf.bounding_shape(out_type=tf.int64), [rank])
@@ -206,7 +210,7 @@ def flatten_and_check_shape_nested_specs(specs: Any, reference_specs: Any) -> tu
         ([ArraySpec(shape=(2,), dtype=dtype('int8'), name=None)], [(2,)])
     """
 
-    def check(reference: Any, spec: Any) -> Any:
+    def check(reference: object, spec: object) -> Any:
         if dims_of(reference) != dims_of(spec) and outer_rank(reference, spec):
             raise ValueError(f"expected shape {dims_of(reference)}, got {dims_of(spec)}")
         return spec_shape(reference)
@@ -227,7 +231,7 @@ def assert_value_spec(output_spec: Any, network_name: str) -> None:
         ValueError: critic must give one dense float, of shape () or (1,); got float32 of shape (2,)
     """
 
-    def check(spec: Any) -> None:
+    def check(spec: object) -> None:
         is_dense = hasattr(spec, "name")  # sparse and ragged specs have none
         if not is_dense or dims_of(spec) not in ((), (1,)) or dtype_of(spec) not in FLOATS:
             raise ValueError(

@@ -1,7 +1,9 @@
 """Batches of tensors."""
 
+from __future__ import annotations
+
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from specnest._core.errors import locate
@@ -10,13 +12,20 @@ from specnest._ops.support.measure import agree
 from specnest.compat.tf_agents._leaves import Dims, dims_of, ranked_dims, require_shaped, wrong_leaf
 from specnest.compat.tf_agents._nests import flatten, map_leaves
 from specnest.compat.tf_agents._tensorflow import tf
+from specnest.compat.tf_agents._types import (
+    Composite,
+    Shaped,
+    Tensor,
+    TensorLike,
+    TensorSpec,
+)
 from specnest.compat.tf_agents.specs.tensor_spec import remove_outer_dims_nest
 from specnest.compat.tf_agents.utils import composite
 from specnest.compat.tf_agents.utils._arrays import rows_of
 from specnest.compat.tf_agents.utils._checks import outer_rank
 
 
-def _is_batched(spec: Any, tensor: Any) -> bool:
+def _is_batched(spec: Shaped, tensor: Composite) -> bool:
     if (rank := outer_rank(spec, tensor)) > 1:
         raise ValueError(f"expected at most one dim before {dims_of(spec)}, got {dims_of(tensor)}")
     return rank == 1
@@ -55,7 +64,7 @@ def unbatch_nested_tensors(tensors: Any, specs: Any = None) -> Any:
 
 
 def _divide(tensors: Any, specs: Any, divide: Callable[[Any], list[Any]]) -> list[Any]:
-    def parts(tensor: Any, spec: Any) -> list[Any]:
+    def parts(tensor: Composite, spec: Shaped) -> list[Composite]:
         if not _is_batched(spec, tensor):
             raise ValueError(f"expected a batch dim before {dims_of(spec)}, got {dims_of(tensor)}")
         return divide(tensor)
@@ -65,7 +74,9 @@ def _divide(tensors: Any, specs: Any, divide: Callable[[Any], list[Any]]) -> lis
 
 
 @skip_autograph
-def split_nested_tensors(tensors: Any, specs: Any, num_or_size_splits: Any) -> list[Any]:
+def split_nested_tensors(
+    tensors: Any, specs: Any, num_or_size_splits: int | Sequence[int] | Tensor
+) -> list[Any]:
     """Smaller batches: a number of equal ones, or for dense leaves one for each size in a list.
 
     Example:
@@ -75,7 +86,7 @@ def split_nested_tensors(tensors: Any, specs: Any, num_or_size_splits: Any) -> l
         [1, 3]
     """
 
-    def split(tensor: Any) -> list[Any]:
+    def split(tensor: Composite) -> list[Composite]:
         if not isinstance(tensor, tf.SparseTensor):
             return tf.split(tensor, num_or_size_splits)
         if not isinstance(num_or_size_splits, int):
@@ -112,7 +123,7 @@ def stack_nested_tensors(tensors: Any, axis: int = 0) -> Any:
 
 
 @skip_autograph
-def flatten_multi_batched_nested_tensors(tensors: Any, specs: Any) -> tuple[Any, Any]:
+def flatten_multi_batched_nested_tensors(tensors: Any, specs: Any) -> tuple[Any, Tensor]:
     """The nest with each leaf's outer dims merged into one, and the sizes that they had.
 
     Example:
@@ -132,7 +143,7 @@ def flatten_multi_batched_nested_tensors(tensors: Any, specs: Any) -> tuple[Any,
     sizes = tf.constant(outer, tf.int64) if is_static else composite.shape(flat.leaves[0])
     sizes = sizes[: len(outer)]
 
-    def merge(tensor: Any, spec: Any, own: Dims) -> Any:
+    def merge(tensor: Composite, spec: Shaped, own: Dims) -> Composite:
         if not agree(own, outer):
             raise ValueError(f"outer shape {own} differs from {outer} at {locate(flat.paths[0])}")
         rows = tf.reduce_prod(sizes, keepdims=True)
@@ -147,7 +158,7 @@ def flatten_multi_batched_nested_tensors(tensors: Any, specs: Any) -> tuple[Any,
 
 
 @skip_autograph
-def where(condition: Any, true_outputs: Any, false_outputs: Any) -> Any:
+def where(condition: TensorLike, true_outputs: Any, false_outputs: Any) -> Any:
     """Leaves of the first nest where `condition` is true. Its dims are their leading ones.
 
     Example:
@@ -161,7 +172,7 @@ def where(condition: Any, true_outputs: Any, false_outputs: Any) -> Any:
         raise TypeError(f"condition must hold bools, got {condition.dtype.name}")
     rows = dims_of(condition)
 
-    def choose(first: Any, second: Any) -> Any:
+    def choose(first: Tensor, second: Tensor) -> Tensor:
         for leaf in (first, second):
             if isinstance(leaf, tf.SparseTensor | tf.RaggedTensor):
                 raise wrong_leaf("a dense tensor", leaf)
@@ -184,7 +195,7 @@ def where(condition: Any, true_outputs: Any, false_outputs: Any) -> Any:
 
 
 @skip_autograph
-def tile_batch(tensors: Any, multiplier: Any) -> Any:
+def tile_batch(tensors: Any, multiplier: int | Tensor) -> Any:
     """Each row of each leaf, repeated `multiplier` times in place.
 
     Example:
@@ -193,7 +204,7 @@ def tile_batch(tensors: Any, multiplier: Any) -> Any:
         array([1, 1, 2, 2])
     """
 
-    def tile(leaf: Any) -> Any:
+    def tile(leaf: TensorLike) -> Tensor:
         tensor = tf.convert_to_tensor(leaf)
         if not (dims := ranked_dims(tensor)):
             raise ValueError("a scalar has no rows to repeat")
@@ -206,7 +217,7 @@ def tile_batch(tensors: Any, multiplier: Any) -> Any:
 
 
 @skip_autograph
-def remove_singleton_batch_spec_dim(spec: Any, outer_ndim: int) -> Any:
+def remove_singleton_batch_spec_dim(spec: TensorSpec, outer_ndim: int) -> TensorSpec:
     """The spec without up to `outer_ndim` leading dims of size 1, and then without name or bounds.
 
     Example:

@@ -1,16 +1,23 @@
 """Operations that take dense and sparse tensors alike."""
 
+from __future__ import annotations
+
 from typing import Any
 
 from specnest._core.tracing import skip_autograph
 from specnest.compat.tf_agents._leaves import ranked_dims
 from specnest.compat.tf_agents._tensorflow import tf
+from specnest.compat.tf_agents._types import (
+    Composite,
+    Tensor,
+    TensorLike,
+)
 
 __all__ = ["expand_dims", "reshape", "shape", "slice_from", "slice_to", "squeeze"]
 
 
 @skip_autograph
-def shape(tensor: Any) -> Any:
+def shape(tensor: Composite) -> Tensor:
     """The run-time shape, as an int64 tensor.
 
     Example:
@@ -22,7 +29,7 @@ def shape(tensor: Any) -> Any:
 
 
 @skip_autograph
-def reshape(t: Any, shape: Any) -> Any:
+def reshape(t: Composite, shape: TensorLike) -> Composite:
     """The same elements in another shape.
 
     Example:
@@ -36,7 +43,7 @@ def reshape(t: Any, shape: Any) -> Any:
 
 
 @skip_autograph
-def squeeze(t: Any, axis: int) -> Any:
+def squeeze(t: Composite, axis: int) -> Composite:
     """The tensor without a dim of size 1.
 
     Example:
@@ -58,7 +65,7 @@ def squeeze(t: Any, axis: int) -> Any:
 
 
 @skip_autograph
-def expand_dims(t: Any, axis: int) -> Any:
+def expand_dims(t: Composite, axis: int) -> Composite:
     """The tensor with a new dim of size 1. For a sparse one, `axis` must be 0.
 
     Example:
@@ -77,7 +84,7 @@ def expand_dims(t: Any, axis: int) -> Any:
 
 
 @skip_autograph
-def slice_from(tensor: Any, axis: int, start: Any) -> Any:
+def slice_from(tensor: Composite, axis: int, start: int | Tensor) -> Composite:
     """`tensor[start:]` along one axis.
 
     Example:
@@ -89,7 +96,7 @@ def slice_from(tensor: Any, axis: int, start: Any) -> Any:
 
 
 @skip_autograph
-def slice_to(tensor: Any, axis: int, end: Any) -> Any:
+def slice_to(tensor: Composite, axis: int, end: int | Tensor) -> Composite:
     """`tensor[:end]` along one axis.
 
     Example:
@@ -100,24 +107,24 @@ def slice_to(tensor: Any, axis: int, end: Any) -> Any:
     return _slice(tensor, axis, slice(None, end))
 
 
-def _is_sparse(t: Any) -> bool:
+def _is_sparse(t: object) -> bool:
     return isinstance(t, tf.SparseTensor)
 
 
-def _position(t: Any, axis: int) -> int:
+def _position(t: Composite, axis: int) -> int:
     rank = len(ranked_dims(t))
     if not -rank <= axis < rank:
         raise ValueError(f"axis {axis} is out of range for shape {t.shape}")
     return axis % rank
 
 
-def _slice(t: Any, axis: int, part: slice) -> Any:
+def _slice(t: Composite, axis: int, part: slice) -> Composite:
     axis = _position(t, axis)
     if not _is_sparse(t):
         return t[(slice(None),) * axis + (part,)]
     size = t.dense_shape[axis]
 
-    def resolve(index: Any) -> Any:
+    def resolve(index: int | Tensor) -> Any:
         index = tf.cast(index, tf.int64)
         return tf.clip_by_value(tf.where(index < 0, index + size, index), 0, size)
 
