@@ -77,8 +77,8 @@ _MESSAGES = {
 
 @functools.cache
 def structured_value() -> type[Message]:
-    """The message class. Its pool is private, so it cannot clash with TensorFlow's own."""
-    from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+    """The message class. It is in a pool apart, so it cannot clash with TensorFlow's own."""
+    from google.protobuf import descriptor_pb2, message_factory
 
     file = descriptor_pb2.FileDescriptorProto(name="specs.proto", syntax="proto3")
     for name, members in _ENUMS.items():
@@ -100,6 +100,4 @@ def structured_value() -> type[Message]:
     root.oneof_decl.add(name="kind")
     for field in root.field:
         field.oneof_index = 0
-    pool = descriptor_pool.DescriptorPool()
-    pool.Add(file)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName(root.name))
+    return message_factory.GetMessages([file])[root.name]
