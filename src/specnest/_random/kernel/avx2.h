@@ -83,7 +83,7 @@ AVX2 static void scale_avx2(uint32_t *words, const uint32_t *spans, size_t strid
     scale_portable(words + i, spans + i * stride, stride, count - i);
 }
 
-AVX2 static void map_avx2(const Job *job, char *out, char *bits, size_t count, size_t column) {
+AVX2 INLINE void map_avx2(const Job *job, char *out, char *bits, size_t count, size_t column) {
     map(job, out, bits, count, column, scale_avx2);
 }
 

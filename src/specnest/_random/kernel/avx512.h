@@ -112,7 +112,7 @@ AVX512 INLINE void map_floats(float *restrict out, const uint32_t *words, size_t
 }
 
 /* float32, the commonest dtype, takes one pass: with masks, its short runs need no scalar tail. */
-AVX512 static void map_avx512(const Job *job, char *out, char *bits, size_t count, size_t column) {
+AVX512 INLINE void map_avx512(const Job *job, char *out, char *bits, size_t count, size_t column) {
     const uint32_t *table = job->table + column;
     if (job->kind != FLOAT || job->item_size != 4) {
         map(job, out, bits, count, column, scale_avx512);

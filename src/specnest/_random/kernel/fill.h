@@ -175,12 +175,13 @@ INLINE void fill(const Job *job, uint64_t key, size_t index, size_t end, Philox 
         size_t skip = (size_t)(element % per_block);
         uint64_t before_wrap = ((uint64_t)1 << 32) - (uint32_t)block;
         size_t count = MIN((size_t)MIN(before_wrap, BUFFER_BLOCKS) * per_block - skip, end - index);
-        if (count * bytes == sizeof buffer && index * size % 4 == 0 && is_raw(job)) {
-            philox((uint32_t *)(job->out + index * size), key, job->stream, block, BUFFER_BLOCKS);
+        bool is_direct = count * bytes == sizeof buffer && index * size % 4 == 0 && is_raw(job);
+        uint32_t *words = is_direct ? (uint32_t *)(job->out + index * size) : buffer;
+        philox(words, key, job->stream, block, (skip + count + per_block - 1) / per_block);
+        if (is_direct) {
             index += count;
             continue;
         }
-        philox(buffer, key, job->stream, block, (skip + count + per_block - 1) / per_block);
         char *bits = (char *)buffer + skip * bytes;
         for (size_t run, column; count; count -= run, index += run, bits += run * bytes) {
             run = next_run(job->runs, index, count, &column);
@@ -191,7 +192,7 @@ INLINE void fill(const Job *job, uint64_t key, size_t index, size_t end, Philox 
 
 typedef void Fill(const Job *job, uint64_t key, size_t index, size_t end);
 
-static void map_portable(const Job *job, char *out, char *bits, size_t count, size_t column) {
+INLINE void map_portable(const Job *job, char *out, char *bits, size_t count, size_t column) {
     map(job, out, bits, count, column, scale_portable);
 }
 

@@ -70,7 +70,7 @@ static void scale_neon(uint32_t *words, const uint32_t *spans, size_t stride, si
     scale_portable(words + i, spans + i * stride, stride, count - i);
 }
 
-static void map_neon(const Job *job, char *out, char *bits, size_t count, size_t column) {
+INLINE void map_neon(const Job *job, char *out, char *bits, size_t count, size_t column) {
     map(job, out, bits, count, column, scale_neon);
 }
 
