@@ -20,7 +20,9 @@ Limit = tuple[tuple[int, ...], tuple[int | float, ...]]
 def narrow(
     low: Packed, high: Packed, shape: tuple[int, ...], minimum: Limit | None, maximum: Limit | None
 ) -> tuple[Array, Array]:
-    """The bounds that are left: as float64 for floats, else in the leaf's dtype."""
+    """The bounds that are left. Those of a float leaf may have become float64."""
+    if minimum is None and maximum is None:
+        return low.unpack(), high.unpack()
     dtype = low.dtype
     held = np.dtype(np.float64) if dtype in FORMATS else NUMPY[dtype]
     ends = [end.unpack().astype(held, copy=False) for end in (low, high)]

@@ -53,9 +53,10 @@ class Group(NamedTuple):
 def sample(
     plan: Plan, key: int | torch.Tensor, outer: tuple[int, ...], start: int, device: torch.device
 ) -> list[torch.Tensor]:
-    groups = plan.cache.get(device)
-    if groups is None:
-        groups = plan.cache.keep(device, [_upload(group, device) for group in group_draws(plan)])
+    if not plan.draws:
+        return []
+    memory, groups = plan.cache.get(device) or plan.cache.keep(device, _upload(plan, device))
+    lend(memory)
     key_on_device, key = (None, key) if isinstance(key, int) else (_as_int64(key).to(device), 0)
     rows, skipped_rows = math.prod(outer), start * math.prod(outer[1:])
     # Working out each leaf's strides takes as long as making its tensor, so the last are kept.
@@ -74,7 +75,7 @@ def sample(
             per_tile = options["blocks"] * BLOCK_BITS // group.kind.width
             kernel.fill[(total // per_tile + count * _SPARE_TILES,)](
                 buffer.view(DTYPES[f"int{8 * buffer.itemsize}"]),
-                *map(lend, group.arguments),
+                *group.arguments,
                 key_on_device,
                 count,
                 rows,
@@ -159,8 +160,7 @@ def _lay_out(draw: Draw) -> _Bounds:
         runs, repeat = np.tile(runs.repeat(repeat, 1), copies), 1
     elif repeat > 1 or columns % unit or columns > _MOST_BLOCKS:
         unit = 1
-    words = np.pad(runs.reshape(-1), (0, -runs.size % _ALIGNMENT))
-    return _Bounds(words, repeat, runs.shape[1] // unit, unit)
+    return _Bounds(_padded(runs), repeat, runs.shape[1] // unit, unit)
 
 
 def _method(draw: Draw) -> int:
@@ -185,10 +185,21 @@ def _group(plan: Plan, kind: Kind, members: dict[int, _Bounds]) -> Group:
         leaves.append(_Leaf(before, size, as_signed(draw.stream), begins[id(bounds)], *bounds[1:]))
         before += size
     is_constant = all(math.prod(plan.draws[i].table.shape[1:]) == 1 for i in members)
-    arguments = np.array(leaves, np.int64), np.concatenate(tables).view(np.int32)
+    arguments = np.array(leaves, np.int64), np.concatenate(tables)
     return Group(kind, list(members), leaves, is_constant, arguments)
 
 
-def _upload(group: Group, device: torch.device) -> Group:
-    leaves, tables = (upload_to_keep(array, device) for array in group.arguments)
-    return group._replace(arguments=(leaves, tables))
+def _upload(plan: Plan, device: torch.device) -> tuple[torch.Tensor, list[Group]]:
+    """One tensor with all the tables, and the groups with their arguments as views of it."""
+    groups = group_draws(plan)
+    parts = [_padded(array.view(np.int32)) for group in groups for array in group.arguments]
+    memory = upload_to_keep(np.concatenate(parts), device)
+    views = memory.split([len(part) for part in parts])
+    return memory, [
+        group._replace(arguments=(leaves.view(torch.int64), tables))
+        for group, leaves, tables in zip(groups, views[::2], views[1::2], strict=True)
+    ]
+
+
+def _padded(words: Array) -> Array:
+    return np.pad(words.reshape(-1), (0, -words.size % _ALIGNMENT))
