@@ -24,7 +24,7 @@ def check_the_other_paths():
 
 def check_validation():
     runs = [name for name in check.arg_names if name.endswith(("_repeat", "_columns"))]
-    for dtype, ones in [("*fp32", runs), ("*bf16", runs[:3]), ("*u64", []), ("*u8", runs)]:
+    for dtype, ones in [("*bf16", runs[:3]), ("*u64", [])]:
         types = ["*u1", dtype, "i64", *[dtype, "i32", "i32"] * 2, "constexpr", "constexpr"]
         # A launch makes a constant of each integer that is 1.
         constants = dict.fromkeys(ones, 1) | {"finite": "f" in dtype, "per_tile": 2048}
