@@ -109,3 +109,24 @@ def test_results_do_not_alias_the_input():
 def test_refusals(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize(
+    ("array", "spec", "dtype"),
+    [
+        (np.float64([0, 1e300]), Spec((), "float64"), "float32"),
+        (np.float64([0, -1e300]), Spec((), "float32", 0, 1), "float32"),
+        (np.float32([0, 65520]), Spec((), "float32"), "float16"),
+        (np.complex128([0, 1e300j]), Spec((), "complex128"), "float32"),
+        (np.complex128([0, 1e300]), Spec((), "complex64"), "float64"),
+    ],
+)
+def test_no_float_overflows(backend, array, spec, dtype):
+    with pytest.raises(ValueError, match=r"^x: .* at \[1.*\] is outside the range of"):
+        sn.flatten({"x": to_backend(array, backend)}, {"x": spec}, dtype=dtype)
+
+
+def test_floats_are_rounded_and_infinities_kept(mode):
+    value, spec = np.float64([65519, -np.inf, 0.1]), Spec((3,), "float64")
+    got = mode.run(lambda x: sn.flatten(x, spec, dtype="float16"), value)
+    assert_same(got, np.float16([65504, -np.inf, 0.1]))

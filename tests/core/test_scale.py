@@ -149,3 +149,14 @@ def test_clip_between_floats_of_which_neither_holds_the_other(mode):
     largest = float(np.finfo("float32").max)
     expected = [np.float16([65504, -65504, 65280]), np.complex64([largest * 1j, 1, np.inf])]
     assert_same(mode.run(lambda x: sn.clip(x, nest), value), expected)
+
+
+def test_the_values_inside_a_sequence():
+    spec = sn.SequenceSpec({"x": Spec((), "float32", 0, 4)})
+    value = ({"x": np.float32(1)}, {"x": np.float32(9)})
+    for function, expected in [
+        (sn.clip, [1, 4]),
+        (sn.normalize, [-0.5, 3.5]),
+        (sn.denormalize, [4, 20]),
+    ]:
+        assert [item["x"] for item in function(value, spec)] == expected

@@ -119,6 +119,18 @@ INLINE bool load(double *restrict to, const char *from, Family family, size_t co
     }                                                                                              \
     return !failed && !(must_fit && changed);
 
+INLINE bool store_singles(float *restrict to, const double *from, size_t count) {
+    uint32_t has_infinity = 0;
+    for (size_t i = 0; i < count; i++) {
+        to[i] = (float)from[i];
+        has_infinity |= fabsf(to[i]) == INFINITY;
+    }
+    for (size_t i = 0; has_infinity && i < count; i++) {
+        if (fabsf(to[i]) == INFINITY && fabs(from[i]) != INFINITY) return false;
+    }
+    return true;
+}
+
 INLINE bool store(char *restrict to, Family family, const double *from, size_t count, bool must_fit) {
     uint64_t failed = 0, changed = 0;
     switch (family) {
@@ -131,13 +143,7 @@ INLINE bool store(char *restrict to, Family family, const double *from, size_t c
     case OF_I16: STORE(uint16_t, INT16_MIN, INT16_MAX)
     case OF_I32: STORE(uint32_t, INT32_MIN, INT32_MAX)
     case OF_I64: STORE(uint64_t, -WHOLE_REACH, WHOLE_REACH)
-    case OF_F32:
-        for (size_t i = 0; i < count; i++) {
-            double size = fabs(from[i]);
-            failed |= (size > FLT_MAX) & (size != INFINITY);
-            ((float *)to)[i] = (float)from[i];
-        }
-        return !failed;
+    case OF_F32: return store_singles((float *)to, from, count);
     case OF_F64: memcpy(to, from, count * sizeof *from); return true;
     default: return false;
     }

@@ -236,10 +236,10 @@ static bool read_mask(Part *part, const Vectors *vectors, PyObject *mask) {
     return (size_t)PyArray_SIZE(array) == vectors->rows * part->places;
 }
 
-/* unflatten(vectors, shapes, steps, order, masks, ties_to_bound) -> a list of leaves, or None.
+/* unflatten(vectors, shapes, steps, order, masks) -> a list of leaves, or None.
    `masks` is None, or a tuple with None or one byte for each place of each row, for each leaf. */
 static PyObject *unflatten(PyObject *module, PyObject *const *args, Py_ssize_t given) {
-    if (!has_arguments(given, 6) || !is_tuple(args[2], 0)) return NULL;
+    if (!has_arguments(given, 5) || !is_tuple(args[2], 0)) return NULL;
     Py_ssize_t count = PyTuple_GET_SIZE(args[2]);
     if (!is_tuple(args[1], count) || !is_tuple(args[3], count)) return NULL;
     if (args[4] != Py_None && !is_tuple(args[4], count)) return NULL;
@@ -249,7 +249,7 @@ static PyObject *unflatten(PyObject *module, PyObject *const *args, Py_ssize_t g
     npy_intp dims[NPY_MAXDIMS];
     memcpy(dims, PyArray_DIMS(array), (size_t)rank * sizeof *dims);
     Vectors vectors = {element_of(PyArray_DESCR(array)), PyArray_BYTES(array),
-                       (size_t)PyArray_MultiplyList(dims, rank), 0, {TO_NEAREST, args[5] == Py_True}};
+                       (size_t)PyArray_MultiplyList(dims, rank), 0, {TO_NEAREST, false}};
     Part *parts = PyMem_New(Part, count + 1);
     PyObject *leaves = parts ? PyList_New(count) : PyErr_NoMemory();
     bool done = leaves && holds_floats(&vectors);

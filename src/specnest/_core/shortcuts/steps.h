@@ -1,12 +1,12 @@
-/* Clip, normalize and denormalize, with the operations of _arrays/scaling.py in the same order, so
-   that the bits are the same. No multiplication may be fused with an addition. */
+/* Clip, normalize and denormalize, with the bits of the Python code. For that, no multiplication
+   may be fused with an addition. */
 #pragma once
 #include "arrays.h"
 #include "casts.h"
 
 /* _ops/support/steps.py has the same numbers, and says what the tables hold. */
 typedef enum { CAST, CLIP, NORMALIZE, DENORMALIZE, ONE_HOT, GROUPS, ACTIONS } Action;
-static const size_t table_rows[ACTIONS] = {0, 2, 7, 7, 2, 2};
+static const size_t table_rows[ACTIONS] = {0, 2, 3, 4, 2, 2};
 
 /* What to do with the elements of one leaf. */
 typedef struct {
@@ -74,27 +74,12 @@ DEFINE_CLIP(double)
 
 #define CLIP_FLOATS(Type) EACH(Type, out[i] = clip_##Type(in[i], ROW(0), ROW(1), (Type)zero);)
 
-#define READ_SCALE(Type)                                                                           \
-    Type x = in[i]; Type low = ROW(0); Type high = ROW(1); Type unit = ROW(2);                     \
-    Type origin = ROW(3); Type half_width = ROW(4); Type shift = ROW(5); bool bounded = ROW(6) != 0;
-
-#define NORMALIZE_EACH(Type)                                                                       \
-    EACH(Type, {                                                                                   \
-        READ_SCALE(Type)                                                                           \
-        Type y = (x * unit - origin) / half_width - shift;                                         \
-        Type settled = choose_##Type(y < -1, -1, choose_##Type(y > 1, 1, y));                      \
-        y = choose_##Type((low <= x) & (x <= high), settled, y);                                   \
-        out[i] = choose_##Type(bounded, y, x);                                                     \
-    })
+#define NORMALIZE_EACH(Type) EACH(Type, out[i] = (in[i] - ROW(0)) / ROW(1) - ROW(2);)
 
 #define DENORMALIZE_EACH(Type)                                                                     \
     EACH(Type, {                                                                                   \
-        READ_SCALE(Type)                                                                           \
-        Type end = choose_##Type(x < 0, origin, high * unit);                                      \
-        Type distance = x + choose_##Type(x < 0, 1, -1);                                           \
-        Type y = (end + distance * (half_width * shift)) / unit;                                   \
-        y = choose_##Type((-1 <= x) & (x <= 1), clip_##Type(y, low, high, (Type)zero), y);         \
-        out[i] = choose_##Type(bounded, y, x);                                                     \
+        Type end = choose_##Type(in[i] < 0, ROW(0), ROW(1));                                       \
+        out[i] = end + (in[i] + choose_##Type(in[i] < 0, ROW(3), -ROW(3))) * ROW(2);               \
     })
 
 #define CASE(action, family) ((action) << 4 | (family))
@@ -175,24 +160,29 @@ static inline bool is_plain_array(PyObject *obj) {
 }
 
 /* A new array, None if declined, or NULL on an error. */
-static PyObject *map_leaf(PyObject *leaf, PyObject *tuple, Manner manner) {
-    Step step;
-    if (!read_step(&step, tuple)) return NULL;
+static PyObject *map_leaf(PyObject *leaf, const Step *step, Manner manner) {
     if (!is_plain_array(leaf)) Py_RETURN_NONE;
     PyArrayObject *array = (PyArrayObject *)leaf;
-    PyArray_Descr *dtype = step.dtype ? step.dtype : PyArray_DESCR(array);
+    PyArray_Descr *dtype = step->dtype ? step->dtype : PyArray_DESCR(array);
     PyObject *result = new_array((PyObject *)dtype, PyArray_NDIM(array), PyArray_DIMS(array));
     if (!result) return NULL;
     size_t total = (size_t)PyArray_SIZE(array);
     Element source = element_of(PyArray_DESCR(array)), target = element_of(dtype);
     PyThreadState *thread = PAUSE_IF_LONG(total);
-    /* An empty leaf may have a dtype that the Python code refuses. */
+    /* Even an empty leaf may have a dtype that the Python code refuses. */
     bool done = (source.family != OF_OTHER || is_alike(source, target)) &&
-                run_step(&step, manner, PyArray_BYTES((PyArrayObject *)result), target,
+                run_step(step, manner, PyArray_BYTES((PyArrayObject *)result), target,
                          PyArray_BYTES(array), source, 0, total);
     RESUME(thread);
     if (!done) Py_SETREF(result, Py_NewRef(Py_None));
     return result;
+}
+
+/* The list with item i replaced. If that item is None or NULL, so is the result. Steals both. */
+static PyObject *with_result(PyObject *results, Py_ssize_t i, PyObject *result) {
+    if (result && result != Py_None) PyList_SetItem(results, i, result);
+    else Py_SETREF(results, result);
+    return results;
 }
 
 /* map_values(arrays, steps, ties_to_bound) -> a new array for each, or None */
@@ -201,26 +191,30 @@ static PyObject *map_values(PyObject *module, PyObject *const *args, Py_ssize_t 
     Manner manner = {TO_NEAREST, args[2] == Py_True};
     PyObject *results = PyList_GetSlice(args[0], 0, PyTuple_GET_SIZE(args[1]));
     for (Py_ssize_t i = 0; results && results != Py_None && i < PyList_GET_SIZE(results); i++) {
-        PyObject *result = map_leaf(PyList_GET_ITEM(results, i), PyTuple_GET_ITEM(args[1], i), manner);
-        if (result && result != Py_None) PyList_SetItem(results, i, result);
-        else Py_SETREF(results, result);
+        Step step;
+        bool is_read = read_step(&step, PyTuple_GET_ITEM(args[1], i));
+        PyObject *leaf = PyList_GET_ITEM(results, i);
+        results = with_result(results, i, is_read ? map_leaf(leaf, &step, manner) : NULL);
     }
     return results;
 }
 
-/* cast_values(arrays, steps) -> each array in its step's dtype, itself if it has that; or None */
+/* cast_values(arrays, dtypes, for_tensors) -> each array in its dtype, itself if it has that; or
+   None. With `for_tensors` each must be fit to be a tensor's memory. */
 static PyObject *cast_values(PyObject *module, PyObject *const *args, Py_ssize_t given) {
-    if (!has_arguments(given, 2) || !are_parallel(args[0], args[1])) return NULL;
+    if (!has_arguments(given, 3) || !are_parallel(args[0], args[1])) return NULL;
     PyObject *results = PyList_GetSlice(args[0], 0, PyTuple_GET_SIZE(args[1]));
     for (Py_ssize_t i = 0; results && results != Py_None && i < PyList_GET_SIZE(results); i++) {
-        PyObject *leaf = PyList_GET_ITEM(results, i), *tuple = PyTuple_GET_ITEM(args[1], i);
-        if (PyArray_CheckExact(leaf) && PyTuple_Check(tuple) && PyTuple_GET_SIZE(tuple) > 1 &&
-            (PyObject *)PyArray_DESCR((PyArrayObject *)leaf) == PyTuple_GET_ITEM(tuple, 1)) {
+        PyObject *leaf = PyList_GET_ITEM(results, i), *dtype = PyTuple_GET_ITEM(args[1], i);
+        PyArrayObject *array = (PyArrayObject *)leaf;
+        if (PyArray_CheckExact(leaf) && (PyObject *)PyArray_DESCR(array) == dtype) {
+            bool will_do = args[2] != Py_True || PyArray_ISCARRAY(array);
+            if (!will_do) results = with_result(results, i, Py_NewRef(Py_None));
             continue;
         }
-        PyObject *result = map_leaf(leaf, tuple, (Manner){ONLY_FITTING, false});
-        if (result && result != Py_None) PyList_SetItem(results, i, result);
-        else Py_SETREF(results, result);
+        Step step = {CAST, (PyArray_Descr *)dtype};
+        Manner manner = {ONLY_FITTING, false};
+        results = with_result(results, i, is_plain_dtype(dtype) ? map_leaf(leaf, &step, manner) : NULL);
     }
     return results;
 }

@@ -1,0 +1,87 @@
+"""Map bounded numbers onto [-1, 1] and back. `_ops/support/steps.py` must give the same bits."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from specnest._arrays.casting import clip_to, is_between
+from specnest._backends import Backend
+from specnest._core.bounds import Array, Packed, compact, pack
+from specnest._core.dtypes import FORMATS
+from specnest._core.record import Record
+
+
+class Scale(NamedTuple):
+    """The constants of one leaf. An element that is not bounded has harmless ones."""
+
+    bounded: Packed | None  # None if every element is
+    low: Packed
+    high: Packed
+    minus_one: Packed
+    one: Packed
+    # A power of two that brings the bounds near 1, so that no range overflows or is flushed.
+    unit: Packed
+    origin: Packed  # low * unit
+    half_width: Packed  # times unit
+    shift: Packed  # 1, or 0 where the bounds are equal
+
+
+def working_dtype(*dtypes: str) -> str:
+    """The float dtype to compute in."""
+    return "float64" if "float64" in dtypes else "float32"
+
+
+def scale_of_floats(record: Record, dtype: str) -> Scale | None:
+    """The scale of a float leaf, in `dtype`; `None` unless some element has two finite bounds."""
+    if not record.is_scalable:
+        return None
+    low, high = (end.astype(dtype) for end in record.bounds)
+    largest = FORMATS[record.dtype].largest
+    bounded = (low > -largest) & (high < largest)
+    if not bounded.any():
+        return None
+    scale = scale_between(np.where(bounded, low, -1), np.where(bounded, high, 1), dtype)
+    return scale if bounded.all() else scale._replace(bounded=pack(bounded, "bool"))
+
+
+def scale_between(low: Array, high: Array, dtype: str) -> Scale:
+    low, high = low.astype(dtype), high.astype(dtype)
+    reach = -FORMATS[dtype].least_normal_exponent - 2
+    exponent = np.clip(np.frexp(np.maximum(abs(low), abs(high)))[1], -reach, reach)
+    unit = np.ldexp(1.0, -exponent).astype(dtype)
+    half_width = np.where(low == high, 1, (high * unit - low * unit) / 2)
+    constants = (low, high, -1, 1, unit, low * unit, half_width, low != high)
+    return Scale(None, *(pack(compact(np.asarray(constant)), dtype) for constant in constants))
+
+
+def to_unit_range(xp: Backend, x: Any, scale: Scale) -> Any:
+    """`x` has the scale's dtype, and so does the result."""
+    needed = scale.unit, scale.origin, scale.half_width, scale.shift
+    unit, origin, half_width, shift = (xp.constant(c, xp.device_of(x)) for c in needed)
+    mapped = (x * unit - origin) / half_width - shift
+    return _settle(xp, scale, x, mapped, (scale.low, scale.high), (scale.minus_one, scale.one))
+
+
+def from_unit_range(xp: Backend, x: Any, scale: Scale) -> Any:
+    needed = scale.high, scale.one, scale.unit, scale.origin, scale.half_width, scale.shift
+    high, one, unit, origin, half_width, shift = (xp.constant(c, xp.device_of(x)) for c in needed)
+    # Measuring from the nearer end reaches each end exactly.
+    slope = half_width * shift
+    from_low, from_high = origin + (x + one) * slope, high * unit + (x - one) * slope
+    mapped = xp.where(x < 0, from_low, from_high) / unit
+    return _settle(xp, scale, x, mapped, (scale.minus_one, scale.one), (scale.low, scale.high))
+
+
+def _settle(
+    xp: Backend,
+    scale: Scale,
+    x: Any,
+    mapped: Any,
+    source: tuple[Packed, Packed],
+    target: tuple[Packed, Packed],
+) -> Any:
+    """Undo rounding that took a value of the source range out of the target range."""
+    mapped = xp.where(is_between(xp, x, *source), clip_to(xp, mapped, *target), mapped)
+    if scale.bounded is None:
+        return mapped
+    return xp.where(xp.constant(scale.bounded, xp.device_of(x)), mapped, x)

@@ -1,0 +1,177 @@
+"""Bring a value into its spec's containers and dtypes, on any framework and device."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from specnest._arrays.checked_cast import as_dtype, checked_cast, checked_host_cast, read_lists
+from specnest._backends import (
+    NUMPY_BACKEND,
+    Backend,
+    BackendName,
+    backend_named,
+    backend_of_array,
+    for_device,
+)
+from specnest._backends.base import Dims
+from specnest._core.bounds import Array
+from specnest._core.errors import raise_for
+from specnest._core.frozen import FrozenNest, build, each_leaf, freeze
+from specnest._core.match import ABSENT
+from specnest._core.record import Record
+from specnest._ops.convert.reading import gather_loosely
+from specnest._ops.support import fast_values
+from specnest._ops.support.arguments import deliver
+from specnest._ops.support.batch import device_of_leaves
+from specnest._ops.support.entry import takes_data
+from specnest._ops.support.measure import agree, backend_of_leaves, measure
+
+
+@takes_data("value")
+def convert(
+    value: object,
+    spec: object,
+    *,
+    backend: BackendName | None = None,
+    device: Any = None,
+    allow_extra_keys: bool = False,
+) -> Any:
+    """The value in the spec's containers and dtypes. It is copied only where it must be.
+
+    Shapes are checked; bounds are not.
+
+    Args:
+        value: A nest with any outer dims, of any framework's arrays, Python scalars or nested
+            lists. Dicts and lists can stand for the spec's other containers.
+        spec: Its spec.
+        backend: The framework of the result. By default that of `device`, or else the value's.
+        device: Where to put the result. By default arrays stay where they are.
+        allow_extra_keys: Drop keys that the spec does not have, rather than refuse them.
+
+    Raises:
+        ValueError: A cast would wrap, overflow or drop a fraction. It may round a float. While
+            tracing, a cast that could do any of those is refused.
+
+    Example:
+        >>> spec = {"gear": sn.Spec((), "uint8"), "x": sn.Spec((2,), "float32")}
+        >>> sn.convert({"gear": 3, "x": [0.5, 1]}, spec)
+        {'gear': array(3, dtype=uint8), 'x': array([0.5, 1. ], dtype=float32)}
+    """
+    nest = freeze(spec)
+    if device is None and (converted := fast_values.convert(nest, value, backend)) is not None:
+        return converted
+    convert_inner = functools.partial(
+        convert, backend=backend, device=device, allow_extra_keys=allow_extra_keys
+    )
+    leaves = gather_loosely(nest, value, allow_extra_keys)
+    xp = _choose_backend(nest, leaves, backend, device)
+    is_moved = device is not None
+    if is_moved or (device := device_of_leaves(xp, leaves)) is None:
+        device = xp.parse_device(device)
+    nest = xp.as_storable(nest, device)
+
+    def cast(record: Record, leaf: Any) -> Any:
+        record.require_dense()
+        if record.is_boxed:
+            return ABSENT  # until the other leaves have told the outer shape
+        return _cast(record.backend_within(xp), leaf, record.dtype, device)
+
+    def place(record: Record, x: Any, leaf: Any) -> Any:
+        if record.is_boxed:
+            return record.map_inner(_with_tuples(record.to_array(leaf, outer or ())), convert_inner)
+        holder = record.backend_within(xp)
+        if backend_of_array(x) is not holder:
+            return holder.share(x, device)
+        return xp.to_device(x, device) if is_moved and holder is xp else x
+
+    arrays = _with_hidden_dims(nest, leaves, each_leaf(nest, cast, leaves))
+    outer, faults = measure(nest, arrays)
+    raise_for(faults)
+    arrays = xp.checked(outer, nest, each_leaf(nest, place, arrays, leaves))
+    return build(nest, deliver(xp, nest, arrays), outer or ())
+
+
+def _choose_backend(
+    nest: FrozenNest, leaves: list[Any], backend: BackendName | None, device: Any
+) -> Backend:
+    if backend is not None:
+        return backend_named(backend)
+    own = backend_of_leaves(leaves)
+    # A name such as "cpu" is JAX's as much as PyTorch's.
+    if device is not None and not (own.name == "jax" and isinstance(device, str)):
+        return for_device(device)
+    has_arrays = any(backend_of_array(leaf) for leaf in leaves)
+    return own if has_arrays or nest._backend is None else backend_named(nest._backend)
+
+
+def _cast(xp: Backend, leaf: Any, dtype: str, device: Any) -> Any:
+    """The leaf in `dtype`: as an array of `xp` if it is one, and else on the host."""
+    owner = backend_of_array(leaf)
+    if owner is None and xp.tracing() and not _is_array_like(leaf):
+        return as_dtype(xp, leaf, dtype, device)
+    if owner is None:
+        return checked_host_cast(leaf, dtype) if _is_array_like(leaf) else read_lists(leaf, dtype)
+    if owner.stored_values(leaf) is not None:
+        raise TypeError("expected a dense array, got a sparse one")
+    if owner is NUMPY_BACKEND:
+        return checked_host_cast(leaf, dtype)
+    if owner is xp:
+        return checked_cast(xp, leaf, dtype)
+    if owner.is_traced(leaf):
+        raise TypeError(f"an array that {owner.name} is tracing cannot leave it for {xp.name}")
+    array = checked_host_cast(owner.to_host(leaf), dtype)
+    return _decoded(array) if dtype == "string" else array
+
+
+def _is_array_like(leaf: object) -> bool:
+    """Such as an image, a column of a table or a data set on disk."""
+    return hasattr(leaf, "__array__") or hasattr(leaf, "__array_interface__")
+
+
+def _decoded(strings: Array) -> Array:
+    """TensorFlow's bytes as text, unless they are no text."""
+    try:
+        return np.array([item.decode() for item in strings.flat], object).reshape(strings.shape)
+    except UnicodeDecodeError:
+        return strings
+
+
+def _with_tuples(boxes: Array) -> Array:
+    """The values of a sequence, union or graph are tuples, which JSON has made lists."""
+    items = (tuple(item) if isinstance(item, list) else item for item in boxes.flat)
+    return np.fromiter(items, object, boxes.size).reshape(boxes.shape)
+
+
+def _with_hidden_dims(nest: FrozenNest, leaves: list[Any], arrays: list[Any]) -> list[Any]:
+    """An empty list shows no dims after its 0. Take them from the spec and the other leaves."""
+    shapes = [_owner(x).shape(x) or () for x in arrays]
+    is_cut = [
+        isinstance(leaf, list | tuple) and shape[-1:] == (0,)
+        for leaf, shape in zip(leaves, shapes, strict=True)
+    ]
+    if not any(is_cut):
+        return arrays
+    outers = [
+        _least_outer(shape, inner) if cut else shape[: max(0, len(shape) - len(inner))]
+        for shape, inner, cut in zip(shapes, nest._shapes, is_cut, strict=True)
+    ]
+    outer, sizes = max(outers, key=len), {}
+    for shape, inner in zip(shapes, nest._shapes, strict=True):
+        sizes.update(zip(inner, shape[len(outer) :], strict=False))
+
+    def restore(record: Record, x: Any, shape: Dims, cut: bool) -> Any:
+        whole = (*outer, *[d if isinstance(d, int) else sizes.get(d, 0) for d in record.shape])
+        return _owner(x).reshape(x, shape + whole[len(shape) :]) if cut else x
+
+    return each_leaf(nest, restore, arrays, shapes, is_cut)
+
+
+def _owner(x: Any) -> Backend:
+    return backend_of_array(x) or NUMPY_BACKEND
+
+
+def _least_outer(shown: Dims, inner: Dims) -> Dims:
+    """The fewest of the dims that an empty list shows that must be outer ones."""
+    ranks = [r for r in range(len(shown)) if agree(shown[r:], inner[: len(shown) - r])]
+    return shown[: ranks[0]] if ranks else shown

@@ -1,0 +1,181 @@
+"""Work out, once for a nest, where each leaf lies in the vector and how it is written there."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from specnest._arrays.columns import MAX_COLUMNS, Columns
+from specnest._arrays.scaling import Scale, scale_between, scale_of_floats, working_dtype
+from specnest._core.bounds import Array, Packed, pack
+from specnest._core.dtypes import FORMATS, INTEGERS, LIMITS, parse_dtype
+from specnest._core.frozen import FrozenNest, each_leaf
+from specnest._core.record import Record
+from specnest._ops.flatten.segments import Segments, segments_of
+from specnest._ops.support.arguments import Sizes, lay_out
+
+# The arguments of `make_plan` after the nest. A plain tuple, which every tracer can follow.
+Options = tuple[Any, bool | tuple[bool, ...], bool, tuple[int, ...] | None, Sizes | None]
+
+
+class Unequal(NamedTuple):
+    """A one-hot leaf whose elements differ in their bounds."""
+
+    segments: Segments
+    values: Packed  # that each place stands for
+    # A mask has a column for each value from the least to the greatest, for every element.
+    span: int
+    mask_places: Packed | None  # where each place is in such a mask; None if it is too large
+
+
+class Shift(NamedTuple):
+    """Brings integer bounds towards zero, where floats are fine enough to tell values apart."""
+
+    by: Packed  # in the signed dtype of the same width
+    low: Packed  # the bounds afterwards
+    high: Packed
+
+
+class Coding(NamedTuple):
+    """How one leaf is written. With none of the first five, each element is one number."""
+
+    is_complex: bool = False
+    columns: Columns | None = None  # one-hot, with the same places for every element
+    unequal: Unequal | None = None
+    groups: Segments | None = None  # one-hot already
+    scale: Scale | None = None
+    shift: Shift | None = None  # before the scale
+    # What the bounds promise, for values that cannot be looked at without a wait.
+    is_exact: bool = True  # no integer is rounded
+    is_in_range: bool = True  # no float overflows
+
+
+class Plan(NamedTuple):
+    dtype: str
+    codings: tuple[Coding, ...]
+    order: tuple[int, ...]  # the leaves' positions, from the first places to the last
+    # The rest needs a size for every dim, and is empty without.
+    shapes: tuple[tuple[int, ...], ...] = ()
+    spans: tuple[tuple[int, int], ...] = ()  # where each leaf's places begin and end
+    size: int = 0
+
+
+def parse_vector_dtype(dtype: object) -> str:
+    if (name := parse_dtype(dtype)) not in FORMATS:
+        raise TypeError(f"dtype must be a float dtype, got {name}")
+    return name
+
+
+def make_plan(
+    nest: FrozenNest,
+    dtype: object,
+    one_hot: bool | tuple[bool, ...],
+    normalize: bool,
+    order: tuple[int, ...] | None,
+    sizes: Sizes | None,
+) -> Plan:
+    """The plan for these `Options`.
+
+    `one_hot` has a flag for each leaf. The functions pass one for all, which also gives every
+    element of a leaf the same places. With no `sizes`, dims may stay unknown.
+    """
+    name, count = parse_vector_dtype(dtype), len(nest._records)
+    shapes = nest._shapes if sizes is None else lay_out(nest, sizes).shapes
+    flags = one_hot if isinstance(one_hot, tuple) else (one_hot,) * count
+
+    def code(record: Record, shape: Any, is_one_hot: bool) -> Coding:
+        form = record.flat_form()
+        if form.groups:
+            return Coding(groups=segments_of(np.array(form.groups)))
+        if is_one_hot and form.can_be_one_hot:
+            is_padded = not isinstance(one_hot, tuple)
+            return Coding(columns=record.columns()) if is_padded else _one_hot(record, shape)
+        if form.parts == 2:
+            return Coding(is_complex=True, is_in_range=False)
+        return _scaled(record, name) if normalize else _numbers(record, name)
+
+    codings = tuple(each_leaf(nest, code, shapes, flags))
+    plan = Plan(name, codings, tuple(range(count)) if order is None else order)
+    return plan if sizes is None else _with_places(plan, shapes)
+
+
+def _with_places(plan: Plan, shapes: Any) -> Plan:
+    spans, size = [(0, 0)] * len(shapes), 0
+    for position in plan.order:
+        coding, width = plan.codings[position], math.prod(shapes[position])
+        if coding.unequal:
+            width = coding.unequal.values.shape[0]
+        elif coding.columns:
+            width *= coding.columns.values.shape[0]
+        elif coding.is_complex:
+            width *= 2
+        spans[position] = size, size + width
+        size += width
+    return plan._replace(shapes=shapes, spans=tuple(spans), size=size)
+
+
+def exact_up_to(dtype: str) -> int:
+    """The float dtype holds every integer up to this one."""
+    return int(2 ** (FORMATS[dtype].fraction_bits + 1))
+
+
+def fits_float32(record: Record) -> bool:
+    """Whether a float32 vector holds every value of the leaf exactly."""
+    if record.dtype in INTEGERS:
+        return _numbers(record, "float32").is_exact
+    return record.dtype not in ("float64", "complex128")
+
+
+def _numbers(record: Record, dtype: str) -> Coding:
+    low, high = record.bounds
+    if record.dtype in INTEGERS:
+        return Coding(is_exact=max(-int(low.min()), int(high.max())) <= exact_up_to(dtype))
+    return Coding(is_in_range=max(-float(low.min()), float(high.max())) <= FORMATS[dtype].largest)
+
+
+def _one_hot(record: Record, shape: tuple[int, ...]) -> Coding:
+    if 0 in shape:
+        return Coding()
+    if not any(end.ndim for end in record.bounds):
+        return Coding(columns=record.columns())
+    low, high = (np.broadcast_to(end, shape).ravel() for end in record.bounds)
+    if (gaps := _distance(low, high)).max() >= MAX_COLUMNS:
+        widest = gaps.argmax()
+        raise ValueError(
+            f"[{low[widest]}, {high[widest]}] has too many values for a column each; "
+            f"the limit is {MAX_COLUMNS:,}, so give the spec tighter bounds"
+        )
+    segments = segments_of(gaps.astype(np.int64) + 1)
+    owners = segments.owners.unpack()
+    steps = segments.places.unpack() - segments.starts.unpack()[owners]
+    values = low[owners] + steps.astype(record.dtype)
+    span, mask_places = int(high.max()) - int(low.min()) + 1, None
+    if span * len(low) <= LIMITS["int32"][1]:
+        columns = _distance(low.min(keepdims=True), values).astype(np.int32)
+        mask_places = pack(owners * span + columns, "int32")
+    return Coding(unequal=Unequal(segments, pack(values, record.dtype), span, mask_places))
+
+
+def _distance(low: Array, high: Array) -> Array:
+    """`high - low` for integers, which may be too large for their own dtype."""
+    return high.astype(np.uint64) - low.astype(np.uint64)
+
+
+def _scaled(record: Record, dtype: str) -> Coding:
+    work = working_dtype(record.dtype, dtype)
+    if record.is_scalable:
+        if (scale := scale_of_floats(record, work)) is None:
+            return _numbers(record, dtype)
+        return Coding(scale=scale, is_in_range=scale.bounded is None)
+    low, high = record.bounds
+    reach, (least, greatest) = exact_up_to(work), LIMITS[record.dtype]
+    # A bound that floats round could be overstepped, unless the dtype ends there anyway.
+    ends = np.concatenate([low[low != least], high[high != greatest]])
+    if not ends.size or max(-int(ends.min()), int(ends.max())) <= reach:
+        return Coding(scale=scale_between(low, high, work))
+    by = np.minimum(np.maximum(np.zeros(1, record.dtype), low), high)
+    by = by.reshape(np.broadcast_shapes(low.shape, high.shape))
+    low, high = np.asarray(low - by), np.asarray(high - by)
+    signed = record.dtype.removeprefix("u")
+    shift = Shift(pack(by.view(signed), signed), pack(low, record.dtype), pack(high, record.dtype))
+    return Coding(scale=scale_between(low, high, work), shift=shift)

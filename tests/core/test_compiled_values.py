@@ -1,0 +1,194 @@
+"""The compiled loops behind clip, normalize, flatten and convert give the plain code's answers."""
+
+import contextlib
+import hashlib
+import math
+from unittest import mock
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import specnest as sn
+from specnest import Spec
+from specnest._core.compiled import shortcuts
+from specnest._ops.flatten import compiled as compiled_flatten
+from specnest._ops.support import fast_values
+from support import BACKENDS, INTEGERS, assert_same, corpus, leaves, need, to_backend, to_numpy
+
+SERVED = ["bool", *INTEGERS, "float32", "float64"]
+HOSTS = [name for name in BACKENDS if name in ("numpy", "torch")]
+EDGES = [0, -0.0, 1, -1, 0.5, 1.5, 2.5, 128, 255, 256, 2**24, 2**24 + 1, 2**31, -(2**31), 2**32]
+EDGES += [2**51, 2**51 + 1, 2**53 + 1, 2**63, 1e-40, 3.5e38, 1e300, math.inf, -math.inf, math.nan]
+
+needs_loops = pytest.mark.skipif(not shortcuts, reason="nothing was compiled")
+
+
+class Watcher:
+    """Stands for the extension. Its loops decline every call, or run and are recorded."""
+
+    def __init__(self, declines):
+        self.declines, self.answers = declines, []
+
+    def __getattr__(self, name):
+        if name == "gather":
+            return shortcuts.gather
+
+        def call(*arguments):
+            self.answers.append(None if self.declines else getattr(shortcuts, name)(*arguments))
+            return self.answers[-1]
+
+        return call
+
+
+def _outcome(call, declines):
+    """The result or the error's text, and whether the loops gave it."""
+    watcher = Watcher(declines)
+    with contextlib.ExitStack() as stack, np.errstate(all="ignore"):
+        for module in (fast_values, compiled_flatten):
+            stack.enter_context(mock.patch.object(module, "shortcuts", watcher))
+        try:
+            result = call()
+        except (TypeError, ValueError) as error:
+            result = np.array(repr(error))
+    return result, any(answer is not None for answer in watcher.answers)
+
+
+def assert_agree(call):
+    """Returns whether the loops served the call."""
+    (fast, is_served), (plain, _) = _outcome(call, False), _outcome(call, True)
+    assert list(map(type, leaves(fast))) == list(map(type, leaves(plain)))
+    # Which NaN comes out of arithmetic is up to the CPU.
+    fast, plain = (
+        [np.where(x != x, x.dtype.type("nan"), x) if x.dtype.kind == "f" else x for x in arrays]
+        for arrays in (leaves(to_numpy(fast)), leaves(to_numpy(plain)))
+    )
+    assert_same(fast, plain)
+    return is_served
+
+
+@st.composite
+def spoilt(draw, array, dtypes):
+    """The array, perhaps in another dtype, and with awkward values in a few places."""
+    with np.errstate(all="ignore"):
+        array = array.astype(draw(st.sampled_from([array.dtype] * len(dtypes) + dtypes)))
+        for number in draw(st.lists(st.sampled_from(EDGES), max_size=2 * bool(array.size))):
+            array.flat[draw(st.integers(0, array.size - 1))] = np.array(number).astype(array.dtype)
+    return array
+
+
+@st.composite
+def choices(draw):
+    shape = draw(st.sampled_from([(), (3,), (2, 2), (0,)]))
+    varying = draw(st.sampled_from([(), shape[-1:], shape])) if 0 not in shape else ()
+    generator = np.random.default_rng(draw(st.integers(0, 99)))
+    low = generator.integers(0, 5, varying)
+    return Spec(
+        shape, draw(st.sampled_from(INTEGERS)), low, low + generator.integers(0, 5, varying)
+    )
+
+
+def _has_few_values(spec):
+    if (
+        spec.dtype.kind not in "iu"
+        or 0 in spec.shape
+        or spec.minimum is None
+        or spec.maximum is None
+    ):
+        return False
+    return int(spec.maximum.max()) - int(spec.minimum.min()) < 20
+
+
+LEAVES = corpus.specs(SERVED) | corpus.specs(["float32", "float64"]) | choices()
+OUTER = st.sampled_from([(), (1,), (3,), (2, 3), (0,), (70,)])
+
+
+@needs_loops
+@pytest.mark.parametrize("host", HOSTS)
+@settings(max_examples=120)
+@given(st.lists(LEAVES, min_size=1, max_size=2), OUTER, st.data())
+def test_on_awkward_values(host, nest, outer, data):
+    need(host)
+    value = [data.draw(spoilt(x, SERVED)) for x in sn.sample_spec_nest(nest, 0, outer)]
+    value = to_backend(value, host)
+    for function in (sn.clip, sn.normalize, sn.denormalize, sn.convert, sn.flatten):
+        assert_agree(lambda function=function: function(value, nest))
+    assert_agree(lambda: sn.convert(value, nest, backend=HOSTS[HOSTS.index(host) - 1]))
+    layout = sn.FlatLayout(
+        nest,
+        one_hot=[_has_few_values(spec) and data.draw(st.booleans()) for spec in nest],
+        normalize=data.draw(st.booleans()),
+        dtype=data.draw(st.sampled_from(SERVED[-2:])),
+    )
+    assert_agree(lambda: layout.flatten(value))
+    vector = np.random.default_rng(0).normal(size=(*outer, layout.size)).round(1)
+    vector = to_backend(data.draw(spoilt(vector, SERVED[-2:-1])), host)
+    assert_agree(lambda: layout.unflatten(vector))
+
+
+@needs_loops
+@given(choices(), OUTER, st.sampled_from([0.5, 0.95]))
+def test_under_masks(spec, outer, share):
+    layout, generator = sn.FlatLayout([spec], one_hot=True), np.random.default_rng(0)
+    scores = generator.normal(size=(*outer, layout.size)).round(1)
+    columns = int(spec.maximum.max()) - int(spec.minimum.min()) + 1
+    for shape in (scores.shape, (*outer, *spec.shape, columns)):
+        mask = [generator.random(shape) < share]
+        assert_agree(lambda mask=mask: layout.unflatten(scores, mask=mask))
+
+
+@needs_loops
+@pytest.mark.parametrize("host", HOSTS)
+def test_the_loops_serve_ordinary_data(host):
+    need(host)
+    nest = {
+        "wide": Spec((700,), "float32", -np.arange(1, 701), 2),
+        "rows": Spec((2, 130), "float64", [[0], [5]], 9),
+        "pixels": Spec((3,), "uint8"),
+        "moves": Spec((2,), "int64", 0, [2, 4]),
+        "gear": Spec((), "int32", 1, 3),
+    }
+    layout = sn.FlatLayout(nest, one_hot={"moves": True, "gear": True}, normalize=True)
+    value = sn.sample_spec_nest(nest, 0, 50, backend=host)
+    doubles = to_backend({key: x.astype(float) for key, x in to_numpy(value).items()}, host)
+    vector, features = sn.flatten(value, nest), layout.flatten(value)
+    calls = [
+        *[lambda f=f: f(value, nest) for f in (sn.clip, sn.normalize, sn.denormalize, sn.flatten)],
+        lambda: sn.convert(doubles, nest),
+        lambda: sn.flatten(value, nest, one_hot=True),
+        lambda: sn.unflatten(vector, nest),
+        lambda: layout.flatten(doubles),
+        lambda: layout.unflatten(features, mask={"gear": np.int8([[1, 0, 1]] * 50)}),
+    ]
+    assert all(map(assert_agree, calls))
+
+
+@needs_loops
+@pytest.mark.parametrize("host", HOSTS)
+def test_a_zero_on_a_bound_gets_the_sign_that_the_framework_gives_it(host):
+    need(host)
+    zeros = to_backend(np.full(40, -0.0, "float32"), host)
+    assert assert_agree(lambda: sn.clip(zeros, Spec((), "float32", 0, 1)))
+
+
+def _released_results():
+    """Every operation on values within and outside their bounds, for many kinds of bounds."""
+    for spec in [*corpus.EDGES.values(), *corpus.EVERY_DTYPE.values()]:
+        inside = sn.sample_spec_nest(spec, 0, 20)
+        anywhere = sn.sample_spec_nest(Spec(spec.shape, "float32", -3, 3), 0, 20)
+        for value in (inside, anywhere):
+            yield from (f(value, spec) for f in (sn.clip, sn.normalize, sn.denormalize))
+        for one_hot in (False, True):
+            with contextlib.suppress(ValueError):  # too many values, or too large ones
+                vector = sn.flatten(inside, spec, dtype="float64", one_hot=one_hot)
+                scores = sn.sample_spec_nest(Spec(vector.shape[1:], "float32", -300, 300), 0, 20)
+                yield from (vector, sn.unflatten(scores, spec, one_hot=one_hot))
+
+
+def test_the_released_results_stay():
+    digest = hashlib.sha256()
+    with np.errstate(all="ignore"):
+        for array in _released_results():
+            digest.update(f"{array.dtype}{array.shape}".encode() + array.tobytes())
+    assert digest.hexdigest()[:16] == "ec171a10759988a1"
