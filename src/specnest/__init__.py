@@ -14,8 +14,9 @@ from specnest._kinds.one_of import OneOfSpec
 from specnest._kinds.sequence import SequenceSpec
 from specnest._kinds.sparse import SparseSpec
 from specnest._kinds.text import TextSpec
+from specnest._ops.convert import convert
 from specnest._ops.diff import diff
-from specnest._ops.flatten import flat_slices, flatten, unflatten
+from specnest._ops.flatten import FlatLayout, flat_slices, flatten, unflatten
 from specnest._ops.infer import infer
 from specnest._ops.leaves import leaves, map_leaves
 from specnest._ops.outer_dims import add_outer_dims, remove_outer_dims
@@ -33,6 +34,7 @@ from specnest._random.host import kernel_info, set_num_threads
 
 __all__ = [
     "Dim",
+    "FlatLayout",
     "FrozenNest",
     "GraphSpec",
     "OneHotSpec",
@@ -50,6 +52,7 @@ __all__ = [
     "clip",
     "concatenate",
     "conforms",
+    "convert",
     "denormalize",
     "describe",
     "diff",

@@ -40,6 +40,8 @@ def plain(value):
         return {key: plain(item) for key, item in value.items()}
     if isinstance(value, tuple):
         return [plain(item) for item in value]
+    if type(value).__module__.startswith("tensorflow") and value.dtype == "string":
+        return np.char.decode(np.array(value.numpy(), bytes), "utf-8").tolist()
     return None if value is None else to_numpy(value).tolist()
 
 

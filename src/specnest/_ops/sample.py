@@ -61,8 +61,12 @@ def sample_spec_nest(
     """
     nest = freeze(structure)
     masks = None if mask is None else masks_by_leaf(nest._tree, mask)
-    if minimum is maximum is device is sizes is None and type(start) is int and not start:
-        sample = fast_paths.sample(nest, seed, outer_dims, backend, masks)
+    if (
+        minimum is maximum is backend is device is sizes is None
+        and type(start) is int
+        and not start
+    ):
+        sample = fast_paths.sample(nest, seed, outer_dims, masks)
         if sample is not None:
             return sample
     if masks is not None:

@@ -18,6 +18,7 @@ from specnest._core.frozen import FrozenNest, build, cached
 from specnest._core.record import Record
 from specnest._core.tracing import compiling
 from specnest._ops.support.arguments import deliver, plainly_fit
+from specnest._ops.support.host import build_plainly, deliver_host, read_host_array
 from specnest._ops.support.measure import agree
 from specnest._ops.support.recipe import make_recipe
 from specnest._random import host
@@ -27,12 +28,8 @@ _Check = tuple[np.dtype[Any], int, bytes | None]
 _NOTHING_PASSES: _Check = (NUMPY["string"], 1, None)
 
 
-def sample(
-    nest: FrozenNest, seed: Any, outer: Any, backend: str | None, masks: list[Any] | None
-) -> Any:
-    if backend is not None or compiling():
-        return None
-    if type(seed) is not int and (seed is not None or active_trace()):
+def sample(nest: FrozenNest, seed: Any, outer: Any, masks: list[Any] | None) -> Any:
+    if compiling() or (type(seed) is not int and (seed is not None or active_trace())):
         return None
     if masks is None:
         recipe = cached(nest, _plain_recipe, ())
@@ -42,15 +39,24 @@ def sample(
     if not recipe or not plainly_fit(outer, recipe.layout):
         return None
     key = NUMPY_BACKEND.fresh_seed(None) if seed is None else seed % 2**64
-    leaves = host.sample(recipe.plan, key, outer, 0)
+    leaves, xp = host.sample(recipe.plan, key, outer, 0), NUMPY_BACKEND
     for position, mask in enumerate(masks or ()):
-        if mask is not None:
-            leaves[position] = shortcuts.choose(
-                leaves[position], mask, recipe.choices[position].compiled
-            )
-            if leaves[position] is None:
+        if mask is None:
+            continue
+        if type(mask) is not np.ndarray:
+            # A tensor makes the sample PyTorch's, which has its own source of fresh seeds.
+            if seed is None or (view := read_host_array(mask)) is None:
                 return None
-    return build(nest, deliver(NUMPY_BACKEND, nest, leaves) if recipe.has_scalars else leaves)
+            mask, xp = view.arrays[0], xp if view.xp is NUMPY_BACKEND else view.xp
+        choices = recipe.choices[position].compiled
+        if (chosen := shortcuts.choose(leaves[position], mask, choices)) is None:
+            return None
+        leaves[position] = chosen
+    if xp is not NUMPY_BACKEND:
+        is_on_host = xp.parse_device(None).type == "cpu"
+        return deliver_host(nest, xp, leaves, outer) if is_on_host else None
+    leaves = deliver(xp, nest, leaves) if recipe.has_scalars and not outer else leaves
+    return build_plainly(nest._tree, leaves, (), None) if shortcuts else build(nest, leaves)
 
 
 def _plain_recipe(nest: FrozenNest, masked: tuple[bool, ...]) -> Any:

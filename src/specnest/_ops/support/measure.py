@@ -151,7 +151,10 @@ def _vote(claims: list[_Claim]) -> tuple[Dims, _Claim, list[_Claim]]:
     source = claims[0]
     if not all(agree(source.dims, claim.dims) for claim in claims):
         votes = Counter(claim.dims for claim in claims)
-        source = min(claims, key=lambda claim: (-votes[claim.dims], len(claim.dims)))
+        for claim in claims:  # Dynamo cannot follow min() with a key
+            lead = votes[claim.dims] - votes[source.dims]
+            if lead > 0 or (not lead and len(claim.dims) < len(source.dims)):
+                source = claim
     dims, dissent = source.dims, []
     for claim in claims:
         if not agree(dims, claim.dims):
