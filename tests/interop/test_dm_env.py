@@ -55,7 +55,10 @@ def test_objects_are_errors_naming_the_leaf(theirs):
         sn.as_spec({"x": theirs})
 
 
-@pytest.mark.parametrize("leaf", [Spec(("T",), "int8"), sn.SparseSpec((2,), "int8")])
+@pytest.mark.parametrize(
+    "leaf",
+    [Spec(("T",), "int8"), sn.SparseSpec((2,), "int8"), sn.OneHotSpec(2), sn.SequenceSpec({})],
+)
 def test_what_dm_env_lacks_is_an_error_naming_the_leaf(leaf):
     with pytest.raises((TypeError, ValueError), match=r"^x: dm_env"):
         to_dm_env({"x": leaf})

@@ -1,4 +1,7 @@
+import pickle
 import runpy
+import string
+import warnings
 
 import numpy as np
 import pytest
@@ -11,9 +14,9 @@ gymnasium = support.need("gymnasium")
 spaces = gymnasium.spaces
 to_gymnasium = support.need("specnest.interop.gymnasium").to_gymnasium
 
+BIT, UNIT = Spec((), "int64", 0, 1), Spec((), "float32", -1, 1)
 PAIRS = [
     (spaces.Discrete(3, start=5), Spec((), "int64", 5, 7)),
-    (spaces.Discrete(4, start=-2, dtype=np.int8), Spec((), "int8", -2, 1)),
     (spaces.Box(-1, 1, ()), Spec((), "float32", -1, 1)),
     (spaces.Box(0, 255, (4, 4, 3), np.uint8), Spec((4, 4, 3), "uint8")),
     (spaces.Box(-np.inf, np.inf, (2,), np.float64), Spec((2,), "float64")),
@@ -30,7 +33,14 @@ PAIRS = [
         spaces.Dict([("z", spaces.Tuple([spaces.Discrete(2)])), ("a", spaces.Dict())]),
         {"z": (Spec((), "int64", 0, 1),), "a": {}},
     ),
+    (spaces.Text(3, charset="01"), sn.TextSpec(min_length=1, max_length=3, alphabet="01")),
+    (spaces.Sequence(spaces.Discrete(2)), sn.SequenceSpec(BIT)),
+    (spaces.Sequence(spaces.Discrete(2), stack=True), sn.SequenceSpec(BIT, stacked=True)),
+    (spaces.Graph(spaces.Discrete(2), None), sn.GraphSpec(BIT)),
+    (spaces.Graph(spaces.Box(-1, 1, ()), spaces.Discrete(2)), sn.GraphSpec(UNIT, BIT)),
 ]
+if hasattr(spaces, "OneOf"):  # from 1.0
+    PAIRS += [(spaces.OneOf([spaces.Discrete(2), spaces.Box(-1, 1, ())]), sn.OneOfSpec(BIT, UNIT))]
 
 
 @pytest.mark.parametrize(("space", "spec"), PAIRS, ids=lambda x: type(x).__name__)
@@ -55,31 +65,54 @@ def test_spaces_are_taken_directly(backend):
     assert not sn.diff(space, sn.as_spec(space))
 
 
-def test_text_drops_its_length_and_charset():
+@pytest.mark.parametrize("dtype", ["int8", "int32", "uint16"])
+def test_a_discrete_keeps_its_dtype_in_every_version(dtype):
+    spec = Spec((), dtype, 2, 5)
+    space = pickle.loads(pickle.dumps(to_gymnasium(spec)))
+    assert isinstance(space, spaces.Discrete)
+    assert (space.start, space.n, sn.as_spec(space)) == (2, 4, spec)
+    assert sn.sample_spec_nest(spec, 0) in space
+    sn.validate(space.sample(), spec)
+
+
+def test_text_holds_only_its_members():
+    space = spaces.Text(3, charset="01")
+    samples = {sn.sample_spec_nest(space, seed) for seed in range(200)}
+    assert len(samples) == 2 + 4 + 8
+    assert not any(sn.conforms(text, space) for text in ("hello", "", "0000", "2"))
+
+
+def test_text_without_limits():
     class Mission(spaces.Space):
         def __init__(self):
             super().__init__(dtype=str)
 
-    assert sn.as_spec([spaces.Text(3), Mission()]) == [Spec((), "string")] * 2
-    sn.validate(spaces.Text(3).sample(), spaces.Text(3))
-    assert sn.sample_spec_nest(spaces.Text(20), 0) in spaces.Text(20)
+    assert sn.as_spec(Mission()) == Spec((), "string")
     back = to_gymnasium(Spec((), "string"), max_text_length=9)
     assert (back.max_length, sn.sample_spec_nest(back, 0) in back) == (9, True)
+    assert to_gymnasium(sn.TextSpec(min_length=12), max_text_length=9).max_length == 12
 
 
-@pytest.mark.parametrize(
-    "space",
-    [
-        spaces.Graph(spaces.Discrete(2), None),
-        spaces.OneOf([spaces.Discrete(2)]),
-        spaces.Sequence(spaces.Discrete(2)),
-        type("Box", (spaces.Space,), {})(),
-    ],
-    ids=lambda space: type(space).__name__,
-)
-def test_other_spaces_are_errors_naming_the_leaf(space):
-    with pytest.raises(TypeError, match=rf"^a\[0\]: .*{type(space).__name__}"):
+def test_other_spaces_are_errors_naming_the_leaf():
+    space = type("Box", (spaces.Space,), {})()
+    with pytest.raises(TypeError, match=r"^a\[0\]: Gymnasium's Box cannot"):
         sn.as_spec(spaces.Dict(a=spaces.Tuple([space])))
+    with pytest.raises(TypeError, match=r"^a\[\*\]\.b: Gymnasium's Box cannot"):
+        sn.as_spec(spaces.Dict(a=spaces.Sequence(spaces.Dict(b=space))))
+
+
+def test_a_tuple_of_masks():
+    space, mask = spaces.MultiDiscrete([3, 2]), (np.int8([0, 0, 1]), np.int8([1, 0]))
+    assert sn.sample_spec_nest(space, 0, mask=mask).tolist() == space.sample(mask).tolist()
+
+
+def test_a_multi_binary_warns_of_a_mask_that_gymnasium_reads_otherwise():
+    mask = np.int8([0, 1])
+    with pytest.warns(UserWarning, match="MultiBinary"):
+        assert sn.sample_spec_nest(spaces.MultiBinary(2), 0, mask=mask).tolist() == [1, 1]
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        sn.sample_spec_nest(spaces.Box(0, 1, (2,), np.int8), 0, mask=mask)
 
 
 @pytest.mark.parametrize(
@@ -91,11 +124,14 @@ def test_other_spaces_are_errors_naming_the_leaf(space):
         Spec((), "bfloat16"),
         Spec((), "complex64"),
         sn.SparseSpec((2,), "int8"),
+        sn.OneHotSpec(3),
+        sn.SequenceSpec(BIT, max_length=3),
+        sn.SequenceSpec(sn.OneHotSpec(3)),
     ],
     ids=repr,
 )
 def test_what_gymnasium_lacks_is_an_error_naming_the_leaf(leaf):
-    with pytest.raises((TypeError, ValueError), match=r"^a\[0\]: Gymnasium"):
+    with pytest.raises((TypeError, ValueError), match=r"^a\[0\](\[\*\])?: Gymnasium"):
         to_gymnasium({"a": [leaf]})
 
 
@@ -103,7 +139,9 @@ def test_what_gymnasium_lacks_is_an_error_naming_the_leaf(leaf):
 def test_real_specs_both_ways(source):
     spec = support.real_spec(source)
     space = to_gymnasium(spec)
-    assert support.leaves(sn.as_spec(space)) == support.leaves(spec)
+    printable = sn.TextSpec(max_length=1024, alphabet=string.printable)
+    expected = [printable if leaf == sn.TextSpec() else leaf for leaf in support.leaves(spec)]
+    assert support.leaves(sn.as_spec(space)) == expected
     assert sn.sample_spec_nest(space, 0) in space
     space.seed(0)
     sn.validate(space.sample(), space)
@@ -150,3 +188,16 @@ def test_pettingzoo_environments_take_our_samples(name):
         is_over = terminated or truncated
         env.step(None if is_over else sn.sample_spec_nest(env.action_space(agent), turn, mask=mask))
     assert turn >= 6
+
+
+def test_vectorised_minigrid_takes_our_samples():
+    support.need("minigrid")
+    envs = gymnasium.vector.SyncVectorEnv([lambda: gymnasium.make("MiniGrid-Fetch-5x5-N2-v0")] * 3)
+    observation, _ = envs.reset(seed=0)
+    for seed in range(30):
+        sn.validate(observation, envs.observation_space, outer_dims=())
+        sn.validate(observation, envs.single_observation_space, outer_dims=(3,))
+        actions = sn.sample_spec_nest(envs.single_action_space, seed, (3,))
+        assert actions in envs.action_space
+        observation, *_ = envs.step(actions)
+    assert not sn.conforms(observation | {"mission": ("a", "b")}, envs.single_observation_space)

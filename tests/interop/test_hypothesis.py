@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import find, given, settings
+from hypothesis import Phase, find, given, settings
 from hypothesis import strategies as st
 
 import specnest as sn
@@ -10,6 +10,7 @@ from specnest.interop.hypothesis import from_spec
 from support import corpus
 
 SEARCH = settings(max_examples=500)
+WITHOUT_SHRINKING = settings(SEARCH, phases=[Phase.generate])
 
 
 def test_values_conform_on_every_backend(backend):
@@ -73,3 +74,74 @@ def test_a_gymnasium_space_contains_the_values(data):
     value = data.draw(from_spec(space))
     assert value in space
     assert isinstance(value[0], np.int64)
+
+
+T = sn.Dim("T", minimum=2, maximum=5)
+DIGIT = Spec((), "int8", 0, 9)
+KINDS = {
+    "text": sn.TextSpec((2,), min_length=1, max_length=3, alphabet="0é"),
+    "long text": sn.TextSpec(min_length=5000),
+    "one-hot": sn.OneHotSpec([3, 1, 2], "float32", shape=(None,)),
+    "sequence": sn.SequenceSpec({"a": DIGIT, "b": Spec(("U",), "bool")}, max_length=2),
+    "stacked": sn.SequenceSpec((DIGIT, sn.TextSpec()), min_length=1, stacked=True),
+    "one-of": sn.OneOfSpec(DIGIT, [sn.SequenceSpec(DIGIT)]),
+    "graph": sn.GraphSpec(Spec((2,), "float32", 0, 1), DIGIT),
+    "no edges": sn.GraphSpec({"a": DIGIT}),
+}
+
+
+def test_every_kind_conforms_on_every_backend(backend):
+    @settings(max_examples=10)
+    @given(from_spec(KINDS, outer_dims=(None,), max_size=2, backend=backend))
+    def check(value):
+        sn.validate(value, KINDS, outer_dims=(None,))
+
+    check()
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        *KINDS.values(),
+        sn.TextSpec(min_length=2, alphabet="\0a"),
+        sn.SequenceSpec(DIGIT, min_length=100),
+        sn.OneHotSpec([2] * 40),
+        {"actions": Spec((T,), "int8"), "states": Spec((T + 1, sn.Dim("T", maximum=3)), "int8")},
+        [Spec((sn.Dim("N") - 7, "N"), "bool")],
+        [Spec(("T",), "bool"), sn.SequenceSpec(Spec((T + 2,), "bool"))],
+    ],
+    ids=lambda spec: repr(spec)[:30],
+)
+def test_every_kind_and_dim_conforms(spec):
+    @settings(max_examples=20)
+    @given(from_spec(spec))
+    def check(value):
+        sn.validate(value, spec, outer_dims=())
+
+    check()
+
+
+@pytest.mark.parametrize(
+    ("spec", "is_wanted"),
+    [
+        (Spec((T + 1,), "bool"), lambda x: len(x) == 3),
+        (Spec((T + 1,), "bool"), lambda x: len(x) == 6),
+        (KINDS["text"], lambda x: "ééé" in x),
+        (sn.OneHotSpec([3, 2]), lambda x: x[2] and x[4]),
+        (KINDS["sequence"], lambda x: x == ()),
+        (KINDS["sequence"], lambda x: len({len(item["b"]) for item in x}) == 2),
+        (KINDS["one-of"], lambda x: x[0] == 1),
+        (KINDS["graph"], lambda x: x.edges is None),
+        (KINDS["graph"], lambda x: x.edges is not None and 3 in x.edge_links),
+    ],
+)
+def test_reaches_the_edges_of_every_kind(spec, is_wanted):
+    assert is_wanted(find(from_spec(spec), is_wanted, settings=WITHOUT_SHRINKING))
+
+
+def test_outer_dims_and_fixed_sizes_keep_to_their_ranges():
+    spec = Spec((T + 1,), "bool")
+    assert find(from_spec(spec, outer_dims=("T",)), lambda x: True).shape == (2, 3)
+    assert find(from_spec(spec, sizes={"T": 4}), lambda x: True).shape == (5,)
+    with pytest.raises(ValueError, match=r"^x: dim 'T' must be 2 to 5"):
+        from_spec({"x": spec}, sizes={"T": 6})

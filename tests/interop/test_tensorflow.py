@@ -36,3 +36,14 @@ def test_the_result_is_an_input_signature():
 def test_other_specs_are_errors_naming_the_leaf(theirs):
     with pytest.raises((TypeError, ValueError), match=r"^x: "):
         sn.as_spec({"x": theirs})
+
+
+@pytest.mark.parametrize("leaf", [sn.OneHotSpec(2), sn.SequenceSpec(Spec((), "int8"))], ids=repr)
+def test_what_tensorflow_lacks_is_an_error_naming_the_leaf(leaf):
+    with pytest.raises(TypeError, match=r"^x: TensorFlow has no"):
+        to_tensorflow({"x": leaf})
+
+
+def test_limits_on_dims_and_text_are_dropped():
+    spec = sn.TextSpec((sn.Dim("T", maximum=3) + 1,), alphabet="01")
+    assert to_tensorflow(spec) == tf.TensorSpec([None], tf.string)

@@ -19,6 +19,10 @@ PAIRS = [
     (data.Categorical(4), Spec((), "int64", 0, 3)),
     (data.Categorical(2, (1,), dtype=torch.bool), Spec((1,), "bool")),
     (data.Binary(3), Spec((3,), "int8", 0, 1)),
+    (data.OneHot(3), sn.OneHotSpec(3)),
+    (data.OneHot(3, (2, 3), dtype=torch.int64), sn.OneHotSpec(3, "int64", shape=(2,))),
+    (data.MultiOneHot([2, 3], dtype=torch.float32), sn.OneHotSpec([2, 3], "float32")),
+    (data.MultiOneHot([2, 3], (4, 5)), sn.OneHotSpec([2, 3], shape=(4,))),
     (data.MultiCategorical([2, 5]), Spec((2,), "int64", 0, [1, 4])),
     (
         data.Composite(z=data.Composite(y=data.Categorical(2)), a=data.Unbounded(())),
@@ -29,6 +33,8 @@ ONE_WAY = [
     (data.MultiCategorical([3]), Spec((), "int64", 0, 2)),
     (data.Composite(a=data.Unbounded((4, 2)), shape=(4,)), {"a": Spec((4, 2), "float32")}),
     (data.Composite(text=data.NonTensor(example_data="hi")), {"text": Spec((), "string")}),
+    (data.Composite(a=None, b=data.OneHot(2)), {"a": None, "b": sn.OneHotSpec(2)}),
+    (data.Stacked(data.OneHot(2), data.OneHot(2), dim=0), sn.OneHotSpec(2, shape=(2,))),
 ]
 
 
@@ -60,8 +66,8 @@ def test_stacked_bounds_become_per_element_bounds():
 @pytest.mark.parametrize(
     "make",
     [
-        lambda: data.OneHot(3),
-        lambda: data.MultiOneHot([2, 3]),
+        lambda: data.OneHot(2, mask=torch.tensor([True, False])),
+        lambda: data.Stacked(data.MultiOneHot([2, 3]), data.MultiOneHot([3, 2]), dim=0),
         lambda: data.Categorical(-1),
         lambda: data.Categorical(2, mask=torch.tensor([True, False])),
         lambda: data.Binary(2, dtype=torch.float32),
@@ -84,6 +90,9 @@ def test_other_specs_are_errors_naming_the_leaf(make):
         {"shape": Spec((), "int8")},
         Spec((), "complex64"),
         sn.SparseSpec((2,), "int8"),
+        sn.SequenceSpec(Spec((), "int8")),
+        sn.OneOfSpec(Spec((), "int8")),
+        sn.GraphSpec(Spec((), "int8")),
     ],
     ids=repr,
 )
@@ -105,3 +114,35 @@ def test_real_specs_both_ways(source):
     theirs = to_torchrl(spec)
     assert sn.as_spec(theirs) == spec
     assert theirs.is_in(sn.sample_spec_nest(theirs, 0))
+
+
+@pytest.mark.parametrize("outer", [(), (1,), (5,)])
+@pytest.mark.parametrize("batch", [(), (1,), (4,), (2, 3)])
+@pytest.mark.parametrize("shape", [(), (1,), (3,)])
+def test_batched_strings_validate(shape, batch, outer):
+    text = data.NonTensor(shape, example_data="hi")
+    theirs = data.Composite(text=text, x=data.Unbounded((2,))).expand(batch)
+    sn.validate(theirs.rand(outer), theirs, outer_dims=outer)
+    assert sn.as_spec(theirs)["text"].shape == batch + (() if shape == (1,) else shape)
+
+
+def test_a_batch_of_strings_on_its_own():
+    theirs = data.NonTensor((2, 3), example_data="hi")
+    sn.validate(theirs.rand(), theirs, outer_dims=())
+    assert not sn.conforms(data.NonTensor((2, 4), example_data="hi").rand(), theirs)
+
+
+@pytest.mark.parametrize("count", [None, 2])
+def test_an_environment_takes_our_one_hot_actions(count):
+    envs = support.need("torchrl.envs")
+    make = lambda: envs.GymEnv("CartPole-v1")  # noqa: E731
+    env = envs.SerialEnv(count, make) if count else make()
+    sn.validate(env.specs.rand(), env.specs, outer_dims=())
+    assert env.specs.is_in(sn.sample_spec_nest(env.specs, 0))
+    step = env.reset()
+    for seed in range(30):
+        step.update(sn.sample_spec_nest(env.full_action_spec, seed))
+        assert env.action_spec.is_in(step["action"])
+        stepped, step = env.step_and_maybe_reset(step)
+        for spec in (env.observation_spec, env.full_reward_spec, env.full_done_spec):
+            sn.validate(stepped["next"], spec, outer_dims=(), allow_extra_keys=True)

@@ -32,6 +32,7 @@ _LIBRARIES = {
 # Also what ends the fingerprint of a spec that contains itself.
 _MOST_PARTS_IN_A_FINGERPRINT = 10_000
 _LONGEST_QUOTED_ERROR = 200
+_CONVERTER = "the converter for"
 
 
 class Reader(NamedTuple):
@@ -131,12 +132,14 @@ def register_spec_type(cls: type[Foreign], read: Callable[[Foreign], object]) ->
 
 
 def _convert_with(read: Callable[[Any], object], obj: object) -> object:
-    converter = f"the converter for {type(obj).__name__}"
+    converter = f"{_CONVERTER} {type(obj).__name__}"
     try:
         converted = read(obj)
     except RecursionError:
         raise
     except Exception as error:
+        if _CONVERTER in str(error):  # one that it called in turn, which is named already
+            raise
         kind = TypeError if isinstance(error, TypeError) else ValueError
         cause = " ".join(str(error)[:_LONGEST_QUOTED_ERROR].split())
         raise kind(f"{converter} raised {type(error).__name__}: {cause}") from error

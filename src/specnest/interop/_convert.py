@@ -1,6 +1,6 @@
 """What the converters share."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NoReturn
 
 import numpy as np
@@ -9,8 +9,8 @@ from specnest._core import tree
 from specnest._core.bounds import Array
 from specnest._core.containers import LEAF, Form, is_tensordict, rebuild
 from specnest._core.dtypes import INTEGERS, LIMITS
-from specnest._core.errors import Path, at_leaf
-from specnest._core.frozen import each_leaf, freeze
+from specnest._core.errors import Path, at_leaf, each_at
+from specnest._core.frozen import FrozenNest, each_leaf, freeze
 from specnest._core.record import Record
 from specnest._core.spec import Spec
 
@@ -31,11 +31,23 @@ def same_container(form: Form, children: dict[Any, Any]) -> Any:
 
 
 def convert(
-    spec: Any,
-    leaf: Callable[[Record], Any],
+    spec: object,
+    library: str,
+    writers: Mapping[str, Callable[..., Any]],
     container: Callable[[Form, dict[Any, Any]], Any] = same_container,
 ) -> Any:
-    """Convert a nest from its leaves up. An error comes to name its place."""
+    """Convert a nest from its leaves up. An error comes to name its place.
+
+    `writers` has a function for each kind of leaf that the library has. It is given the leaf's
+    record, and then the nests inside that leaf, already converted.
+    """
+
+    def leaf(record: Record) -> Any:
+        if record.kind not in writers:
+            raise TypeError(f"{library} has no {record.kind.replace('_', '-')} specs")
+        inner = record.inner()
+        converted = each_at([(step,) for step in inner], whole, list(inner.values()))
+        return writers[record.kind](record, *converted)
 
     def visit(node: tree.Node, leaves: Iterator[Any], path: Path) -> Any:
         if node.form.kind == LEAF:
@@ -47,17 +59,13 @@ def convert(
         except (TypeError, ValueError) as error:
             raise at_leaf(path, error) from None
 
-    nest = freeze(spec)
-    return visit(nest._tree, iter(each_leaf(nest, leaf)), ())
+    def whole(nest: FrozenNest) -> Any:
+        return visit(nest._tree, iter(each_leaf(nest, leaf)), ())
 
-
-def require_dense(record: Record, library: str) -> None:
-    if record.is_sparse:
-        raise TypeError(f"{library} has no sparse specs")
+    return whole(freeze(spec))
 
 
 def fixed_shape(record: Record, library: str) -> tuple[int, ...]:
-    require_dense(record, library)
     sizes = tuple(dim for dim in record.shape if isinstance(dim, int))
     if sizes != record.shape:
         raise ValueError(f"{library} needs a size for every dim of {record.shape}")

@@ -27,10 +27,11 @@ def to_dm_env(spec: Any) -> Any:
     """The same nest with dm_env's specs at its leaves.
 
     An integer scalar counted from zero is a `DiscreteArray`, a string leaf a `StringArray`, any
-    other leaf with a bound a `BoundedArray`, and the rest are `Array`.
+    other leaf with a bound a `BoundedArray`, and the rest are `Array`. The limits of a `TextSpec`
+    are dropped.
 
     Raises:
-        TypeError: A leaf is sparse.
+        TypeError: A leaf is sparse or one-hot, or a sequence, a one-of or a graph.
         ValueError: A dim has no size.
 
     Example:
@@ -38,13 +39,15 @@ def to_dm_env(spec: Any) -> Any:
         >>> to_dm_env({"gear": sn.Spec((), "int32", 0, 5)})["gear"].num_values
         6
     """
-    return convert(spec, _leaf)
+    return convert(spec, "dm_env", {"numeric": _numbers, "complex": _numbers, "text": _strings})
 
 
-def _leaf(record: Record) -> Any:
+def _strings(record: Record) -> specs.StringArray:
+    return specs.StringArray(fixed_shape(record, "dm_env"), name=record.name)
+
+
+def _numbers(record: Record) -> specs.Array:
     shape = fixed_shape(record, "dm_env")
-    if record.dtype == "string":
-        return specs.StringArray(shape, name=record.name)
     if not record.has_bounds:
         return specs.Array(shape, record.numpy_dtype, record.name)
     low, high = record.bounds

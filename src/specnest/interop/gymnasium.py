@@ -5,26 +5,36 @@ Reading imports neither library, since a user of one may not have the other.
 
 from __future__ import annotations
 
+import functools
+import importlib
 import inspect
 import string
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from specnest._arrays.mask import masks_by_leaf
 from specnest._core.containers import MAPPING, NONE, RECORD, Form
-from specnest._core.dtypes import COMPLEX_PARTS, LIMITS
+from specnest._core.dtypes import LIMITS
+from specnest._core.frozen import freeze
 from specnest._core.record import Record
-from specnest._core.registry import Reader
+from specnest._core.registry import Reader, library_of
 from specnest._core.spec import Spec, as_scalar, with_fields
 from specnest._core.tracing import skip_autograph
+from specnest._kinds.graph import Graph, GraphSpec
+from specnest._kinds.one_of import OneOf, OneOfSpec
+from specnest._kinds.sequence import SequenceOf, SequenceSpec
+from specnest._kinds.text import Text, TextSpec
+from specnest._ops.flatten import FlatLayout
+from specnest._ops.flatten.plan import fits_float32
 from specnest.interop._convert import convert, count_values, fixed_shape, refuse
 from specnest.interop._snapshot import snapshot
 
 if TYPE_CHECKING:
     from gymnasium import spaces
 
-__all__ = ["to_gymnasium"]
+__all__ = ["flat_layout", "to_gymnasium"]
 
 # A space can change at any time, so each reader has a twin that lists all it looks at.
 Content = tuple[Hashable, Iterable[object]]
@@ -61,6 +71,36 @@ def _read_multi_binary(space: spaces.MultiBinary) -> Spec:
     return with_fields(Spec(space.shape, space.dtype, 0, 1), is_multi_binary=True)
 
 
+def _read_text(space: spaces.Text) -> TextSpec:
+    least, greatest, alphabet = space.min_length, space.max_length, space.character_set
+    return as_scalar(TextSpec(min_length=least, max_length=greatest, alphabet=alphabet))
+
+
+def _text_content(space: spaces.Text) -> Content:
+    return (int(space.min_length), int(space.max_length), frozenset(space.character_set)), ()
+
+
+def _is_stacked(space: spaces.Sequence) -> bool:
+    return bool(getattr(space, "stack", False))  # gym cannot stack
+
+
+def _read_sequence(space: spaces.Sequence) -> SequenceSpec:
+    return SequenceSpec(space.feature_space, stacked=_is_stacked(space))
+
+
+def _sequence_content(space: spaces.Sequence) -> Content:
+    return _is_stacked(space), [space.feature_space]
+
+
+def _read_graph(space: spaces.Graph) -> GraphSpec:
+    return GraphSpec(space.node_space, space.edge_space)
+
+
+def _graph_content(space: spaces.Graph) -> Content:
+    parts = [space.node_space] if space.edge_space is None else [space.node_space, space.edge_space]
+    return len(parts), parts
+
+
 def _read_other(space: spaces.Space) -> Spec:
     """A space of the user's own is understood only if it holds strings, as MiniGrid's does."""
     if space.dtype != np.dtype(str) or space.shape:
@@ -86,8 +126,12 @@ READERS = {
     "Box": Reader(_read_box, content=_box_content),
     "Dict": Reader(lambda space: dict(space.spaces), content=_dict_content),
     "Discrete": Reader(_read_discrete, content=_discrete_content),
+    "Graph": Reader(_read_graph, content=_graph_content),
     "MultiBinary": Reader(_read_multi_binary, content=_shape_and_dtype),
     "MultiDiscrete": Reader(_read_multi_discrete, content=_multi_discrete_content),
+    "OneOf": Reader(lambda space: OneOfSpec(*space.spaces), content=_parts_content),
+    "Sequence": Reader(_read_sequence, content=_sequence_content),
+    "Text": Reader(_read_text, content=_text_content),
     "Tuple": Reader(lambda space: tuple(space.spaces), content=_parts_content),
     "Space": Reader(_read_other, content=_shape_and_dtype),
 }
@@ -98,16 +142,18 @@ def to_gymnasium(spec: Any, *, max_text_length: int = 1024) -> Any:
     """The Gymnasium space with the same values as a nest of specs.
 
     A bounded integer scalar is a `Discrete`, a bounded int64 array a `MultiDiscrete`, an int8
-    array in [0, 1] a `MultiBinary`, a string a `Text` of printable ASCII, and the rest are `Box`.
-    Mappings and dataclasses become `Dict`; lists, tuples and named tuples become `Tuple`.
+    array in [0, 1] a `MultiBinary`, and any other array of numbers a `Box`. Strings, sequences,
+    one-ofs and graphs are `Text`, `Sequence`, `OneOf` and `Graph`. Mappings and dataclasses become
+    `Dict`; lists, tuples and named tuples become `Tuple`.
 
     Args:
         spec: A nest of specs: plain, frozen or another library's.
-        max_text_length: For `Text`, which needs one.
+        max_text_length: For strings with no greatest length, since `Text` needs one. Those with
+            no alphabet get printable ASCII.
 
     Raises:
-        TypeError: The nest holds `None`, a sparse, complex or bfloat16 leaf, or several strings
-            in one leaf.
+        TypeError: The nest holds `None`, a sparse, complex, one-hot or bfloat16 leaf, several
+            strings in one leaf, or a sequence with limits on its length.
         ValueError: A dim has no size.
 
     Example:
@@ -115,32 +161,60 @@ def to_gymnasium(spec: Any, *, max_text_length: int = 1024) -> Any:
         >>> to_gymnasium({"gear": sn.Spec((), "int64", 5, 7)})
         Dict('gear': Discrete(3, start=5))
     """
-    return convert(spec, lambda leaf: _leaf(leaf, max_text_length), _container)
+    writers: dict[str, Callable[..., spaces.Space]] = {
+        "numeric": _numbers,
+        "text": functools.partial(_text, max_text_length=max_text_length),
+        "sequence": _sequence,
+        "one_of": _one_of,
+        "graph": _graph,
+    }
+    return convert(spec, "Gymnasium", writers, _container)
 
 
-def _leaf(record: Record, max_text_length: int) -> spaces.Space:
-    from gymnasium import spaces
+def _spaces() -> Any:
+    return importlib.import_module("gymnasium.spaces")
 
+
+def _text(record: Text, max_text_length: int) -> spaces.Text:
+    if record.shape:
+        raise TypeError("Gymnasium has no space for string arrays")
+    least, greatest = record.lengths
+    greatest = max(least, max_text_length) if greatest is None else greatest
+    return _spaces().Text(greatest, min_length=least, charset=record.alphabet or string.printable)
+
+
+def _sequence(record: SequenceOf, item: spaces.Space) -> spaces.Sequence:
+    if record.lengths != (0, None):
+        raise TypeError(f"Gymnasium has no space for a sequence of {record.spell_limits()}")
+    return _spaces().Sequence(item, stack=record.is_stacked)
+
+
+def _one_of(record: OneOf, *options: spaces.Space) -> spaces.OneOf:
+    if not hasattr(_spaces(), "OneOf"):
+        raise TypeError("Gymnasium has OneOf only from version 1.0")
+    return _spaces().OneOf(options)
+
+
+def _graph(record: Graph, nodes: spaces.Space, edges: spaces.Space | None = None) -> spaces.Graph:
+    try:
+        return _spaces().Graph(nodes, edges)
+    except AssertionError:
+        raise TypeError("Gymnasium's Graph takes only Box and Discrete in this version") from None
+
+
+def _numbers(record: Record) -> spaces.Space:
     shape, dtype = fixed_shape(record, "Gymnasium"), record.dtype
-    if dtype == "string" and not shape:
-        return spaces.Text(max_text_length, min_length=0, charset=string.printable)
-    if dtype in ("string", "bfloat16", *COMPLEX_PARTS):
-        raise TypeError(f"Gymnasium has no space for {dtype} arrays")
-    return _numbers(record, shape)
-
-
-def _numbers(record: Record, shape: tuple[int, ...]) -> spaces.Space:
-    from gymnasium import spaces
-
-    dtype, (low, high) = record.dtype, record.full_bounds
+    if dtype == "bfloat16":
+        raise TypeError("Gymnasium has no space for bfloat16 arrays")
+    low, high = record.full_bounds
     if (counts := count_values(record)) is not None:
         if not shape:
             return _discrete(counts.item(), low.item(), record.numpy_dtype)
         if dtype == "int64":
-            return spaces.MultiDiscrete(counts, start=low)
+            return _spaces().MultiDiscrete(counts, start=low)
         if dtype == "int8" and not low.any() and np.all(high == 1):
-            return spaces.MultiBinary(shape[0] if len(shape) == 1 else shape)
-    box = spaces.Box(low, high, shape, record.numpy_dtype)
+            return _spaces().MultiBinary(shape[0] if len(shape) == 1 else shape)
+    box = _spaces().Box(low, high, shape, record.numpy_dtype)
     if dtype in ("int64", "uint64"):  # told that these limits are bounds, its sampler overflows
         box.bounded_below &= low > LIMITS["int64"][0]
         box.bounded_above &= high < LIMITS[dtype][1]
@@ -148,21 +222,53 @@ def _numbers(record: Record, shape: tuple[int, ...]) -> spaces.Space:
 
 
 def _discrete(count: int, start: int, dtype: np.dtype[Any]) -> spaces.Discrete:
-    from gymnasium.spaces import Discrete
-
+    discrete = _spaces().Discrete
+    if dtype == np.int64:
+        return discrete(count, start=start)
+    if "dtype" in inspect.signature(discrete.__init__).parameters:
+        return discrete(count, start=start, dtype=dtype)
     from specnest.interop._typed_discrete import TypedDiscrete
 
-    if dtype == np.int64:
-        return Discrete(count, start=start)
-    takes_dtype = "dtype" in inspect.signature(Discrete.__init__).parameters
-    return (Discrete if takes_dtype else TypedDiscrete)(count, start=start, dtype=dtype)
+    return TypedDiscrete(count, start=start, dtype=dtype)
 
 
 def _container(form: Form, children: dict[Any, Any]) -> spaces.Space:
-    from gymnasium import spaces
-
     if form.kind == NONE:
         raise TypeError("Gymnasium has no space for None")
     if form.kind in (MAPPING, RECORD):
-        return spaces.Dict(list(children.items()))  # given a dict, it would sort the keys
-    return spaces.Tuple(children.values())
+        return _spaces().Dict(list(children.items()))  # given a dict, it would sort the keys
+    return _spaces().Tuple(children.values())
+
+
+@skip_autograph
+def flat_layout(space: spaces.Space) -> FlatLayout:
+    """The layout whose vectors equal those of `gymnasium.spaces.flatten`.
+
+    `Discrete` and `MultiDiscrete` are one-hot, a `Box` never is, and a `Dict` keeps its own order.
+    The vectors are float32, or float64 if some `Box` has values that float32 would round.
+
+    Raises:
+        TypeError: The space holds a `Text`, `Sequence`, `OneOf` or `Graph`.
+
+    Example:
+        >>> from gymnasium.spaces import Box, Dict, Discrete
+        >>> from specnest.interop.gymnasium import flat_layout
+        >>> flat_layout(Dict(image=Box(0, 255, (7, 7, 3), "uint8"), direction=Discrete(4))).size
+        151
+    """
+    if library_of(type(space)) is None:  # a spec does not say whether it was a Discrete or a Box
+        raise TypeError(f"expected a space, got {type(space).__name__}; specs have FlatLayout")
+    nest, one_hot = freeze(space), _discrete_parts(space)
+    leaves = zip(nest._records, masks_by_leaf(nest._tree, one_hot), strict=True)
+    fits = all(is_one_hot or fits_float32(record) for record, is_one_hot in leaves)
+    return FlatLayout(nest, one_hot=one_hot, order="given", dtype="float32" if fits else "float64")
+
+
+def _discrete_parts(space: spaces.Space) -> object:
+    """A partial nest with `True` for each space that Gymnasium makes one-hot."""
+    reader = library_of(type(space))
+    if reader is READERS["Dict"]:
+        return {key: _discrete_parts(part) for key, part in space.spaces.items()}
+    if reader is READERS["Tuple"]:
+        return tuple(map(_discrete_parts, space.spaces))
+    return True if reader in (READERS["Discrete"], READERS["MultiDiscrete"]) else None

@@ -1,29 +1,48 @@
 """A Hypothesis strategy for the values of any nest of specs."""
 
-from collections.abc import Mapping
-from typing import Any
+import copy
+import math
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 from hypothesis import strategies as st
-from hypothesis.extra import numpy as arrays
 
 from specnest._backends import NUMPY_BACKEND, Backend
 from specnest._core.bounds import Array
-from specnest._core.dims import parse_shape, parse_size
-from specnest._core.dtypes import COMPLEX_PARTS, FORMATS, NUMPY
-from specnest._core.frozen import build, each_leaf, freeze
+from specnest._core.dims import (
+    Shape,
+    SizeRange,
+    SpecDim,
+    narrow_ranges,
+    parse_shape,
+    parse_size,
+    tie_of,
+)
+from specnest._core.frozen import FrozenNest, build, cached, each_leaf, freeze, named_ranges
 from specnest._core.record import Record
+from specnest._core.spec import Spec, dense_record
 from specnest._core.tracing import skip_autograph
-from specnest._ops.support.arguments import choose_backend, deliver, parse_sizes
+from specnest._kinds.graph import Graph, graph_class
+from specnest._kinds.one_hot import OneHot
+from specnest._kinds.one_of import OneOf
+from specnest._kinds.sequence import SequenceOf
+from specnest._ops.support.arguments import (
+    choose_backend,
+    deliver,
+    lay_out,
+    least_sizes,
+    parse_sizes,
+)
+from specnest.interop._strategies import Elements, draw_array, elements_of, strings
 
 __all__ = ["from_spec"]
 
-# An example can afford only so many draws. An array of n elements takes about sqrt(n).
-_RANGES_PER_LEAF = 16
-_DRAWS_PER_NEST = 48
+Sizes = tuple[int, ...]
 
-# NumPy drops a NUL from the end of a string, and no framework can encode a surrogate.
-_STRINGS = st.text(st.characters(codec="utf-8", exclude_characters="\0"))
+# An example can afford only so many draws. An array of n elements takes about sqrt(n).
+_DRAWS_PER_NEST = 48
+_DISTINCT_ITEMS = 8
 
 
 @skip_autograph
@@ -44,7 +63,8 @@ def from_spec(
         spec: A nest of specs: plain, frozen or another library's.
         outer_dims: Leading dims for every leaf. A dim that is `None` or a name is drawn.
         sizes: Fixed sizes for named dims. The key `None` stands for unnamed ones.
-        max_size: The greatest size to draw for a dim. The least is 0.
+        max_size: How far to go beyond the least size of a dim, a sequence or a graph. The least is
+            0, unless the spec has a range.
         backend: Whose arrays to give. Left out, it follows the specs, and else is NumPy.
 
     Example:
@@ -55,102 +75,156 @@ def from_spec(
     """
     nest = freeze(spec)
     xp = choose_backend(nest, backend, None) or NUMPY_BACKEND
-    nest = xp.as_storable(nest, None)
     outer_shape = parse_shape(() if outer_dims is None else outer_dims, "outer_dims")
-    fixed, any_size = dict(parse_sizes(sizes)), st.integers(0, parse_size(max_size, "max_size"))
-    ranges = each_leaf(nest, _ranges)
-    draws_per_range = _DRAWS_PER_NEST // max(1, sum(len(each) for _, each in ranges))
-    period = max(3, draws_per_range) ** 2
+    fixed, spread = dict(parse_sizes(sizes)), parse_size(max_size, "max_size")
+    ranges = 0
+    for part in _nests_in(nest):
+        lay_out(part, tuple((least_sizes(part) | fixed).items()))  # refuses a size out of range
+        ranges += sum(len(it.strategies) for it in cached(xp.as_storable(part, None), _elements))
+    period = max(3, _DRAWS_PER_NEST // max(1, ranges)) ** 2
 
     @st.composite
     def nests(draw: st.DrawFn) -> Any:
-        known = dict(fixed)
-
-        def size(dim: int | str | None) -> int:
-            if isinstance(dim, int):
-                return dim
-            if dim is not None and dim not in known:
-                known[dim] = draw(any_size)
-            return known[dim] if dim in known else draw(any_size)
-
-        outer = tuple(map(size, outer_shape))
-        values = [
-            _draw_array(draw, leaf, outer + tuple(map(size, leaf.shape)), period, *its_ranges)
-            for leaf, its_ranges in zip(nest._records, ranges, strict=True)
-        ]
-        leaves = each_leaf(nest, lambda leaf, array: _on_backend(xp, leaf, array), values)
-        return build(nest, deliver(xp, nest, leaves), outer)
+        return _Example(draw, xp, spread, period, fixed).value(nest, outer_shape)
 
     return nests()
 
 
-def _ranges(record: Record) -> tuple[Array, list[st.SearchStrategy[Any]]]:
-    """Strategies for elements, and which of them each element is drawn from.
-
-    Where a leaf has very many ranges, neighbours share a strategy, and its draws are clipped.
-    """
-    if record.dtype == "string":
-        return np.array(0), [_STRINGS]
-    if record.dtype in COMPLEX_PARTS:
-        finite = arrays.from_dtype(record.numpy_dtype, allow_nan=False, allow_infinity=False)
-        return np.array(0), [finite]
-    low, high = np.broadcast_arrays(*record.bounds)
-    pairs = list(zip(low.ravel().tolist(), high.ravel().tolist(), strict=True))
-    distinct = sorted(set(pairs))
-    step = -(-len(distinct) // _RANGES_PER_LEAF)
-    group_of = {pair: position // step for position, pair in enumerate(distinct)}
-    strategies = []
-    for first in range(0, len(distinct), step):
-        lows, highs = zip(*distinct[first : first + step], strict=True)
-        strategies.append(_elements(record.dtype, min(lows), max(highs)))
-    return np.reshape([group_of[pair] for pair in pairs], low.shape), strategies
+def _nests_in(nest: FrozenNest) -> Iterator[FrozenNest]:
+    """The nest itself, and those inside its leaves."""
+    yield nest
+    for record in nest._records:
+        for inner in record.inner().values():
+            yield from _nests_in(inner)
 
 
-def _elements(dtype: str, low: Any, high: Any) -> st.SearchStrategy[Any]:
-    """Draws overshoot and are clipped. A bound drawn as a choice of its own would not shrink."""
-    wider: st.SearchStrategy[Any]
-    if dtype in FORMATS:
-        largest = FORMATS[dtype].largest
-        low, high = max(low, -largest), min(high, largest)
-        margin = high / 4 - low / 4
-        ends = np.array([max(low - margin, -largest), min(high + margin, largest)], NUMPY[dtype])
-        width: Any = 32 if dtype == "bfloat16" else FORMATS[dtype].bits
-        wider = st.floats(*ends.tolist(), width=width)
-    else:
-        margin = (high - low) // 4
-        wider = st.integers(low - margin, high + margin)
-    zero_or_not = st.integers(0, 5)
-    return st.builds(lambda n, x: min(max(x if n else 0, low), high), zero_or_not, wider)
+def _named_sizes(nest: FrozenNest, outer_shape: Shape) -> dict[str, SizeRange]:
+    """The range of each name in the nest. Its size also holds for the nests inside the leaves."""
+    ranges = dict(named_ranges(nest))
+    narrow_ranges(ranges, outer_shape)
+    for part in _nests_in(nest):
+        for shape in part._shapes:
+            bound = [dim for dim in shape if (tie := tie_of(dim)) and tie[0] in ranges]
+            narrow_ranges(ranges, tuple(bound))
+    return ranges
 
 
-def _draw_array(
-    draw: st.DrawFn,
-    record: Record,
-    shape: tuple[int, ...],
-    period: int,
-    groups: Array,
-    strategies: list[st.SearchStrategy[Any]],
-) -> Array:
-    """The elements of one range repeat after `period`."""
-    drawn_as = {"string": object, "bfloat16": np.float32}.get(record.dtype, record.numpy_dtype)
-    array = np.empty(shape, drawn_as)
-    for group, elements in enumerate(strategies):
-        members = np.broadcast_to(groups == group, shape)
-        count = int(np.count_nonzero(members))
-        drawn = arrays.arrays(drawn_as, min(count, period), elements=elements, fill=elements)
-        array[members] = np.resize(draw(drawn), count)
-    array = array.astype(NUMPY[record.dtype])
-    if len(strategies) > 1:
-        array = NUMPY_BACKEND.clip(array, *record.bounds)
-    return array
+class _Example(NamedTuple):
+    """One example, while it is being drawn."""
+
+    draw: st.DrawFn
+    xp: Backend
+    spread: int
+    period: int
+    known_sizes: dict[str | None, int]
+
+    def size(self, least: int = 0, greatest: int | None = None) -> int:
+        most = least + self.spread
+        return self.draw(st.integers(least, most if greatest is None else min(most, greatest)))
+
+    def size_of(self, dim: SpecDim) -> int:
+        if isinstance(dim, int):
+            return dim
+        name, offset = tie_of(dim) or (None, 0)
+        return self.known_sizes[name] + offset if name in self.known_sizes else self.size()
+
+    def value(self, nest: FrozenNest, outer_shape: Shape = ()) -> Any:
+        known = dict(self.known_sizes)
+        for name, sizes in _named_sizes(nest, outer_shape).items():
+            if name not in known:
+                known[name] = self.size(*sizes)
+        example, nest = self._replace(known_sizes=known), self.xp.as_storable(nest, None)
+        outer = tuple(map(example.size_of, outer_shape))
+
+        def leaf(record: Record, elements: Elements) -> Any:
+            shape = outer + tuple(map(example.size_of, record.shape))
+            return _KINDS[record.kind].make(example, record, shape, elements)
+
+        leaves = each_leaf(nest, leaf, cached(nest, _elements))
+        return build(nest, deliver(self.xp, nest, leaves), outer)
 
 
-def _on_backend(xp: Backend, record: Record, array: Array) -> Any:
-    xp = record.backend_within(xp)
-    if not record.is_sparse:
-        return xp.from_host(array, None)
-    if not array.ndim:
+def _dense(example: _Example, record: Record, shape: Sizes, elements: Elements) -> Any:
+    array = draw_array(example.draw, record, shape, elements, example.period)
+    return record.backend_within(example.xp).from_host(array, None)
+
+
+def _sparse(example: _Example, record: Record, shape: Sizes, elements: Elements) -> Any:
+    if not shape:
         raise ValueError("a sparse array needs at least one dim")
+    xp = record.backend_within(example.xp)
+    array = draw_array(example.draw, record, shape, elements, example.period)
     stored = array != np.zeros((), array.dtype)
     indices = np.argwhere(stored).astype(xp.index_dtype())
-    return xp.sparse(xp.from_host(indices, None), xp.from_host(array[stored], None), array.shape)
+    return xp.sparse(xp.from_host(indices, None), xp.from_host(array[stored], None), shape)
+
+
+def _places(record: OneHot) -> Record:
+    """Of the 1 in each group."""
+    ends = np.cumsum(record.counts)
+    return dense_record(ends.shape, "int64", ends - record.counts, ends - 1)
+
+
+def _one_hot(example: _Example, record: OneHot, shape: Sizes, elements: Elements) -> Any:
+    groups = record.choices_in(shape)
+    places = draw_array(example.draw, _places(record), groups, elements, example.period)
+    array = np.zeros(shape, record.numpy_dtype)
+    np.put_along_axis(array, places, 1, -1)
+    return example.xp.from_host(array, None)
+
+
+def _several(make: Callable[[], object], count: int) -> list[object]:
+    """After the first few, the values repeat."""
+    values = [make() for _ in range(min(count, _DISTINCT_ITEMS))]
+    return values + [copy.deepcopy(values[i % _DISTINCT_ITEMS]) for i in range(len(values), count)]
+
+
+def _sequence(example: _Example, record: SequenceOf) -> object:
+    item, length = record.nests[0], example.size(*record.lengths)
+    if record.is_stacked:
+        return example.value(item, (length,))
+    return tuple(_several(lambda: example.value(item), length))
+
+
+def _one_of(example: _Example, record: OneOf) -> object:
+    index = example.draw(st.integers(0, len(record.nests) - 1))
+    return index, example.value(record.nests[index])
+
+
+def _graph(example: _Example, record: Graph) -> object:
+    count = example.size()
+    nodes = example.value(record.nests[0], (count,))
+    if not record.has_edges or not example.draw(st.booleans()):
+        return graph_class()(nodes, None, None)
+    rows = (example.size() if count else 0,)
+    link = freeze(Spec((2,), "int32", 0, max(count - 1, 0)))
+    return graph_class()(nodes, example.value(record.nests[1], rows), example.value(link, rows))
+
+
+class _Kind(NamedTuple):
+    elements: Callable[[Any], Elements]
+    make: Callable[[_Example, Any, Sizes, Elements], Any]
+
+
+def _boxed(make_one: Callable[[_Example, Any], object]) -> _Kind:
+    def make(example: _Example, record: Record, shape: Sizes, _: Elements) -> Array:
+        values = _several(lambda: make_one(example, record), math.prod(shape))
+        return np.fromiter(values, object, len(values)).reshape(shape)
+
+    return _Kind(lambda _: Elements([]), make)
+
+
+_KINDS = {
+    "numeric": _Kind(elements_of, _dense),
+    "complex": _Kind(elements_of, _dense),
+    "text": _Kind(lambda record: strings(*record.lengths, record.alphabet), _dense),
+    "sparse": _Kind(elements_of, _sparse),
+    "one_hot": _Kind(lambda record: elements_of(_places(record)), _one_hot),
+    "sequence": _boxed(_sequence),
+    "one_of": _boxed(_one_of),
+    "graph": _boxed(_graph),
+}
+
+
+def _elements(nest: FrozenNest) -> list[Elements]:
+    return each_leaf(nest, lambda record: _KINDS[record.kind].elements(record))

@@ -41,7 +41,7 @@ READERS = {
     "TensorSpec": Reader(_read_dense, "tensorflow"),
     "SparseTensorSpec": Reader(_read_sparse, "tensorflow"),
     "RaggedTensorSpec": Reader(_refuse_ragged),
-    "TypeSpec": Reader(functools.partial(refuse, "tensorflow")),
+    "TypeSpec": Reader(functools.partial(refuse, "TensorFlow")),
 }
 
 
@@ -50,21 +50,30 @@ def to_tensorflow(spec: Any) -> Any:
     """The same nest with TensorFlow's specs at its leaves, fit for an `input_signature`.
 
     A leaf with a bound is a `BoundedTensorSpec`, a subclass of `tf.TensorSpec`. A named dim
-    becomes `None`.
+    becomes `None`, and the limits of a `TextSpec` are dropped.
+
+    Raises:
+        TypeError: A leaf is one-hot, or a sequence, a one-of or a graph.
 
     Example:
         >>> from specnest.interop.tensorflow import to_tensorflow
         >>> to_tensorflow({"ids": sn.Spec(("T",), "int32")})
         {'ids': TensorSpec(shape=(None,), dtype=tf.int32, name=None)}
     """
-    return convert(spec, _leaf)
+    writers = {"numeric": _dense, "complex": _dense, "text": _dense, "sparse": _sparse}
+    return convert(spec, "TensorFlow", writers)
 
 
-def _leaf(record: Record) -> Any:
-    shape = [dim if isinstance(dim, int) else None for dim in record.shape]
-    dtype = tf.as_dtype(record.dtype)
-    if record.is_sparse:
-        return tf.SparseTensorSpec(shape, dtype)
+def _sizes(record: Record) -> list[int | None]:
+    return [dim if isinstance(dim, int) else None for dim in record.shape]
+
+
+def _sparse(record: Record) -> tf.SparseTensorSpec:
+    return tf.SparseTensorSpec(_sizes(record), tf.as_dtype(record.dtype))
+
+
+def _dense(record: Record) -> tf.TensorSpec:
+    shape, dtype = _sizes(record), tf.as_dtype(record.dtype)
     if record.has_bounds:
         bounded = importlib.import_module(BOUNDED_SPEC_MODULE).BoundedTensorSpec
         return bounded(shape, dtype, *record.bounds, record.name)

@@ -1,7 +1,7 @@
 """TorchRL's specs, in both directions."""
 
 import functools
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,14 +9,14 @@ from torchrl import data
 
 from specnest._backends import backend_named
 from specnest._core.containers import LIST, NONE, TUPLE, Form
-from specnest._core.dtypes import COMPLEX_PARTS
 from specnest._core.errors import brief
 from specnest._core.frozen import as_spec
 from specnest._core.record import Record
 from specnest._core.registry import Reader
-from specnest._core.spec import Spec
+from specnest._core.spec import BaseSpec, Spec
 from specnest._core.tracing import skip_autograph
-from specnest.interop._convert import convert, count_values, refuse, require_dense
+from specnest._kinds.one_hot import OneHot, OneHotSpec
+from specnest.interop._convert import convert, count_values, refuse
 
 __all__ = ["to_torchrl"]
 
@@ -55,19 +55,30 @@ def _read_multi_categorical(spec: data.MultiCategorical) -> Spec:
     return Spec(shape, dtype, 0, spec.nvec - 1)
 
 
-def _refuse_one_hot(spec: data.OneHot) -> NoReturn:
-    raise TypeError("a one-hot constraint cannot be represented; use .to_categorical_spec()")
+def _read_one_hot(spec: data.OneHot) -> OneHotSpec:
+    return OneHotSpec(int(spec.space.n), spec.dtype, shape=_shape_of(spec)[:-1])
 
 
-def _read_non_tensor(spec: data.NonTensor) -> Spec:
+def _read_multi_one_hot(spec: data.MultiOneHot) -> OneHotSpec:
+    counts = [int(group.n) for group in spec.space]
+    return OneHotSpec(counts, spec.dtype, shape=_shape_of(spec)[:-1])
+
+
+def _read_non_tensor(spec: data.NonTensor, batch_rank: int = 0) -> Spec:
     if not isinstance(spec.example_data, str):
-        refuse("torchrl", spec)
+        raise TypeError("a NonTensor must have a string as its example_data to be a spec")
     shape = _shape_of(spec)
-    return Spec([] if shape == [1] else shape, "string")  # [1] is its default, for one string
+    is_one_string = shape[batch_rank:] == [1]  # its default shape
+    return Spec(shape[:-1] if is_one_string else shape, "string")
 
 
 def _read_composite(spec: data.Composite) -> dict[str, object]:
-    return dict(spec.items())
+    children = dict(spec.items())
+    for key, child in children.items():
+        # Only here is it known which of its dims are the batch's.
+        if type(child) is data.NonTensor and isinstance(child.example_data, str):
+            children[key] = _read_non_tensor(child, spec.ndim)
+    return children
 
 
 def _read_stacked_composite(spec: data.StackedComposite) -> dict[str, object]:
@@ -77,12 +88,16 @@ def _read_stacked_composite(spec: data.StackedComposite) -> dict[str, object]:
     return _read_composite(spec)
 
 
-def _read_stacked(spec: data.Stacked) -> Spec:
+def _read_stacked(spec: data.Stacked) -> BaseSpec:
     parts, axis = as_spec(list(spec.unbind(spec.dim))), spec.dim
     first = parts[0]
     if any((part.shape, part.dtype) != (first.shape, first.dtype) for part in parts):
         raise TypeError("stacked specs of different shapes or dtypes cannot be one spec")
     shape = (*first.shape[:axis], len(parts), *first.shape[axis:])
+    if any(isinstance(part, OneHotSpec) for part in parts):
+        if axis == len(first.shape) or any(part != first for part in parts):
+            raise TypeError("stacked one-hot specs must have the same groups in their last dim")
+        return OneHotSpec(first.counts, first.dtype, shape=shape[:-1])
     if all(part.minimum is None for part in parts):
         return first.replace(shape=shape)
     lows, highs = zip(*[part._record.full_bounds for part in parts], strict=True)
@@ -94,12 +109,13 @@ READERS = {
     "Categorical": Reader(_read_categorical, "torch"),
     "Composite": Reader(_read_composite, "torch"),
     "MultiCategorical": Reader(_read_multi_categorical, "torch"),
+    "MultiOneHot": Reader(_read_multi_one_hot, "torch"),
     "NonTensor": Reader(_read_non_tensor, "torch"),
-    "OneHot": Reader(_refuse_one_hot, "torch"),
+    "OneHot": Reader(_read_one_hot, "torch"),
     "Stacked": Reader(_read_stacked, "torch"),
     "StackedComposite": Reader(_read_stacked_composite, "torch"),
     "Unbounded": Reader(_read_unbounded, "torch"),
-    "TensorSpec": Reader(functools.partial(refuse, "torchrl")),
+    "TensorSpec": Reader(functools.partial(refuse, "TorchRL")),
 }
 
 
@@ -108,29 +124,42 @@ def to_torchrl(spec: Any) -> Any:
     """The TorchRL spec with the same values as a nest of specs.
 
     Mappings, named tuples and dataclasses become `Composite`. Integers counted from zero become
-    `Categorical`, `MultiCategorical` or `Binary`, as do bools; strings become `NonTensor`; the
-    rest are `Bounded` or `Unbounded`. A dim of unknown size is -1. Names are dropped.
+    `Categorical`, `MultiCategorical` or `Binary`, as do bools; one-hot leaves become `OneHot` or
+    `MultiOneHot`; strings become `NonTensor`; the rest are `Bounded` or `Unbounded`. A dim of
+    unknown size is -1. Names, and the limits of a `TextSpec`, are dropped.
 
     Raises:
-        TypeError: The nest holds a list, a tuple, a key that is no string, or a sparse or complex
-            leaf.
+        TypeError: The nest holds a list, a tuple, a key that is no string, a sparse or complex
+            leaf, or a sequence, a one-of or a graph.
 
     Example:
         >>> from specnest.interop.torchrl import to_torchrl
         >>> to_torchrl({"gear": sn.Spec((), "int64", 0, 5)})["gear"].n
         6
     """
-    return convert(spec, _leaf, _container)
+    writers = {"numeric": _numbers, "one_hot": _one_hot, "text": _strings}
+    return convert(spec, "TorchRL", writers, _container)
 
 
-def _leaf(record: Record) -> Any:
-    require_dense(record, "TorchRL")
-    shape = torch.Size([dim if isinstance(dim, int) else -1 for dim in record.shape])
-    if record.dtype == "string" and shape != (1,):  # to TorchRL, (1,) means one bare string
-        return data.NonTensor(shape, example_data="")
-    if record.dtype in ("string", *COMPLEX_PARTS):
-        raise TypeError(f"TorchRL has no spec for {record.dtype} arrays of shape {record.shape}")
-    dtype = getattr(torch, record.dtype)
+def _size(record: Record) -> torch.Size:
+    return torch.Size([dim if isinstance(dim, int) else -1 for dim in record.shape])
+
+
+def _strings(record: Record) -> data.NonTensor:
+    if record.shape == (1,):  # to TorchRL, that means one bare string
+        raise TypeError("TorchRL has no spec for string arrays of shape (1,)")
+    return data.NonTensor(_size(record), example_data="")
+
+
+def _one_hot(record: OneHot) -> data.OneHot:
+    shape, dtype = _size(record), getattr(torch, record.dtype)
+    if len(record.counts) == 1:
+        return data.OneHot(record.counts[0], shape, dtype=dtype)
+    return data.MultiOneHot(list(record.counts), shape, dtype=dtype)
+
+
+def _numbers(record: Record) -> data.TensorSpec:
+    shape, dtype = _size(record), getattr(torch, record.dtype)
     if record.is_open and dtype == torch.bool:
         return data.Categorical(2, shape, dtype=dtype)
     if record.is_open:
