@@ -13,9 +13,10 @@ import numpy as np
 from specnest._core.bounds import Array
 from specnest._ops.summary import fast_paths
 
-# A bucket is 0.0008 of the ranks wide at the quantiles 0.01 and 0.99, and 0.004 at the median.
-_BUCKETS = 400
-_EDGES = (1 - np.cos(np.linspace(0, np.pi, _BUCKETS + 1))) / 2
+# A bucket is 0.0006 of the ranks wide at the quantiles 0.01 and 0.99, and 0.003 at the median.
+_BUCKETS = 512
+# Buckets of twice that width will do for a single table, whose ranks are known exactly.
+_TABLE_EDGES = (1 - np.cos(np.linspace(0, np.pi, _BUCKETS // 2 + 1))) / 2
 _CAPACITY = 2 * _BUCKETS  # up to here, every value is kept
 _BLOCK = 2**16  # entries that are worked on at a time
 
@@ -38,7 +39,7 @@ def of_table(table: Array, counts: Array) -> Sketch:
         is_finite = np.isfinite(table.T)
         return Sketch(np.where(is_finite, table.T, 0), is_finite.astype(np.float64))
     sizes = (counts[:1] if (counts == counts[0]).all() else counts)[:, None]
-    edges = np.rint(sizes * _EDGES)
+    edges = np.rint(sizes * _TABLE_EDGES)
     middles = np.minimum((edges[:, :-1] + edges[:, 1:]) / 2, np.maximum(sizes - 1, 0))
     values = _at_ranks(table, middles.astype(np.int64))
     values[counts == 0] = 0
@@ -74,7 +75,8 @@ def _blocks(elements: int, width: int) -> list[slice]:
 
 def _sorted(values: Array, weights: Array) -> Sketch:
     order = np.argsort(values, kind="stable")  # quick for the sorted runs that merges leave
-    return Sketch(np.take_along_axis(values, order, 1), np.take_along_axis(weights, order, 1))
+    order += values.shape[1] * np.arange(len(values))[:, None]
+    return Sketch(values.take(order), weights.take(order))
 
 
 def _thinned(sketch: Sketch) -> Sketch:
@@ -83,7 +85,7 @@ def _thinned(sketch: Sketch) -> Sketch:
     shape = (len(values), _BUCKETS)
     ends = weights.cumsum(1)
     middles = (ends - weights / 2) / np.maximum(ends[:, -1:], 1)
-    buckets = (np.arccos(1 - 2 * middles) * (_BUCKETS / np.pi)).astype(np.intp)
+    buckets = (np.arccos(1 - 2 * middles.astype(np.float32)) * (_BUCKETS / np.pi)).astype(np.intp)
     buckets = np.minimum(buckets, _BUCKETS - 1) + _BUCKETS * np.arange(len(values))[:, None]
     totals = np.bincount(buckets.ravel(), weights.ravel(), shape[0] * shape[1]).reshape(shape)
     # A bucket keeps a value by lot, in proportion to its weight, so that the errors of many merges
