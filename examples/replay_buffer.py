@@ -9,15 +9,15 @@ import specnest as sn
 WORKERS, STEPS, ENVS = 2, 50, 4
 
 
-def collect(worker, buffer):
+def collect(worker, buffer, spec):
     envs = gymnasium.make_vec("CartPole-v1", ENVS, vectorization_mode="sync")
     observation, _ = envs.reset(seed=worker * ENVS)
-    action_spec = sn.freeze(envs.single_action_space)
     for step in range(STEPS):
         row = worker * STEPS + step
-        action = sn.sample_spec_nest(action_spec, seed=0, outer_dims=(ENVS,), start=row * ENVS)
-        buffer["observation"][row], buffer["action"][row] = observation, action
-        observation, buffer["reward"][row], *_ = envs.step(action)
+        action = sn.sample_spec_nest(spec["action"], seed=0, outer_dims=(ENVS,), start=row * ENVS)
+        following, reward, *_ = envs.step(action)
+        sn.put(buffer, spec, row, {"observation": observation, "action": action, "reward": reward})
+        observation = following
 
 
 if __name__ == "__main__":
@@ -29,7 +29,7 @@ if __name__ == "__main__":
     }
     buffer = sn.allocate(spec, (WORKERS * STEPS, ENVS), shared=True)
     with multiprocessing.get_context("spawn").Pool(WORKERS) as pool:
-        pool.starmap(collect, [(worker, buffer) for worker in range(WORKERS)])
+        pool.starmap(collect, [(worker, buffer, spec) for worker in range(WORKERS)])
 
     sn.validate(buffer, spec)
     assert buffer["observation"].any(axis=-1).all(), "every row was written"

@@ -87,6 +87,7 @@ def test_a_batch_of_strings_may_be_a_tuple():
     batch = {"mission": ("go", "stop"), "pair": (("a", "b"), ["c", "d"]), "x": np.zeros(2, "int8")}
     spec = {"mission": text, "pair": (text, text), "x": Spec((), "int8")}
     assert sn.infer([batch, batch | {"mission": np.array(["a", "b"])}], outer_rank=1) == spec
+    sn.validate(batch | {"pair": (("a", "b"), ("c", "d"))}, spec)
     assert sn.infer([("go", "stop")]) == (text, text)
 
 

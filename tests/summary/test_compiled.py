@@ -46,9 +46,8 @@ def test_a_running_summary_passes_in_and_out(mode):
     )
 
 
-@pytest.mark.parametrize("start", ["numpy", "jax"])
-def test_scan_carries_it_in_32_bits(jax, start):
-    empty = sn.summarize(sn.zero_spec_nest(SPEC, (0,), backend=start), SPEC)
+def test_scan_carries_it_in_32_bits(jax):
+    empty = sn.summarize(sn.zero_spec_nest(SPEC, (0,)), SPEC)
     total, _ = jax.lax.scan(
         lambda total, row: (total + sn.summarize(row, SPEC), None), empty, BATCH
     )

@@ -76,10 +76,8 @@ def test_hard_values_whole_and_merged(mode):
 
     first = in_parts(support.to_backend(batch, mode.backend), spec, 1)[0]
 
-    def summarize(batch):
-        return figures_of(sn.summarize(batch, spec) + first)
-
-    found = mode.run(summarize, batch)
+    summarize = mode.wrap(lambda batch: sn.summarize(batch, spec) + first)
+    found = support.to_numpy(figures_of(summarize(support.to_backend(batch, mode.backend))))
     for key, values in batch.items():
         assert_exact(found, key, np.concatenate([values, values[:1]]))
 
@@ -170,6 +168,24 @@ def test_leaves_without_numbers_and_complex_ones(backend):
     assert tuple(summary.count["none"].shape) == (0,)
     assert summary.to_spec() == spec
     support.assert_same(summary.standardize(batch), batch)
+
+
+def test_the_other_kinds_of_leaf():
+    spec = {
+        "tool": sn.OneHotSpec(2, "float32"),
+        "text": sn.TextSpec(max_length=3),
+        "list": sn.SequenceSpec(Spec((), "float32"), max_length=2),
+        "either": sn.OneOfSpec(Spec((), "int8"), Spec((2,), "bool")),
+    }
+    batch = sn.sample_spec_nest(spec, 0, (4,)) | {"tool": np.float32([[1, 0]] * 3 + [[0, 1]])}
+    summary = sn.summarize(batch, spec)
+    assert summary.mean["tool"].tolist() == [0.75, 0.25]
+    assert [key for key, mean in summary.mean.items() if mean is not None] == ["tool"]
+    assert summary.to_spec() == spec
+    sn.validate(summary.standardize(batch), spec)
+    sparse = {"s": sn.SparseSpec((2, 2), "float32")}
+    with pytest.raises(NotImplementedError, match=r"s: .*sparse"):
+        sn.summarize(sn.sample_spec_nest(sparse, 0), sparse)
 
 
 def test_no_values():
