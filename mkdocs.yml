@@ -15,17 +15,31 @@ plugins:
             heading_level: 2
 nav:
   - index.md
-  - specs.md
-  - sampling.md
-  - stream.md
-  - validation.md
-  - batches.md
-  - frameworks.md
-  - other-libraries.md
-  - tf-agents.md
-  - file-format.md
-  - inspecting.md
-  - command-line.md
-  - performance.md
-  - architecture.md
-  - api.md
+  - tutorial.md
+  - Guides:
+      - guide-environment.md
+      - guide-training-loop.md
+      - guide-data-set.md
+      - guide-tf-agents.md
+  - Reference:
+      - specs.md
+      - kinds.md
+      - sampling.md
+      - validation.md
+      - batches.md
+      - networks.md
+      - buffers.md
+      - summaries.md
+      - datasets.md
+      - inspecting.md
+      - file-format.md
+      - command-line.md
+      - frameworks.md
+      - other-libraries.md
+      - tf-agents.md
+      - api.md
+  - Internals:
+      - performance.md
+      - stream.md
+      - kernels.md
+      - architecture.md

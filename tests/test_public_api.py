@@ -1,4 +1,4 @@
-"""Pin the public names and signatures. A line of public_api.txt may be added, but never changed."""
+"""Pin the public names and signatures. public_api.txt may gain lines and options, never lose."""
 
 import importlib
 import inspect
@@ -6,21 +6,22 @@ import inspect
 import specnest as sn
 from support import ROOT, need
 
-INTEROP = {
-    "dm_env": "to_dm_env",
-    "gymnasium": "to_gymnasium",
-    "hypothesis": "from_spec",
-    "tensorflow": "to_tensorflow",
-    "torchrl": "to_torchrl",
+MODULES = {
+    "interop.dm_env": "dm_env",
+    "interop.gymnasium": "gymnasium",
+    "interop.hypothesis": "hypothesis",
+    "interop.tensorflow": "tensorflow",
+    "interop.torchrl": "torchrl",
+    "datasets": "numpy",
 }
 
 
 def public_objects():
     found = {name: getattr(sn, name) for name in sn.__all__} | {"Spec.replace": sn.Spec.replace}
-    for module, name in INTEROP.items():
-        need(module)
-        home = importlib.import_module(f"specnest.interop.{module}")
-        found[f"interop.{module}.{name}"] = getattr(home, name)
+    for module, package in MODULES.items():
+        need(package)
+        home = importlib.import_module(f"specnest.{module}")
+        found |= {f"{module}.{name}": getattr(home, name) for name in home.__all__}
     return found
 
 
@@ -35,7 +36,7 @@ def test_names_and_signatures():
 
 
 def test_nothing_else_is_exposed():
-    submodules = {"cli", "compat", "interop"}
+    submodules = {"cli", "compat", "datasets", "interop"}
     assert {name for name in vars(sn) if name[0] != "_"} - submodules == set(sn.__all__)
 
 

@@ -121,7 +121,7 @@ def test_they_are_eager_only(mode):
     ]
     for call in calls:
         if mode.traces:
-            with pytest.raises(Exception, match="rolls: a sequence leaf is eager only"):
+            with pytest.raises(Exception, match=r"rolls: .*sequence leaf is eager only"):
                 mode.run(call, np.int8(3))
         else:
             assert mode.run(call, np.int8(3))

@@ -224,3 +224,17 @@ def test_an_operation_that_makes_no_sense_names_the_leaf(name):
         sn.flatten(sn.sample_spec_nest(nest, 0), nest)
     with pytest.raises(TypeError, match=r"^leaf: only a dense integer leaf"):
         sn.sample_spec_nest(nest, 0, mask={"leaf": np.ones(2, bool)})
+
+
+def test_rows_move_as_they_do_in_a_list(nest):
+    batch = sn.sample_spec_nest(nest, 0, 4, sizes=SIZES)
+    rows = [plain(row) for row in sn.unstack(batch, nest)]
+
+    def rows_of(value):
+        return [plain(row) for row in sn.unstack(value, nest)]
+
+    assert plain(sn.take(batch, nest, 2)) == rows[2]
+    assert rows_of(sn.take(batch, nest, [3, 0])) == [rows[3], rows[0]]
+    assert rows_of(sn.concatenate([batch, batch], nest)) == rows * 2
+    assert rows_of(sn.take(sn.reshape_outer(batch, nest, (2, 2)), nest, 1)) == rows[2:]
+    assert plain(sn.convert(batch, nest)) == plain(sn.clip(batch, nest)) == plain(batch)
