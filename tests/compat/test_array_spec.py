@@ -6,6 +6,7 @@ import pickle
 import numpy as np
 import pytest
 
+import specnest as sn
 import support
 from specnest.compat.tf_agents.specs import ArraySpec, BoundedArraySpec, array_spec
 from specnest.compat.tf_agents.utils import nest_utils
@@ -25,6 +26,11 @@ def test_specs_are_values():
     assert BoundedArraySpec.from_spec(spec, "z").name == "z"
     assert array_spec.is_bounded(spec) and array_spec.is_continuous(spec)
     assert not array_spec.is_discrete(spec) and array_spec.is_discrete(np.int8)
+
+
+def test_a_native_leaf_that_is_no_array_is_refused():
+    with pytest.raises(TypeError, match=r"^x: expected the spec of an array"):
+        array_spec.add_outer_dims_nest({"x": sn.SequenceSpec(sn.Spec((), "int8"))}, (2,))
 
 
 def test_bounds_leave_the_callers_array_alone():

@@ -27,6 +27,25 @@ def test_zeroed_and_writable(place, tmp_path):
     assert type(buffer["int8"].sum()) is np.int64
 
 
+@pytest.mark.parametrize("place", ["memory", "shared", "files"])
+def test_one_hot_leaves_and_tied_dims_start_as_their_zeros(place, tmp_path):
+    options = {"memory": {}, "shared": {"shared": True}, "files": {"path": tmp_path}}[place]
+    steps = sn.Dim("T", maximum=9)
+    spec = [sn.OneHotSpec([2, 3], shape=(steps,)), Spec((steps + 1,), "int8")]
+    buffer = sn.allocate(spec, 2, sizes={"T": 4}, **options)
+    assert_same(buffer, sn.zero_spec_nest(spec, 2, sizes={"T": 4}))
+    sn.validate(buffer, spec)
+    if place == "files":
+        assert_same(sn.allocate(spec, path=tmp_path, mode="r"), buffer)
+        assert len(sn.allocate(spec, 1, path=tmp_path, mode="w", sizes={"T": 1})[0]) == 1
+
+
+@pytest.mark.parametrize("kind", [sn.SequenceSpec, sn.OneOfSpec, sn.GraphSpec])
+def test_leaves_that_are_no_arrays_are_refused(kind):
+    with pytest.raises(TypeError, match=r"^x: .*no array"):
+        sn.allocate({"x": kind(Spec((), "int8"))}, 2)
+
+
 def test_strings_keep_their_length_or_are_refused():
     buffer = sn.allocate({"s": Spec((), "string")}, 2)
     buffer["s"][0] = "long" * 99

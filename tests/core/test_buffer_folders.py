@@ -225,6 +225,7 @@ def test_a_writer_that_is_held_up_keeps_its_draft(tmp_path, monkeypatch):
     def held_up(descriptor):
         reached.set()
         resume.wait(60)
+        resume.set()
         sync(descriptor)
 
     monkeypatch.setattr(os, "fsync", held_up)

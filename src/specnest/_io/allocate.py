@@ -87,7 +87,7 @@ def allocate(
 def _require_array(record: Record) -> None:
     record.require_dense()
     if record.is_boxed:
-        raise TypeError(f"its values are no arrays, so no buffer holds them: {record.summary()}")
+        raise TypeError(f"a {record.spell_dtype()} leaf is no array, so a buffer cannot hold it")
 
 
 def _require_fixed_size(record: Record) -> None:
