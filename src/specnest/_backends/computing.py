@@ -147,8 +147,15 @@ class Computing(abc.ABC):
         """A new NumPy array as one of this framework, with no copy."""
         return array
 
-    def note_writes(self, arrays: list[Any]) -> None:  # noqa: B027
-        """Tell the framework that these arrays were changed behind its back."""
+    def share_all(self, arrays: list[Array]) -> list[Any]:
+        return arrays
+
+    def defaults_to_host(self) -> bool:
+        """Whether arrays that are made with no device are surely on the host."""
+        return False
+
+    def note_writes(self, views: list[Any]) -> None:  # noqa: B027
+        """Tell the framework that its arrays were changed through these NumPy views of them."""
 
     # Computing with 32-bit words
 

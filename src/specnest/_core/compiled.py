@@ -35,11 +35,13 @@ array_types: dict[type, Any] = {}
 
 
 class TensorClass(NamedTuple):
-    """What shortcuts/leaves.h must know of PyTorch to read its tensors."""
+    """What shortcuts/tensors.h must know of PyTorch to read its tensors."""
 
     cls: type
     numpy_dtypes: dict[Any, Any]
     dense_layout: Any
+    backend: Any
+    exchange: Any  # DLPack's table of C functions, where PyTorch has one
 
 
 # The PyTorch backend sets this when it is loaded.

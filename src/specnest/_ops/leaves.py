@@ -4,13 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 from specnest._core import registry, tree
-from specnest._core.errors import Path
+from specnest._core.errors import Path, raise_for
 from specnest._core.frozen import FrozenNest, as_spec
+from specnest._core.match import match
 from specnest._core.spec import BaseSpec
 from specnest._core.tracing import skip_autograph
 from specnest._ops.support.structure import (
     build_value,
-    match_value,
     plain_leaves,
     plain_structure,
     remember,
@@ -35,8 +35,19 @@ def map_leaves(function: Callable[..., Any], nest: Any, *others: Any) -> Any:
         remember(node, nest)
     if not others:
         return build_value(node, [function(leaf) for leaf in firsts], nest)
-    columns = [plain_leaves(node, other) or match_value(node, _split(other)[2]) for other in others]
+    columns = [plain_leaves(node, other) or _line_up(node, firsts, other) for other in others]
     return build_value(node, [function(*row) for row in zip(firsts, *columns, strict=True)], nest)
+
+
+def _line_up(node: tree.Node, firsts: list[Any], other: Any) -> list[Any]:
+    def is_leaf(position: int, container: object) -> bool:
+        """The value of a sequence's spec is a tuple, which is then one leaf."""
+        spec = firsts[position]
+        return isinstance(spec, BaseSpec) and spec._record.takes_container(container)
+
+    found, faults = match(node, _split(other)[2], is_leaf=is_leaf)
+    raise_for(faults)
+    return found
 
 
 @skip_autograph

@@ -12,6 +12,7 @@ from specnest._ops.support import fast_rows
 from specnest._ops.support.arguments import deliver, least_sizes
 from specnest._ops.support.batch import NestT, build_like, outer_of, read_batch
 from specnest._ops.support.entry import takes_data
+from specnest._ops.support.host import are_copies
 from specnest._ops.support.items import gather_items, list_items, read_items, require_alike
 from specnest._ops.support.measure import measure
 from specnest._ops.zeros import zero_spec_nest
@@ -39,10 +40,10 @@ def stack(values: Iterable[NestT], spec: Any, *, out: Any = None) -> NestT:
         if out is not None:
             raise_for(measure(nest, gather(nest, out), (0,))[1])
         return empty if out is None else out
-    rows = gather_items(nest, items)
-    if (stacked := fast_rows.stack(nest, items, rows, out)) is not None:
+    if (stacked := fast_rows.stack(nest, items, out)) is not None:
         return stacked
 
+    rows = gather_items(nest, items)
     targets = [] if out is None else gather(nest, out)
     xp, nest, columns, _ = read_items(nest, rows, 1, beside=targets)
 
@@ -55,16 +56,23 @@ def stack(values: Iterable[NestT], spec: Any, *, out: Any = None) -> NestT:
         outer = outer_of(xp, nest, leaves) or (len(items),)
         return build(nest, deliver(xp, nest, leaves), outer, items[0])
     # All is read before anything is written, since the items may be views of `out`.
-    each_leaf(nest, lambda it, *pair: _require_room(it.backend_within(xp), *pair), leaves, targets)
+    copies = are_copies(nest, out, targets)
+    each_leaf(
+        nest, lambda it, *row: _require_room(it.backend_within(xp), *row), leaves, targets, copies
+    )
     for record, leaf, target in zip(nest._records, leaves, targets, strict=True):
         record.backend_within(xp).overwrite(target, leaf)
     return out
 
 
-def _require_room(xp: Backend, stacked: Any, target: Any) -> None:
+def _require_room(xp: Backend, stacked: Any, target: Any, is_copy: bool) -> None:
     if backend_of_array(target) is not xp or not xp.is_mutable:
         raise TypeError(
             f"out must hold NumPy or PyTorch arrays, as the values do; got {type(target)}"
+        )
+    if is_copy:
+        raise TypeError(
+            "out does not hold this leaf as one array, so it cannot be written in place"
         )
     wanted = (xp.dtype(stacked), xp.dims(stacked))
     if (got := (xp.dtype(target), xp.dims(target))) != wanted:
@@ -113,11 +121,10 @@ def concatenate(values: Iterable[NestT], spec: Any, *, axis: int = 0) -> NestT:
         axis = operator.index(axis)
     if not items:
         raise ValueError("concatenate needs at least one batch")
-    rows = gather_items(nest, items)
-    if (joined := fast_rows.concatenate(nest, items, rows, axis)) is not None:
+    if (joined := fast_rows.concatenate(nest, items, axis)) is not None:
         return joined
 
-    xp, nest, columns, _ = read_items(nest, rows, len(rows))
+    xp, nest, columns, _ = read_items(nest, gather_items(nest, items), len(items))
     outer = outer_of(xp, nest, [column[0] for column in columns])
     if columns and not -len(outer) <= axis < len(outer):
         where = locate(nest._paths[0])

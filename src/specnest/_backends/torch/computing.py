@@ -9,17 +9,20 @@ from specnest._backends.base import Backend, Dims
 from specnest._backends.torch.arrays import DTYPES, wrap
 from specnest._core import compiled
 from specnest._core.dtypes import NUMPY
-from specnest._core.versions.torch import view_as_dtype
+from specnest._core.versions.torch import is_recording_or_faking, view_as_dtype
 
 # PyTorch stores the wide unsigned types but computes little with them, so we go through these.
 _SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
 
-compiled.tensor_class = compiled.TensorClass(
-    torch.Tensor, {dtype: NUMPY[name] for name, dtype in DTYPES.items()}, torch.strided
-)
-
 
 class TorchComputing(Backend):
+    def __init__(self) -> None:
+        dtypes = {dtype: NUMPY[name] for name, dtype in DTYPES.items()}
+        exchange = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)
+        compiled.tensor_class = compiled.TensorClass(
+            torch.Tensor, dtypes, torch.strided, self, exchange
+        )
+
     def cast(self, x: Any, dtype: str) -> Any:
         return x.to(DTYPES[dtype])
 
@@ -98,13 +101,24 @@ class TorchComputing(Backend):
 
     def runs_plainly(self) -> bool:
         # A tensor with a forward-mode tangent does not say that it requires grad.
-        return not self.tracing() and getattr(forward_ad, "_current_level", 0) < 0
+        has_tangents = getattr(forward_ad, "_current_level", 0) >= 0
+        return not (has_tangents or torch.jit.is_tracing() or is_recording_or_faking())
 
     share_host = staticmethod(wrap)
 
-    def note_writes(self, arrays: list[Any]) -> None:
+    def share_all(self, arrays: list[Any]) -> list[Any]:
+        try:
+            return list(map(torch.from_numpy, arrays))
+        except TypeError:  # bfloat16
+            return list(map(wrap, arrays))
+
+    def defaults_to_host(self) -> bool:
+        # torch.set_default_device works through a function mode, which this detects.
+        return not torch.overrides.has_torch_function_unary(None)
+
+    def note_writes(self, views: list[Any]) -> None:
         # So that autograd refuses to use what it saved of them.
-        torch.autograd.graph.increment_version(arrays)
+        torch.autograd.graph.increment_version([view.base for view in views])
 
     def where(self, condition: Any, a: Any, b: Any) -> Any:
         return _restore(torch.where(condition, _signed(a), _signed(b)), a.dtype)

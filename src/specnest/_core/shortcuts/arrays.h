@@ -18,6 +18,11 @@ static bool same_dims(const npy_intp *a, const npy_intp *b, Py_ssize_t rank) {
     return true;
 }
 
+/* An array from a pickle or a file has a dtype that equals the usual one, but is another object. */
+static bool same_dtype(PyArray_Descr *a, PyArray_Descr *b) {
+    return a == b || (a->kind == b->kind && PyArray_EquivTypes(a, b));
+}
+
 static PyArrayObject *array_at(PyObject *list, Py_ssize_t i) {
     return (PyArrayObject *)PyList_GET_ITEM(list, i);
 }
@@ -133,7 +138,7 @@ static bool view_leaf(View *view, PyObject *leaf, PyArray_Descr *dtype) {
         view->dims = PyArray_DIMS(array);
         view->rank = PyArray_NDIM(array);
         for (int axis = 0; axis < view->rank; axis++) view->bytes *= (size_t)view->dims[axis];
-        return PyArray_DESCR(array) == dtype && PyArray_ISCARRAY_RO(array);
+        return same_dtype(PyArray_DESCR(array), dtype) && PyArray_ISCARRAY_RO(array);
     }
     view->data = (const char *)&view->scalar;
     view->dims = NULL;

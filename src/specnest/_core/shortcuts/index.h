@@ -1,4 +1,4 @@
-/* Turn an index into the positions of its rows, as _ops/support/index.py does for every index. */
+/* Turn an index into the positions of its rows, as _ops/rows/index.py does for every index. */
 #pragma once
 #include "leaves.h"
 
@@ -65,7 +65,7 @@ static bool select_numbered(Selection *rows, PyArrayObject *entry, npy_intp size
     return true;
 }
 
-/* Takes a slice, a bool array, or integers and integer arrays. `tensors` is as in `read_leaves`. */
+/* Takes a slice, a bool array, or integers and integer arrays. `tensors` is as in `read_values`. */
 static bool select_rows(Selection *rows, PyObject *index, PyObject *outer_dims, PyObject *tensors) {
     Reader reader;
     Shape outer, shape;

@@ -1,4 +1,4 @@
-/* Stack or concatenate the contiguous arrays that `read_leaves` gives. */
+/* Stack or concatenate the arrays that `read_values` gives. */
 #pragma once
 #include "rows.h"
 
@@ -43,6 +43,15 @@ static void join_leaf(const Parts *parts, Py_ssize_t i, PyArrayObject *target) {
     END_COPY();
 }
 
+static bool make_contiguous(PyObject *arrays) {
+    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(arrays); i++) {
+        if (PyArray_IS_C_CONTIGUOUS(array_at(arrays, i))) continue;
+        PyObject *copy = PyArray_NewCopy(array_at(arrays, i), NPY_CORDER);
+        if (!copy || PyList_SetItem(arrays, i, copy) < 0) return false;
+    }
+    return true;
+}
+
 /* join(nests, axis, targets) -> the targets, or None with nothing written
    An axis of None stacks. Targets of None are made here. */
 static PyObject *join(PyObject *module, PyObject *const *args, Py_ssize_t given) {
@@ -53,7 +62,7 @@ static PyObject *join(PyObject *module, PyObject *const *args, Py_ssize_t given)
     bool ok = 0 <= axis && axis < MAX_RANK && PyList_Check(parts.nests[0]), is_new = args[2] == Py_None;
     Py_ssize_t leaves = ok ? PyList_GET_SIZE(parts.nests[0]) : 0;
     for (Py_ssize_t part = 0; ok && part < parts.count; part++) {
-        ok = are_arrays(parts.nests[part], leaves, NPY_ARRAY_C_CONTIGUOUS);
+        ok = are_arrays(parts.nests[part], leaves, 0) && make_contiguous(parts.nests[part]);
     }
     ok = ok && (is_new || are_arrays(args[2], leaves, NPY_ARRAY_C_CONTIGUOUS | NPY_ARRAY_WRITEABLE));
     PyObject *targets = !ok ? NULL : is_new ? PyList_New(leaves) : Py_NewRef(args[2]);

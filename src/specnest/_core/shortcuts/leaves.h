@@ -1,69 +1,28 @@
 /* Check the shapes and dtypes of a nest's leaves in one pass, and see host tensors as NumPy arrays.
    _ops/support/host.py is the Python side. */
 #pragma once
-#include "arrays.h"
+#include "tensors.h"
 
 /* What the caller will do with the leaves. host.py has the same numbers. */
 enum {
     LOOK,  /* leave them to their framework, so any strides, device or gradient will do */
     READ,  /* read every element, so a contiguous copy will do */
     PICK,  /* read a few elements, which is not worth a copy */
-    WRITE, /* write into them */
+    WRITE, /* write into those of the first value, and read the others' */
 };
 
-/* A tensor is read through its public attributes, which every version of PyTorch has. */
-enum { SHAPE, DTYPE, LAYOUT, IS_CPU, REQUIRES_GRAD, IS_CONTIGUOUS, IS_NEG, IS_CONJ, IS_INFERENCE,
-       CONTIGUOUS, DATA_PTR, ATTRIBUTE_COUNT };
-static PyObject *attributes[ATTRIBUTE_COUNT]; /* written only at import */
-
-static bool intern_attributes(void) {
-    const char *names[ATTRIBUTE_COUNT] = {
-        "shape",  "dtype",   "layout",       "is_cpu",     "requires_grad", "is_contiguous",
-        "is_neg", "is_conj", "is_inference", "contiguous", "data_ptr",
-    };
-    for (int i = 0; i < ATTRIBUTE_COUNT; i++) {
-        if (!(attributes[i] = PyUnicode_InternFromString(names[i]))) return false;
-    }
-    return true;
-}
-
-/* In this file NULL or false means "declined", with or without an error set. */
-
-static PyObject *attribute(PyObject *tensor, int name) {
-    return PyObject_GetAttr(tensor, attributes[name]);
-}
-
-static PyObject *call(PyObject *tensor, int name) {
-    return PyObject_CallMethodNoArgs(tensor, attributes[name]);
-}
-
-/* Whether a new reference, which this releases, is the expected object. */
-static bool gave(PyObject *answer, PyObject *expected) {
-    Py_XDECREF(answer);
-    return answer == expected;
-}
-
-typedef struct {
-    int rank;
-    npy_intp dims[NPY_MAXDIMS];
-} Shape;
+/* In this file NULL means "declined", with or without an error set. */
 
 typedef struct {
     int use;
     bool any_dtype;
-    /* A compiled.TensorClass, or NULLs until PyTorch is in use. */
-    PyObject *tensor_class, *numpy_dtypes, *dense_layout;
+    TensorClass tensors;
     bool met_tensor, met_other;
 } Reader;
 
-static bool start_reader(Reader *reader, int use, PyObject *tensors) {
+static bool start_reader(Reader *reader, int use, PyObject *tensor_class) {
     *reader = (Reader){.use = use};
-    if (tensors == Py_None) return true;
-    if (!is_tuple(tensors, 3)) return false;
-    reader->tensor_class = PyTuple_GET_ITEM(tensors, 0);
-    reader->numpy_dtypes = PyTuple_GET_ITEM(tensors, 1);
-    reader->dense_layout = PyTuple_GET_ITEM(tensors, 2);
-    return true;
+    return read_tensor_class(&reader->tensors, tensor_class);
 }
 
 /* An array over memory that `owner` keeps alive. Null strides mean contiguous ones. */
@@ -82,9 +41,7 @@ static bool is_numeric(PyArray_Descr *dtype) {
 
 /* The dtype to read a leaf in. `wanted` is NULL where there is no spec. */
 static PyArray_Descr *dtype_for(const Reader *reader, PyArray_Descr *own, PyArray_Descr *wanted) {
-    if (own == wanted) return own;
-    /* An unpickled array has a dtype that is equal to the usual one, but another object. */
-    if (wanted && own->kind == wanted->kind && PyArray_EquivTypes(own, wanted)) return wanted;
+    if (wanted && same_dtype(own, wanted)) return wanted;
     return (!wanted || reader->any_dtype) && is_numeric(own) ? own : NULL;
 }
 
@@ -115,51 +72,29 @@ static PyObject *read_scalar(const Reader *reader, PyObject *scalar, PyArray_Des
     return array;
 }
 
-/* A view of a tensor's memory, if its bytes are its values and no gradient depends on them. */
-static PyObject *view_tensor(const Reader *reader, PyObject *tensor, PyArray_Descr *dtype,
-                             const Shape *shape) {
-    if (!gave(attribute(tensor, REQUIRES_GRAD), Py_False) ||
-        !gave(attribute(tensor, IS_CPU), Py_True) || !gave(call(tensor, IS_NEG), Py_False) ||
-        (dtype->kind == 'c' && !gave(call(tensor, IS_CONJ), Py_False)) ||
-        (reader->use == WRITE && !gave(call(tensor, IS_INFERENCE), Py_False))) {
-        return NULL;
-    }
-    PyObject *owner = gave(call(tensor, IS_CONTIGUOUS), Py_True)   ? Py_NewRef(tensor)
-                      : reader->use == READ && !PyErr_Occurred() ? call(tensor, CONTIGUOUS)
-                                                                 : NULL;
-    /* A sparse tensor, or a wrapper of vmap or grad, has no address and raises. */
-    PyObject *address = owner ? call(owner, DATA_PTR) : NULL, *view = NULL;
-    void *data = address ? PyLong_AsVoidPtr(address) : NULL;
+static PyObject *read_tensor(const Reader *reader, PyObject *tensor, PyArray_Descr *wanted,
+                             Shape *shape) {
+    Tensor it;
+    if (!describe_tensor(&it, shape, tensor, &reader->tensors, wanted)) return NULL;
+    PyArray_Descr *dtype = dtype_for(reader, it.dtype, wanted);
+    if (!dtype || reader->use == LOOK) return dtype ? Py_NewRef(tensor) : NULL;
+    if (!is_just_bytes(tensor, &it) || (!it.is_contiguous && reader->use != READ)) return NULL;
+    if (reader->use == WRITE && !gave(call_method(tensor, IS_INFERENCE), Py_False)) return NULL;
+    PyObject *owner = it.is_contiguous ? Py_NewRef(tensor) : call_method(tensor, CONTIGUOUS);
+    bool is_ready = it.is_contiguous || (owner && (PyObject *)Py_TYPE(owner) == reader->tensors.cls &&
+                                         describe_tensor(&it, shape, owner, &reader->tensors, dtype));
     int flags = reader->use == WRITE ? NPY_ARRAY_WRITEABLE : 0;
-    if (data) view = view_of(owner, dtype, shape->rank, shape->dims, NULL, data, flags);
+    PyObject *view = is_ready && it.is_contiguous && it.data
+                         ? view_of(owner, it.dtype, shape->rank, shape->dims, NULL, it.data, flags)
+                         : NULL;
     if (view && !PyArray_ISALIGNED((PyArrayObject *)view)) Py_CLEAR(view);
-    Py_XDECREF(address);
     Py_XDECREF(owner);
     return view;
 }
 
-static PyObject *read_tensor(const Reader *reader, PyObject *tensor, PyArray_Descr *wanted,
-                             Shape *shape) {
-    PyObject *size = attribute(tensor, SHAPE);
-    bool is_plain = size && PyTuple_Check(size) && PyTuple_GET_SIZE(size) <= MAX_RANK;
-    for (shape->rank = 0; is_plain && shape->rank < PyTuple_GET_SIZE(size); shape->rank++) {
-        PyObject *dim = PyTuple_GET_ITEM(size, shape->rank); /* a tracer's is no int */
-        is_plain = PyLong_CheckExact(dim) && (shape->dims[shape->rank] = PyLong_AsSsize_t(dim)) >= 0;
-    }
-    Py_XDECREF(size);
-    PyObject *own = is_plain ? attribute(tensor, DTYPE) : NULL, *result = NULL;
-    if (own) Py_SETREF(own, PyObject_GetItem(reader->numpy_dtypes, own));
-    PyArray_Descr *dtype =
-        own && is_plain_dtype(own) ? dtype_for(reader, (PyArray_Descr *)own, wanted) : NULL;
-    if (dtype && reader->use != LOOK) result = view_tensor(reader, tensor, dtype, shape);
-    else if (dtype && gave(attribute(tensor, LAYOUT), reader->dense_layout)) result = Py_NewRef(tensor);
-    Py_XDECREF(own);
-    return result;
-}
-
 /* A new reference to the leaf in the form that the reader's use needs, and its shape. */
 static PyObject *read_leaf(Reader *reader, PyObject *leaf, PyArray_Descr *wanted, Shape *shape) {
-    if ((PyObject *)Py_TYPE(leaf) == reader->tensor_class) {
+    if ((PyObject *)Py_TYPE(leaf) == reader->tensors.cls) {
         reader->met_tensor = true;
         return read_tensor(reader, leaf, wanted, shape);
     }
@@ -174,26 +109,23 @@ static PyObject *read_leaf(Reader *reader, PyObject *leaf, PyArray_Descr *wanted
     return read_array(reader, array, wanted);
 }
 
-/* The leaves of one nest. Without `dtypes` and `shapes`, its outer shape is its first leaf's shape. */
-static PyObject *read_nest(Reader *reader, PyObject *leaves, PyObject *dtypes, PyObject *shapes,
-                           Shape *outer) {
-    if (!PyList_Check(leaves) || !PyList_GET_SIZE(leaves)) return NULL;
-    if (dtypes && (!are_parallel(leaves, dtypes) || !are_parallel(leaves, shapes))) return NULL;
-    PyObject *arrays = PyList_New(PyList_GET_SIZE(leaves));
-    for (Py_ssize_t i = 0; arrays && i < PyList_GET_SIZE(arrays); i++) {
-        PyObject *dtype = dtypes ? PyTuple_GET_ITEM(dtypes, i) : NULL, *array = NULL;
+/* Read a new list of leaves, in place. With no plan, the outer shape is the first leaf's shape. */
+static bool read_in_place(Reader *reader, PyObject *leaves, PyObject *plan, Shape *outer) {
+    PyObject *dtypes = plan == Py_None ? NULL : PyTuple_GET_ITEM(plan, 0);
+    PyObject *shapes = plan == Py_None ? NULL : PyTuple_GET_ITEM(plan, 1);
+    if (dtypes && (!are_parallel(leaves, dtypes) || !are_parallel(leaves, shapes))) return false;
+    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(leaves); i++) {
+        PyObject *dtype = dtypes ? PyTuple_GET_ITEM(dtypes, i) : NULL;
+        if (dtype && !is_plain_dtype(dtype)) return false;
         Shape own, *shape = i ? &own : outer;
-        if (!dtype || is_plain_dtype(dtype)) {
-            array = read_leaf(reader, PyList_GET_ITEM(leaves, i), (PyArray_Descr *)dtype, shape);
-        }
-        PyList_SET_ITEM(arrays, i, array);
-        if (array && shapes) shape->rank = spare_rank(shape->dims, shape->rank, PyTuple_GET_ITEM(shapes, i));
-        if (!array || (shapes && (shape->rank < 0 || shape->rank != outer->rank ||
-                                  !same_dims(shape->dims, outer->dims, shape->rank)))) {
-            Py_CLEAR(arrays);
-        }
+        PyObject *array = read_leaf(reader, PyList_GET_ITEM(leaves, i), (PyArray_Descr *)dtype, shape);
+        if (!array || PyList_SetItem(leaves, i, array) < 0) return false;
+        if (!shapes) continue;
+        shape->rank = spare_rank(shape->dims, shape->rank, PyTuple_GET_ITEM(shapes, i));
+        if (shape->rank < 0 || shape->rank != outer->rank) return false;
+        if (!same_dims(shape->dims, outer->dims, shape->rank)) return false;
     }
-    return arrays;
+    return PyList_GET_SIZE(leaves) > 0;
 }
 
 /* None, since the Python code meets the same fault and names its leaf. An interrupt still gets out. */
@@ -203,29 +135,39 @@ static PyObject *decline(void) {
     Py_RETURN_NONE;
 }
 
-/* read_leaves(nests, plan, use, any_dtype, tensors) -> (nests, outer, has_tensors), or None
-   Each nest is a list of leaves, and `outer` is the first one's. `plan` is (dtypes, shapes) or None. */
-static PyObject *read_leaves(PyObject *module, PyObject *const *args, Py_ssize_t given) {
+/* read_values(values, tree, plan, use, any_dtype, types, tensor_class, numpy_backend)
+   -> (the leaves of each value, the first one's outer shape, their backend), or None,
+      or NotImplemented if only the containers stand in the way.
+   With a tree of None each value is a list of leaves. `plan` is (dtypes, shapes) or None. */
+static PyObject *read_values(PyObject *module, PyObject *const *args, Py_ssize_t given) {
+    if (!has_arguments(given, 8) || !is_tuple(args[0], 1)) return NULL;
+    PyObject *values = args[0], *tree = args[1], *plan = args[2], *types = args[5];
+    if (!PyDict_Check(types)) return PyErr_Format(PyExc_TypeError, "types must be a dict");
+    int use = (int)PyLong_AsLong(args[3]), status = DONE;
     Reader reader;
-    if (!has_arguments(given, 5) || !is_tuple(args[0], 1)) return NULL;
-    if (args[1] != Py_None && !is_tuple(args[1], 2)) return NULL;
-    int use = (int)PyLong_AsLong(args[2]);
-    if (PyErr_Occurred() || !start_reader(&reader, use, args[4])) return NULL;
-    reader.any_dtype = args[3] == Py_True;
-    PyObject *dtypes = args[1] == Py_None ? NULL : PyTuple_GET_ITEM(args[1], 0);
-    PyObject *shapes = args[1] == Py_None ? NULL : PyTuple_GET_ITEM(args[1], 1);
-    PyObject *nests = PyTuple_New(PyTuple_GET_SIZE(args[0]));
+    if (PyErr_Occurred() || (plan != Py_None && !is_tuple(plan, 2))) return NULL;
+    if (!start_reader(&reader, use, args[6])) return NULL;
+    reader.any_dtype = args[4] == Py_True;
+
+    PyObject *nests = PyTuple_New(PyTuple_GET_SIZE(values));
     Shape outer, later;
+    bool writes_numpy = false;
     for (Py_ssize_t i = 0; nests && i < PyTuple_GET_SIZE(nests); i++) {
-        PyObject *leaves = PyTuple_GET_ITEM(args[0], i);
-        PyObject *arrays = read_nest(&reader, leaves, dtypes, shapes, i ? &later : &outer);
-        PyTuple_SET_ITEM(nests, i, arrays);
-        if (!arrays || (i && shapes && later.rank != outer.rank)) Py_CLEAR(nests);
+        PyObject *value = PyTuple_GET_ITEM(values, i);
+        PyObject *leaves = tree == Py_None ? PySequence_List(value) : PyList_New(0);
+        PyTuple_SET_ITEM(nests, i, leaves);
+        if (leaves && tree != Py_None) status = collect(tree, value, leaves, types, 0);
+        bool ok = leaves && status == DONE && read_in_place(&reader, leaves, plan, i ? &later : &outer);
+        if (ok && i && plan != Py_None && use != WRITE) ok = later.rank == outer.rank;
+        if (reader.use == WRITE) writes_numpy = reader.met_other, reader.use = READ;
+        if (!ok) Py_CLEAR(nests);
     }
-    if (reader.met_tensor && reader.met_other && (use == LOOK || use == WRITE)) Py_CLEAR(nests);
+    if (status == DECLINED) Py_RETURN_NOTIMPLEMENTED;
+    if (reader.met_tensor && (use == LOOK ? reader.met_other : writes_numpy)) Py_CLEAR(nests);
     if (!nests) return decline();
     PyObject *dims = PyArray_IntTupleFromIntp(outer.rank, outer.dims);
-    PyObject *result = dims ? PyTuple_Pack(3, nests, dims, reader.met_tensor ? Py_True : Py_False) : NULL;
+    PyObject *backend = reader.met_tensor ? reader.tensors.backend : args[7];
+    PyObject *result = dims ? PyTuple_Pack(3, nests, dims, backend) : NULL;
     Py_XDECREF(dims);
     Py_DECREF(nests);
     return result;

@@ -30,7 +30,7 @@ static PyObject *with_default_floats(PyObject *module, PyObject *const *args, Py
 
 static PyMethodDef methods[] = {
     METHOD(gather), METHOD(is_unchanged), METHOD(build),
-    METHOD(outer_shape), METHOD(zeros), METHOD(suspects), METHOD(read_leaves),
+    METHOD(outer_shape), METHOD(zeros), METHOD(suspects), METHOD(read_values),
     METHOD(take), METHOD(put), METHOD(choose_rows), METHOD(split_rows), METHOD(join),
     CHOOSE_METHODS STEPS_METHODS FLAT_METHODS MOMENTS_METHODS RANKS_METHODS
     METHOD(use_instruction_set), METHOD(with_default_floats),

@@ -149,15 +149,23 @@ static PyObject *start_container(const Node *node, PyObject *like) {
     return dict;
 }
 
+static bool is_leaf_node(PyObject *tree) {
+    Node node;
+    if (read_node(&node, tree, 0)) return node.kind == LEAF;
+    PyErr_Clear(); /* it is read again as a container, which reports the fault */
+    return false;
+}
+
 static PyObject *assemble(PyObject *tree, PyObject *leaves, PyObject *like, int depth) {
     Node node;
     if (!read_node(&node, tree, depth)) return NULL;
     if (node.kind == LEAF) return PyIter_Next(leaves);
     PyObject *built = start_container(&node, like);
     for (Py_ssize_t i = 0; built && node.kind != NONE && i < node.size; i++) {
-        PyObject *model = like ? child_of(&node, like, i) : NULL, *child = NULL;
-        if (model || !like) {
-            child = assemble(PyTuple_GET_ITEM(node.children, i), leaves, model, depth + 1);
+        PyObject *below = PyTuple_GET_ITEM(node.children, i), *model = NULL, *child = NULL;
+        if (is_leaf_node(below)) child = PyIter_Next(leaves);
+        else if (!like || (model = child_of(&node, like, i))) {
+            child = assemble(below, leaves, model, depth + 1);
         }
         if (!child || (node.kind == MAPPING
                            ? PyDict_SetItem(built, PyTuple_GET_ITEM(node.keys, i), child)
@@ -167,6 +175,8 @@ static PyObject *assemble(PyObject *tree, PyObject *leaves, PyObject *like, int 
         Py_XDECREF(model);
         Py_XDECREF(child);
     }
+    /* A copy of `like` has grown if that had other keys. */
+    if (built && node.kind == MAPPING && PyDict_GET_SIZE(built) != node.size) Py_CLEAR(built);
     if (built && node.kind == TUPLE) Py_SETREF(built, PyList_AsTuple(built));
     if (built && node.kind == NAMED_TUPLE) {
         Py_SETREF(built, PyTuple_Pack(1, built));

@@ -1,4 +1,4 @@
-/* Move whole rows between the contiguous arrays that `read_leaves` gives. */
+/* Move whole rows between the contiguous arrays that `read_values` gives. */
 #pragma once
 #include "index.h"
 #include "overlap.h"
@@ -15,6 +15,13 @@ INLINE void copy_row(char *to, const char *from, size_t bytes) {
     else memcpy(to, from, bytes);
 }
 
+/* The processor cannot guess which row comes next, but follows on from its first few lines. */
+INLINE void prefetch_row(const char *row, size_t bytes) {
+#if defined(__GNUC__)
+    for (size_t offset = 0; offset < MIN(bytes, 256); offset += 64) __builtin_prefetch(row + offset);
+#endif
+}
+
 /* Whether `obj` is a list of contiguous arrays of plain bytes: `count` of them, unless that is -1. */
 static bool are_arrays(PyObject *obj, Py_ssize_t count, int flags) {
     bool ok = PyList_Check(obj) && (count < 0 || PyList_GET_SIZE(obj) == count);
@@ -28,8 +35,7 @@ static bool are_arrays(PyObject *obj, Py_ssize_t count, int flags) {
 
 static bool has_form(PyArrayObject *array, PyArrayObject *like, int rank, const npy_intp *dims) {
     return PyArray_NDIM(array) == rank && same_dims(PyArray_DIMS(array), dims, rank) &&
-           (PyArray_DESCR(array) == PyArray_DESCR(like) ||
-            PyArray_EquivTypes(PyArray_DESCR(array), PyArray_DESCR(like)));
+           same_dtype(PyArray_DESCR(array), PyArray_DESCR(like));
 }
 
 /* The shape of the selected rows of an array that begins with `outer`. False if there is none. */
@@ -61,17 +67,19 @@ INLINE void move_rows(const Selection *rows, PyArrayObject *buffer, PyArrayObjec
     BEGIN_COPY(count * bytes);
     for (size_t i = 0; i < count; i += together, next += bytes) {
         char *row = scattered + (size_t)rows->at[i] * bytes;
+        if (i + 2 < count) prefetch_row(scattered + (size_t)rows->at[i + 2] * bytes, bytes);
         copy_row(is_put ? row : next, is_put ? next : row, together * bytes);
     }
     END_COPY();
 }
 
-/* take(arrays, outer, index, tensors) -> a list of new arrays, or None */
+/* take(arrays, outer, index, tensors) -> (new arrays, their outer shape), or None
+   It declines an index that NumPy would answer with views. */
 static PyObject *take(PyObject *module, PyObject *const *args, Py_ssize_t given) {
     if (!has_arguments(given, 4)) return NULL;
     Selection rows;
-    bool ok = select_rows(&rows, args[2], args[1], args[3]) &&
-              are_arrays(args[0], -1, NPY_ARRAY_C_CONTIGUOUS);
+    bool ok = select_rows(&rows, args[2], args[1], args[3]) && rows.shape.rank &&
+              !PySlice_Check(args[2]) && are_arrays(args[0], -1, NPY_ARRAY_C_CONTIGUOUS);
     PyObject *results = ok ? PyList_New(PyList_GET_SIZE(args[0])) : NULL;
     for (Py_ssize_t i = 0; results && i < PyList_GET_SIZE(results); i++) {
         PyArrayObject *array = array_at(args[0], i);
@@ -84,7 +92,14 @@ static PyObject *take(PyObject *module, PyObject *const *args, Py_ssize_t given)
         else Py_CLEAR(results);
     }
     PyMem_Free(rows.at);
-    return results ? results : decline();
+    if (!results) return decline();
+    PyObject *kept = PyTuple_GetSlice(args[1], rows.rank, PY_SSIZE_T_MAX);
+    PyObject *outer = kept ? PyArray_IntTupleFromIntp(rows.shape.rank, rows.shape.dims) : NULL;
+    if (outer) Py_SETREF(outer, PySequence_Concat(outer, kept));
+    Py_SETREF(results, outer ? PyTuple_Pack(2, results, outer) : NULL);
+    Py_XDECREF(outer);
+    Py_XDECREF(kept);
+    return results;
 }
 
 /* put(targets, outer, index, tensors, sources) -> True, or None with nothing written */

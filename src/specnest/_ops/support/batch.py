@@ -1,7 +1,7 @@
 """A value that has been checked against its spec, ready for one backend to compute with."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -11,10 +11,10 @@ from specnest._backends import NUMPY_BACKEND, Backend, backend_of_array, backend
 from specnest._backends.base import Dims
 from specnest._core.dtypes import FORMATS, LIMITS
 from specnest._core.errors import brief, raise_for
-from specnest._core.frozen import FrozenNest, build, cached, each_leaf, freeze, gather
+from specnest._core.frozen import FrozenNest, build, each_leaf, freeze, gather
 from specnest._core.record import Record
 from specnest._ops.support.arguments import deliver
-from specnest._ops.support.host import LOOK, plan_of, read_leaves
+from specnest._ops.support.host import LOOK, read_values
 from specnest._ops.support.measure import backend_of_leaves, measure
 
 # A nest of arrays, in any containers. An operation that keeps them returns the type it was given.
@@ -35,15 +35,11 @@ def read_batch(value: Any, spec: Any, xp: Backend | None = None) -> Batch:
     That is `xp` if all the leaves are NumPy's.
     """
     nest = freeze(spec)
-    leaves = gather(nest, value)
-    if (
-        xp is None
-        and (plan := plan_of(nest))
-        and (seen := read_leaves((leaves,), plan, LOOK, True))
-    ):
-        (leaves,), outer, xp = seen
+    if xp is None and (seen := read_values(nest, (value,), LOOK, any_dtype=True)):
+        xp, leaves = seen[2], seen[0][0]
         device = xp.device_of(leaves[0])
-        return Batch(xp, xp.as_storable(nest, device), leaves, outer, device)
+        return Batch(xp, xp.as_storable(nest, device), leaves, seen[1], device)
+    leaves = gather(nest, value)
     known, faults = measure(nest, leaves)
     raise_for(faults)
     own = backend_of_leaves(leaves)
@@ -125,18 +121,3 @@ def _fits(scalar: Any, dtype: str) -> bool:
     if dtype in FORMATS:
         return not FORMATS[dtype].largest < abs(scalar) < math.inf
     return dtype not in LIMITS or LIMITS[dtype][0] <= scalar <= LIMITS[dtype][1]
-
-
-def map_leaves(value: Any, spec: Any, function: Callable[..., Any], *tables: Any) -> Any:
-    """A nest like `value`, of `function(xp, spec, leaf, ...)` and each table's entry for it."""
-    batch = read_batch(value, spec)
-    xp, nest = batch.xp, batch.nest
-
-    def apply(record: Record, leaf: Any, *entries: Any) -> Any:
-        owner = record.backend_within(xp)
-        with owner.broadcasting():
-            result = function(owner, record, leaf, *entries)
-        return owner.copy(leaf) if result is leaf else owner.as_array(result)
-
-    leaves = each_leaf(nest, apply, batch.leaves, *[cached(nest, table) for table in tables])
-    return build(nest, deliver(xp, nest, leaves), None, value)

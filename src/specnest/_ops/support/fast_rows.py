@@ -1,11 +1,12 @@
-"""The commonest calls on rows, through the compiled loops. `None` means that they declined."""
+"""The commonest calls on rows, checked by the compiled pass. `None` means that they declined."""
 
+from collections.abc import Callable
 from typing import Any
 
 from specnest._backends import NUMPY_BACKEND
 from specnest._core import compiled, tree
 from specnest._core.compiled import shortcuts
-from specnest._core.frozen import FrozenNest, gather
+from specnest._core.frozen import FrozenNest
 from specnest._core.tracing import compiling
 from specnest._ops.support.arguments import deliver
 from specnest._ops.support.host import (
@@ -15,106 +16,105 @@ from specnest._ops.support.host import (
     WRITE,
     build_plainly,
     deliver_host,
-    leaves_in,
-    plan_of,
+    has_scalars,
     read_leaves,
+    read_values,
 )
+
+# A framework's own complaints, which the general code turns into ones that name the leaf.
+_REFUSALS = (IndexError, RuntimeError, TypeError, ValueError)
 
 
 def take(nest: FrozenNest, value: Any, index: Any) -> Any:
-    if not (plan := plan_of(nest)):
-        return None
-    if type(index) is int or type(index) is slice:
-        return _take_views(nest, read_leaves((leaves_in(nest, value),), plan, LOOK), value, index)
-    if type(index) is tuple and all(type(entry) is int for entry in index):
-        return None  # these give views too
-    if not (read := read_leaves((leaves_in(nest, value),), plan, PICK)):
+    kind = type(index)
+    if kind is int or (kind is slice and index.step is None):
+        return _take_views(nest, value, index)
+    if not (read := read_values(nest, (value,), PICK)):
         return None
     (arrays,), outer, xp = read
-    tensors = None if xp is NUMPY_BACKEND else compiled.tensor_class
-    taken = shortcuts.take(arrays, outer, index, tensors)
-    if taken is None:
-        return None
-    outer = taken[0].shape[: taken[0].ndim - len(plan.shapes[0])]
-    return deliver_host(nest, xp, taken, outer, value)
+    taken = shortcuts.take(
+        arrays, outer, index, None if xp is NUMPY_BACKEND else compiled.tensor_class
+    )
+    return taken and deliver_host(nest, xp, taken[0], taken[1], value)
 
 
-def _take_views(nest: FrozenNest, read: Any, value: Any, index: int | slice) -> Any:
-    if not read or not read[1]:
+def _take_views(nest: FrozenNest, value: Any, index: int | slice) -> Any:
+    if not (read := read_values(nest, (value,), LOOK)) or not read[1]:
         return None
     (leaves,), outer, xp = read
+    is_one = type(index) is int
+    key = (index, ...) if is_one and xp is NUMPY_BACKEND else index  # NumPy would make scalars
     try:
-        rows = range(outer[0])[index]
-    except (IndexError, TypeError, ValueError):
+        views = [leaf[key] for leaf in leaves]
+    except (*_REFUSALS, OverflowError):
         return None
-    if isinstance(rows, int):
-        key = (rows, ...) if xp is NUMPY_BACKEND else rows
-        return build_plainly(
-            nest._tree, deliver(xp, nest, [x[key] for x in leaves]), outer[1:], value
-        )
-    if rows.step < 0:
-        return None
-    key = slice(rows.start, rows.stop, rows.step)
-    return build_plainly(nest._tree, [x[key] for x in leaves], (len(rows), *outer[1:]), value)
+    if is_one and xp is NUMPY_BACKEND:
+        return deliver_host(nest, xp, views, outer[1:], value)
+    return build_plainly(nest._tree, views, outer[1:] if is_one else None, value)
 
 
 def put(nest: FrozenNest, buffer: Any, index: Any, rows: Any) -> bool:
     """Whether it has written the rows. If not, it has written nothing."""
-    if not (plan := plan_of(nest)):
+    if not (read := read_values(nest, (buffer, rows), WRITE)):
         return False
-    leaves = leaves_in(nest, buffer)
-    target = read_leaves((leaves,), plan, WRITE)
-    source = target and read_leaves((leaves_in(nest, rows),), plan, READ)
-    if not target or not source or source[2] not in (NUMPY_BACKEND, target[2]):
+    (targets, sources), outer, xp = read
+    if not shortcuts.put(
+        targets, outer, index, None if xp is NUMPY_BACKEND else compiled.tensor_class, sources
+    ):
         return False
-    (arrays,), outer, xp = target
-    tensors = None if xp is NUMPY_BACKEND else compiled.tensor_class
-    if not shortcuts.put(arrays, outer, index, tensors, source[0][0]):
-        return False
-    xp.note_writes(leaves)
+    if xp is not NUMPY_BACKEND:
+        xp.note_writes(targets)
     return True
 
 
-def stack(nest: FrozenNest, items: list[Any], rows: tuple[list[Any], ...], out: Any) -> Any:
-    """`rows` holds the leaves of each item."""
-    plan = plan_of(nest)
-    if not plan or not (read := read_leaves(rows, plan, READ)):
+def stack(nest: FrozenNest, items: tuple[Any, ...], out: Any) -> Any:
+    if out is not None:
+        read = read_values(nest, (out, *items), WRITE)
+        if not read or not shortcuts.join(read[0][1:], None, read[0][0]):
+            return None
+        read[2].note_writes(read[0][0])
+        return out
+    if not (read := read_values(nest, items, LOOK)):
         return None
-    arrays, outer, xp = read
-    if out is None:
-        joined = shortcuts.join(arrays, None, None)
-        return joined and deliver_host(nest, xp, joined, (len(items), *outer), items[0])
-    leaves = gather(nest, out)
-    target = read_leaves((leaves,), plan, WRITE)
-    if not target or xp not in (NUMPY_BACKEND, target[2]):
-        return None
-    if not shortcuts.join(arrays, None, target[0][0]):
-        return None
-    target[2].note_writes(leaves)
-    return out
+    rows, outer, xp = read
+    joined = (
+        _join(xp.np.stack, rows, 0) if xp is not NUMPY_BACKEND else shortcuts.join(rows, None, None)
+    )
+    return joined and build_plainly(nest._tree, joined, (len(items), *outer), items[0])
 
 
-def concatenate(nest: FrozenNest, items: list[Any], rows: tuple[list[Any], ...], axis: int) -> Any:
-    plan = plan_of(nest)
-    if not plan or not (read := read_leaves(rows, plan, READ)):
+def concatenate(nest: FrozenNest, items: tuple[Any, ...], axis: int) -> Any:
+    if not (read := read_values(nest, items, LOOK)):
         return None
-    arrays, outer, xp = read
+    rows, outer, xp = read
     if not -len(outer) <= axis < len(outer):
         return None
-    joined = shortcuts.join(arrays, axis % len(outer), None)
-    return joined and deliver_host(nest, xp, joined, joined[0].shape[: len(outer)], items[0])
+    axis %= len(outer)
+    joined = (
+        _join(xp.np.cat, rows, axis)
+        if xp is not NUMPY_BACKEND
+        else shortcuts.join(rows, axis, None)
+    )
+    return joined and build_plainly(nest._tree, joined, joined[0].shape[: len(outer)], items[0])
+
+
+def _join(function: Callable[..., Any], rows: Any, axis: int) -> list[Any] | None:
+    """PyTorch's own join is as quick as ours, and serves every device, and gradients."""
+    try:
+        return [function(column, axis) for column in zip(*rows)]  # noqa: B905
+    except _REFUSALS:
+        return None
 
 
 def unstack(nest: FrozenNest, value: Any) -> list[Any] | None:
-    plan = plan_of(nest)
-    read = plan and read_leaves((leaves_in(nest, value),), plan, LOOK, True)
-    if not plan or not read or not read[1]:
+    if not (read := read_values(nest, (value,), LOOK, any_dtype=True)) or not read[1]:
         return None
     (leaves,), outer, xp = read
-    split = shortcuts.split_rows if xp is NUMPY_BACKEND else xp.unstack
-    rows: Any = zip(*map(split, leaves), strict=True)
-    if plan.has_scalars:
-        rows = [deliver(xp, nest, row) for row in rows]
+    rows: Any = zip(
+        *map(xp.unstack if xp is not NUMPY_BACKEND else shortcuts.split_rows, leaves), strict=True
+    )
+    if xp is NUMPY_BACKEND and has_scalars(nest):
+        rows = [deliver(NUMPY_BACKEND, nest, row) for row in rows]
     node, outer = nest._tree, outer[1:]
     return [build_plainly(node, row, outer, value) for row in rows]
 
@@ -125,6 +125,4 @@ def where(node: tree.Node, a: Any, condition: Any, firsts: list[Any], seconds: l
     if not (read := read_leaves(([condition], firsts, seconds), None, READ)):
         return None
     chosen = shortcuts.choose_rows(*read[0])
-    if chosen and read[2] is not NUMPY_BACKEND:
-        chosen = list(map(read[2].share_host, chosen))
-    return chosen and build_plainly(node, chosen, None, a)
+    return chosen and build_plainly(node, read[2].share_all(chosen), None, a)

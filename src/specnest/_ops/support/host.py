@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from specnest._backends import NUMPY_BACKEND, Backend, backend_named
+from specnest._backends import NUMPY_BACKEND, Backend
 from specnest._backends.base import Dims
 from specnest._core import compiled, tree
-from specnest._core.bounds import Array
 from specnest._core.compiled import array_types, shortcuts
 from specnest._core.dims import Shape
 from specnest._core.frozen import FrozenNest, cached, gather
@@ -22,7 +21,7 @@ from specnest._ops.support.arguments import deliver
 LOOK = 0  # left to their framework, so tensors stay tensors, of any device
 READ = 1  # all read, so a strided one is copied
 PICK = 2  # a few rows read, so a strided one is declined
-WRITE = 3
+WRITE = 3  # those of the first value written, and the others' read
 
 
 class Plan(NamedTuple):
@@ -33,20 +32,8 @@ class Plan(NamedTuple):
     has_scalars: bool
 
 
-class Host(NamedTuple):
-    """A value whose leaves are contiguous NumPy arrays, which may be the user's own."""
-
-    arrays: list[Array]
-    outer: Dims
-    xp: Backend  # of the value, and so of the result
-
-
-def plan_of(nest: FrozenNest) -> Plan | None:
-    """`None` where the compiled loops cannot serve this nest or this call."""
-    return (cached(nest, _make_plan) or None) if shortcuts and not compiling() else None
-
-
-def _make_plan(nest: FrozenNest) -> Plan | tuple[()]:
+def make_plan(nest: FrozenNest) -> Plan | tuple[()]:
+    """Empty where the compiled loops cannot serve the nest."""
     records = nest._records
     if not all(record.has_fixed_size for record in records):
         return ()
@@ -54,39 +41,69 @@ def _make_plan(nest: FrozenNest) -> Plan | tuple[()]:
     return Plan(dtypes, nest._shapes, any(record.is_scalar for record in records))
 
 
+_PLAN_KEY = (make_plan, ())  # as `cached` has it
+
+# The leaves of each value, the first one's outer shape, and their backend.
+Read = tuple[tuple[list[Any], ...], Dims, Backend]
+
+
+def plan_of(nest: FrozenNest) -> Plan | None:
+    """`None` where the compiled loops cannot serve this nest or this call."""
+    return (cached(nest, make_plan) or None) if shortcuts and not compiling() else None
+
+
 def leaves_in(nest: FrozenNest, value: object) -> list[Any]:
     """`gather`, for a nest that is known to have a plan."""
     return shortcuts.gather(nest._tree, value, array_types) or gather(nest, value)
 
 
-def read_leaves(
-    nests: tuple[list[Any], ...], plan: Plan | None, use: int, any_dtype: bool = False
-) -> tuple[tuple[list[Any], ...], Dims, Backend] | None:
-    """The leaves of each nest, the first one's outer shape, and their backend.
-
-    With no plan, any numeric array will do, and the outer shape is that of the first.
-    """
-    read = shortcuts.read_leaves(nests, plan, use, any_dtype, compiled.tensor_class)
-    if read is None:
-        return None
-    arrays, outer, has_tensors = read
-    if not has_tensors:
-        return arrays, outer, NUMPY_BACKEND
-    xp = backend_named("torch")
-    return (arrays, outer, xp) if xp.runs_plainly() else None
-
-
-def read_host(nest: FrozenNest, value: object, any_dtype: bool = False) -> Host | None:
+def read_values(
+    nest: FrozenNest,
+    values: tuple[Any, ...],
+    use: int,
+    any_dtype: bool = False,
+    plan: Plan | None = None,
+) -> Read | None:
     """With `any_dtype`, arrays may have other numeric dtypes than their specs."""
-    plan = plan_of(nest)
-    read = plan and read_leaves((leaves_in(nest, value),), plan, READ, any_dtype)
-    return Host(read[0][0], read[1], read[2]) if read else None
+    if plan is None:
+        if not shortcuts or compiling():
+            return None
+        # On a small nest each call counts, so the cache is read here.
+        if not (plan := nest._cache.get(_PLAN_KEY) or cached(nest, make_plan) or None):
+            return None
+    read = shortcuts.read_values(
+        values, nest._tree, plan, use, any_dtype, array_types, compiled.tensor_class, NUMPY_BACKEND
+    )
+    if read is NotImplemented:  # other containers than the built-in ones
+        try:
+            lists = tuple([gather(nest, value) for value in values])
+        except (TypeError, ValueError):
+            return None
+        if use == WRITE and any(are_copies(nest, values[0], lists[0])):
+            return None
+        return read_leaves(lists, plan, use, any_dtype)
+    return read if read and (read[2] is NUMPY_BACKEND or read[2].runs_plainly()) else None
 
 
-def read_host_array(x: object) -> Host | None:
-    """One numeric array that has no spec. Its whole shape counts as outer."""
-    read = read_leaves(([x],), None, READ) if shortcuts and not compiling() else None
-    return Host(read[0][0], read[1], read[2]) if read else None
+def read_leaves(
+    lists: tuple[list[Any], ...], plan: Plan | None, use: int, any_dtype: bool = False
+) -> Read | None:
+    """The same for lists of leaves, where the compiled code is known to be usable.
+
+    With no plan, any numeric array will do, and the whole shape of the first counts as outer.
+    """
+    read = shortcuts.read_values(
+        lists, None, plan, use, any_dtype, array_types, compiled.tensor_class, NUMPY_BACKEND
+    )
+    return read if read and (read[2] is NUMPY_BACKEND or read[2].runs_plainly()) else None
+
+
+def are_copies(nest: FrozenNest, value: object, leaves: list[Any]) -> list[bool]:
+    """Which leaves were made as they were gathered, so that a write to them would be lost.
+
+    Such are the tensors of a lazy stack, and the array that stands for a tuple of values.
+    """
+    return [leaf is not again for leaf, again in zip(leaves, gather(nest, value), strict=True)]
 
 
 def deliver_host(
@@ -94,14 +111,16 @@ def deliver_host(
 ) -> Any:
     """New NumPy arrays as a value of `xp`. `outer` and `like` are as in `build`."""
     if xp is not NUMPY_BACKEND:
-        arrays = list(map(xp.share_host, arrays))
-    elif not outer:
-        arrays = deliver(xp, nest, arrays) if _has_scalars(nest) else arrays
-    return build_plainly(nest._tree, arrays, outer, like)
+        arrays = xp.share_all(arrays)
+    elif not outer and has_scalars(nest):
+        arrays = deliver(xp, nest, arrays)
+    built = shortcuts.build(nest._tree, arrays, like)
+    return tree.build(nest._tree, iter(arrays), outer, like) if built is NotImplemented else built
 
 
-def _has_scalars(nest: FrozenNest) -> bool:
-    plan = cached(nest, _make_plan)
+def has_scalars(nest: FrozenNest) -> bool:
+    """Whether `deliver` may have anything to do."""
+    plan = nest._cache.get(_PLAN_KEY) or cached(nest, make_plan)
     return not plan or plan.has_scalars
 
 

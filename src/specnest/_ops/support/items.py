@@ -10,7 +10,6 @@ from specnest._core.frozen import FrozenNest, each_leaf, gather
 from specnest._core.record import Record
 from specnest._ops.support.batch import adopt, device_of_leaves
 from specnest._ops.support.measure import agree, backend_of_leaves, measure
-from specnest._ops.support.structure import plain_leaves
 
 
 class Items(NamedTuple):
@@ -20,20 +19,20 @@ class Items(NamedTuple):
     device: Any
 
 
-def list_items(values: Iterable[Any]) -> list[Any]:
-    if type(values) is list:
-        return values
-    if isinstance(values, Mapping) or not isinstance(values, Iterable):
+def list_items(values: Iterable[Any]) -> tuple[Any, ...]:
+    if type(values) is not list and (
+        isinstance(values, Mapping) or not isinstance(values, Iterable)
+    ):
         raise TypeError(f"values must be a list of nests, got {type(values).__name__}")
-    return list(values)
+    return tuple(values)
 
 
-def gather_items(nest: FrozenNest, items: list[Any]) -> tuple[list[Any], ...]:
+def gather_items(nest: FrozenNest, items: Sequence[Any]) -> tuple[list[Any], ...]:
     """The leaves of each item."""
     rows: list[list[Any]] = []
     try:
         for item in items:
-            rows.append(plain_leaves(nest._tree, item) or gather(nest, item))
+            rows.append(gather(nest, item))
     except SpecError as error:
         raise SpecError(_in_item(len(rows), error.violations)) from None
     except TypeError as error:

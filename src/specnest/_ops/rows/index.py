@@ -1,5 +1,6 @@
 """Read an index as NumPy does, in a form that all four frameworks take in the same way."""
 
+import math
 import operator
 from collections.abc import Sequence
 from typing import Any, Protocol, SupportsIndex
@@ -39,12 +40,13 @@ class Selection:
     def __init__(self, xp: Backend, coordinates: list[Any], shape: Dims, sizes: Dims) -> None:
         self.shape = shape  # of the rows, in place of those dims
         self.sizes = sizes  # of those dims
-        # For each of them, a vector with every row's place in it.
+        self.kept: Array | None = None  # which of the rows are left, if any was dropped
+        # For each of those dims, a vector with every row's place in it.
         self._xp, self._coordinates = xp, coordinates
         self._moved: dict[tuple[str, Any], list[Any]] = {}
 
     def coordinates_for(self, xp: Backend, device: Any) -> list[Any]:
-        if xp is self._xp:
+        if xp is self._xp or not self._coordinates:
             return self._coordinates
         if self._xp is not NUMPY_BACKEND:
             raise TypeError(f"it is {xp.name} data, whose rows cannot be chosen while tracing")
@@ -52,19 +54,15 @@ class Selection:
             self._moved[key] = [xp.from_host(vector, device) for vector in self._coordinates]
         return self._moved[key]
 
-    def drop_repeats(self) -> Array | None:
-        """Keep only the last mention of each row, and say which those were, if any was repeated.
-
-        NumPy writes the last. The other frameworks would write any.
-        """
-        if self._xp is not NUMPY_BACKEND or len(self._coordinates[0]) < 2:
-            return None
+    def drop_repeats(self) -> None:
+        """Keep only the last mention of each row: NumPy writes that, and the others any."""
+        if self._xp is not NUMPY_BACKEND or math.prod(self.shape) < 2:
+            return
         backwards = np.ravel_multi_index(self._coordinates, self.sizes)[::-1]
-        kept: Array = len(backwards) - 1 - np.unique(backwards, return_index=True)[1]
-        if len(kept) == len(backwards):
-            return None
-        self._coordinates = [vector[kept] for vector in self._coordinates]
-        return kept
+        ordered = np.sort(backwards)
+        if (ordered[1:] == ordered[:-1]).any():
+            self.kept = len(backwards) - 1 - np.unique(backwards, return_index=True)[1]
+            self._coordinates = [vector[self.kept] for vector in self._coordinates]
 
 
 def tracer_of(index: Any) -> Backend | None:
