@@ -47,6 +47,14 @@ _PLAN_KEY = (make_plan, ())  # as `cached` has it
 Read = tuple[tuple[list[Any], ...], Dims, Backend]
 
 
+class Host(NamedTuple):
+    """Contiguous NumPy arrays, which may be the user's own, and the backend that they came from."""
+
+    arrays: list[Any]
+    outer: Dims
+    xp: Backend
+
+
 def plan_of(nest: FrozenNest) -> Plan | None:
     """`None` where the compiled loops cannot serve this nest or this call."""
     return (cached(nest, make_plan) or None) if shortcuts and not compiling() else None
@@ -96,6 +104,12 @@ def read_leaves(
         lists, None, plan, use, any_dtype, array_types, compiled.tensor_class, NUMPY_BACKEND
     )
     return read if read and (read[2] is NUMPY_BACKEND or read[2].runs_plainly()) else None
+
+
+def read_host_array(x: object) -> Host | None:
+    """One numeric array that has no spec. Its whole shape counts as outer."""
+    read = read_leaves(([x],), None, READ) if shortcuts and not compiling() else None
+    return Host(read[0][0], read[1], read[2]) if read else None
 
 
 def are_copies(nest: FrozenNest, value: object, leaves: list[Any]) -> list[bool]:
