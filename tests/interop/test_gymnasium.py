@@ -21,8 +21,6 @@ PAIRS = [
     (spaces.Box(0, 255, (4, 4, 3), np.uint8), Spec((4, 4, 3), "uint8")),
     (spaces.Box(-np.inf, np.inf, (2,), np.float64), Spec((2,), "float64")),
     (spaces.Box(np.float32([0, -np.inf]), 5), Spec((2,), "float32", [0, -np.inf], 5)),
-    (spaces.Box(0, np.inf, (2,), np.int64), Spec((2,), "int64", 0)),
-    (spaces.Box(-np.inf, np.inf, (2,), np.int64), Spec((2,), "int64")),
     (spaces.Box(0, 1, (2,), np.bool_), Spec((2,), "bool")),
     (spaces.Box(0, 1, (0, 2)), Spec((0, 2), "float32")),
     (spaces.MultiDiscrete([4, 4]), Spec((2,), "int64", 0, 3)),
@@ -39,8 +37,13 @@ PAIRS = [
     (spaces.Graph(spaces.Discrete(2), None), sn.GraphSpec(BIT)),
     (spaces.Graph(spaces.Box(-1, 1, ()), spaces.Discrete(2)), sn.GraphSpec(UNIT, BIT)),
 ]
-if hasattr(spaces, "OneOf"):  # from 1.0
-    PAIRS += [(spaces.OneOf([spaces.Discrete(2), spaces.Box(-1, 1, ())]), sn.OneOfSpec(BIT, UNIT))]
+# Before 1.0 there is no OneOf, and an integer Box stops short of its dtype's limits.
+if hasattr(spaces, "OneOf"):
+    PAIRS += [
+        (spaces.OneOf([spaces.Discrete(2), spaces.Box(-1, 1, ())]), sn.OneOfSpec(BIT, UNIT)),
+        (spaces.Box(0, np.inf, (2,), np.int64), Spec((2,), "int64", 0)),
+        (spaces.Box(-np.inf, np.inf, (2,), np.int64), Spec((2,), "int64")),
+    ]
 
 
 @pytest.mark.parametrize(("space", "spec"), PAIRS, ids=lambda x: type(x).__name__)

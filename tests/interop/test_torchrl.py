@@ -34,7 +34,6 @@ ONE_WAY = [
     (data.Composite(a=data.Unbounded((4, 2)), shape=(4,)), {"a": Spec((4, 2), "float32")}),
     (data.Composite(text=data.NonTensor(example_data="hi")), {"text": Spec((), "string")}),
     (data.Composite(a=None, b=data.OneHot(2)), {"a": None, "b": sn.OneHotSpec(2)}),
-    (data.Stacked(data.OneHot(2), data.OneHot(2), dim=0), sn.OneHotSpec(2, shape=(2,))),
 ]
 
 
@@ -56,6 +55,11 @@ def test_the_way_back(theirs, ours):
 def test_edges_both_ways():
     spec = corpus.EDGES | {"none": None, "text": Spec((), "string")}
     assert sn.as_spec(to_torchrl(spec)) == spec
+
+
+def test_stacked_one_hots_are_one_leaf():
+    stacked = data.Stacked(data.OneHot(3), data.OneHot(3), dim=0)
+    assert sn.as_spec(stacked) == sn.OneHotSpec(3, shape=(2,))
 
 
 def test_stacked_bounds_become_per_element_bounds():
@@ -137,7 +141,8 @@ def test_an_environment_takes_our_one_hot_actions(count):
     envs = support.need("torchrl.envs")
     make = lambda: envs.GymEnv("CartPole-v1")  # noqa: E731
     env = envs.SerialEnv(count, make) if count else make()
-    sn.validate(env.specs.rand(), env.specs, outer_dims=())
+    sn.validate(env.input_spec.rand(), env.input_spec, outer_dims=())
+    sn.validate(sn.sample_spec_nest(env.specs, 0), env.specs, outer_dims=())
     assert env.specs.is_in(sn.sample_spec_nest(env.specs, 0))
     step = env.reset()
     for seed in range(30):

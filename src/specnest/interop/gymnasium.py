@@ -17,7 +17,7 @@ import numpy as np
 from specnest._arrays.mask import masks_by_leaf
 from specnest._core.containers import MAPPING, NONE, RECORD, Form
 from specnest._core.dtypes import LIMITS
-from specnest._core.frozen import freeze
+from specnest._core.frozen import FrozenNest, freeze
 from specnest._core.record import Record
 from specnest._core.registry import Reader, library_of
 from specnest._core.spec import Spec, as_scalar, with_fields
@@ -195,11 +195,20 @@ def _one_of(record: OneOf, *options: spaces.Space) -> spaces.OneOf:
     return _spaces().OneOf(options)
 
 
-def _graph(record: Graph, nodes: spaces.Space, edges: spaces.Space | None = None) -> spaces.Graph:
+def _graph(record: Graph, *parts: spaces.Space) -> spaces.Graph:
     try:
-        return _spaces().Graph(nodes, edges)
-    except AssertionError:
-        raise TypeError("Gymnasium's Graph takes only Box and Discrete in this version") from None
+        _spaces().Graph(_spaces().MultiBinary(1), None)
+    except AssertionError:  # an older Gymnasium
+        parts = tuple(map(_box_or_plain_discrete, parts, record.nests))
+    return _spaces().Graph(parts[0], parts[1] if record.has_edges else None)
+
+
+def _box_or_plain_discrete(space: spaces.Space, nest: FrozenNest) -> spaces.Space:
+    if isinstance(space, _spaces().Discrete) and space.dtype == np.int64 and space.start == 0:
+        return space
+    if nest._paths != ((),) or not nest._records[0].is_plain:
+        raise TypeError("Gymnasium's Graph holds only one array of numbers in this version")
+    return _box(nest._records[0])
 
 
 def _numbers(record: Record) -> spaces.Space:
@@ -214,7 +223,12 @@ def _numbers(record: Record) -> spaces.Space:
             return _spaces().MultiDiscrete(counts, start=low)
         if dtype == "int8" and not low.any() and np.all(high == 1):
             return _spaces().MultiBinary(shape[0] if len(shape) == 1 else shape)
-    box = _spaces().Box(low, high, shape, record.numpy_dtype)
+    return _box(record)
+
+
+def _box(record: Record) -> spaces.Box:
+    dtype, (low, high) = record.dtype, record.full_bounds
+    box = _spaces().Box(low, high, record.shape, record.numpy_dtype)
     if dtype in ("int64", "uint64"):  # told that these limits are bounds, its sampler overflows
         box.bounded_below &= low > LIMITS["int64"][0]
         box.bounded_above &= high < LIMITS[dtype][1]
