@@ -33,10 +33,13 @@ class ArrowColumn(LazyArray):
     def batches(self, rows: int) -> Iterable[Column]:
         """The whole column in order, at most so many rows at a time."""
 
-    def read(self, whole_dims: int) -> Iterator[Piece | Hole]:
+    def rows_in_a_piece(self) -> int:
         row_bytes = max(math.prod(self.shape[1:]), 1) * base.bytes_of_item(self.dtype)
+        return max(base.PIECE_BYTES // row_bytes, 1)
+
+    def read(self, whole_dims: int) -> Iterator[Piece | Hole]:
         in_one = whole_dims >= len(self.shape)
-        row, batches = 0, self.batches(max(base.PIECE_BYTES // row_bytes, 1))
+        row, batches = 0, self.batches(self.rows_in_a_piece())
         for batch in _joined(list(batches)) if in_one else batches:
             yield from _pieces(batch, row)
             row += len(batch)

@@ -3,6 +3,7 @@
 import abc
 import itertools
 import math
+import sys
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -14,7 +15,10 @@ from specnest._core.bounds import Array
 PIECE_BYTES = 2**21
 # A piece grows up to this to hold a whole compressed chunk, which is then unpacked only once.
 LARGEST_PIECE_BYTES = 2**26
+_MAPPED_BYTES = 2**25
 _OBJECT_BYTES = 1024  # a guess, for strings of any length
+
+_NUMBERS = "biufc"
 
 Box = tuple[slice, ...]
 
@@ -45,7 +49,7 @@ class LazyArray(abc.ABC):
 
     def outline(self) -> Array:
         """An array of the same shape and dtype that takes no memory. Its values mean nothing."""
-        return np.broadcast_to(np.zeros((), self.dtype), self.shape)
+        return np.broadcast_to(np.zeros((), self.dtype.base), self.shape)
 
     def pieces(self, inner: Sequence[object] | None = None) -> Iterator[Array]:
         """The values, in NumPy arrays of bounded size. A null or misshapen row is a `ValueError`.
@@ -79,13 +83,35 @@ class SlicedArray(LazyArray):
 
     def read(self, whole_dims: int) -> Iterator[Piece]:
         chunk = getattr(self._source, "chunks", None)
+        held = 0
         for box in boxes(self.shape, self.dtype, whole_dims, chunk):
-            yield Piece(corner(box), np.asarray(self._source[box], self.dtype))
+            values = as_dtype(self._source[box], self.dtype)
+            yield Piece(corner(box), values)
+            if (held := held + values.nbytes) >= _MAPPED_BYTES:
+                _release(self._source)
+                held = 0
+        if held >= PIECE_BYTES:
+            _release(self._source)
+
+
+def _release(source: object) -> None:
+    """Give back the pages of a read-only map, which would count as this process's memory."""
+    if isinstance(source, np.memmap) and source.mode == "r" and sys.platform != "win32":
+        import mmap
+
+        source._mmap.madvise(mmap.MADV_DONTNEED)  # type: ignore[attr-defined]
 
 
 def native(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    """In this machine's byte order."""
+    """In this machine's byte order. For numbers, the very object that the fast paths look for."""
+    if dtype.kind in _NUMBERS:
+        return np.dtype(dtype.name)
     return dtype if dtype.isnative else dtype.newbyteorder("=")
+
+
+def as_dtype(values: object, dtype: np.dtype[Any]) -> Array:
+    array = np.asarray(values, dtype)
+    return array.view(dtype) if dtype.kind in _NUMBERS else array
 
 
 def bytes_of_item(dtype: np.dtype[Any]) -> int:
@@ -94,6 +120,10 @@ def bytes_of_item(dtype: np.dtype[Any]) -> int:
 
 def corner(box: Box) -> tuple[int, ...]:
     return tuple(side.start for side in box)
+
+
+def sizes(box: Box) -> tuple[int, ...]:
+    return tuple(side.stop - side.start for side in box)
 
 
 def boxes(

@@ -8,6 +8,7 @@ import numpy as np
 from specnest._core.errors import brief
 from specnest._core.spec import Spec, as_scalar
 from specnest._io.features.fields import Field
+from specnest._kinds.text import TextSpec
 
 _SPACES = {"observations": "observation_space", "actions": "action_space"}
 
@@ -57,7 +58,8 @@ def _multi_binary(space: Field) -> Spec:
 
 
 def _text(space: Field) -> Spec:
-    return Spec((), "string")
+    lengths = {name: space[name].integer() for name in ("min_length", "max_length")}
+    return space.make(TextSpec, alphabet=space["charset"].text(), **lengths)
 
 
 _LEAVES = {

@@ -1,0 +1,152 @@
+"""Check, infer and summarise data sets of any size, a piece at a time.
+
+A path is an `.npz`, HDF5 or Parquet file, a Zarr store, or a folder of LeRobot, of Minari or from
+`allocate`. Nothing is written, unpickled or imported, and no link out of a data set is followed.
+"""
+
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor
+from typing import Any
+
+from specnest._core.dims import parse_size
+from specnest._ops.summary import Summary
+from specnest.datasets._checking import Rules, check_each
+from specnest.datasets._inferring import Guessing, infer_spec
+from specnest.datasets._report import MAX_LISTED, Report, merge, stop_at
+from specnest.datasets._running import Paths, Progress, Reading, open_all
+from specnest.datasets._summarizing import summarize_all
+
+__all__ = ["check", "infer", "summarize"]
+
+
+def check(
+    path: Paths,
+    spec: Any = None,
+    *,
+    executor: Executor | None = None,
+    episodes: str | None = None,
+    rename: Mapping[str, str] | None = None,
+    outer_dims: int | Sequence[int | None] | None = None,
+    shapes_only: bool = False,
+    lenient_dtypes: bool = False,
+    allow_extra_keys: bool = False,
+    finite: bool = False,
+    max_listed: int = MAX_LISTED,
+    progress: Progress | None = None,
+) -> Report:
+    """Validate every episode. A file that cannot be read is one fault, and the rest is checked.
+
+    Args:
+        path: One data set, or many.
+        spec: The spec of one row. Left out, it is the one that each data set declares.
+        executor: Any `concurrent.futures.Executor`, such as Dask's. The report is the same.
+        episodes: In HDF5 and Zarr, a pattern such as `"data/*"`: each group that it matches is
+            one nest. Left out, the whole file is.
+        rename: The spec's key for each key that the data set calls otherwise.
+        outer_dims: As in `validate`, for each episode.
+        shapes_only: As in `validate`.
+        lenient_dtypes: As in `validate`.
+        allow_extra_keys: As in `validate`.
+        finite: As in `validate`.
+        max_listed: How many violations of one leaf and kind are listed. All are counted.
+        progress: It is called now and then with the bytes done and the bytes in all.
+
+    Returns:
+        A report with `ok`, `violations`, `totals`, `unchecked` and `episodes`.
+
+    Raises:
+        ValueError: A path is no data set, or there is no spec.
+        ImportError: The format's package is missing.
+
+    Example:
+        >>> from specnest import datasets
+        >>> np.savez("run.npz", grip=np.float32([0.01, 0.9]))
+        >>> datasets.check("run.npz", {"grip": sn.Spec((), "float32", 0, 0.5)})
+        run.npz: grip[1]: 0.9 is above the maximum 0.5 (1 of 2 values out of bounds)
+    """
+    reading = Reading(executor, episodes, dict(rename or {}), progress)
+    most = parse_size(max_listed, "max_listed")
+    rules = Rules(outer_dims, shapes_only, lenient_dtypes, allow_extra_keys, finite, most)
+    report = Report()
+    for found in check_each(open_all(path, reading), spec, rules, reading):
+        merge(report, found, most)
+    return report
+
+
+def infer(
+    path: Paths,
+    *,
+    executor: Executor | None = None,
+    episodes: str | None = None,
+    outer_rank: int | None = None,
+    bounds: bool = False,
+    flat_keys: bool = False,
+    progress: Progress | None = None,
+) -> Any:
+    """The nest of specs that every episode fits. A dim whose size varies becomes `None`.
+
+    Args:
+        path: One data set, or many.
+        executor: As in `check`.
+        episodes: As in `check`.
+        outer_rank: How many leading dims of each array are rows, and so left out. The default is
+            0 for `.npz`, HDF5 and Zarr; the other formats know their rows.
+        bounds: Give integer and float leaves the least and greatest value seen.
+        flat_keys: Take a name such as `observation.state` in an `.npz` file for one key, as in
+            the other formats, and not for a path.
+        progress: As in `check`.
+
+    Raises:
+        SpecError: A file cannot be read, or episodes differ in keys, rank or dtype.
+
+    Example:
+        >>> from specnest import datasets
+        >>> np.savez("run.npz", joints=np.zeros((50, 7), "float32"))
+        >>> datasets.infer("run.npz", outer_rank=1)
+        {'joints': Spec((7,), 'float32')}
+    """
+    reading = Reading(executor, episodes, {}, progress)
+    guessing = Guessing(_parse_rank(outer_rank), bounds, flat_keys)
+    return infer_spec(open_all(path, reading), guessing, reading, stop_at)
+
+
+def summarize(
+    path: Paths,
+    spec: Any = None,
+    *,
+    executor: Executor | None = None,
+    episodes: str | None = None,
+    rename: Mapping[str, str] | None = None,
+    outer_rank: int | None = None,
+    quantiles: bool = False,
+    progress: Progress | None = None,
+) -> Summary:
+    """The `Summary` of all rows of all episodes. Leaves that are not decoded have a count of 0.
+
+    Args:
+        path: One data set, or many.
+        spec: The spec of one row, which may leave keys out. Left out, it is the one that the
+            data set declares, or else an inferred one.
+        executor: As in `check`.
+        episodes: As in `check`.
+        rename: As in `check`.
+        outer_rank: For an inferred spec, how many leading dims are rows. The default is 1.
+        quantiles: As in `specnest.summarize`.
+        progress: As in `check`.
+
+    Raises:
+        SpecError: A file cannot be read, or an episode lacks a leaf or has it in another shape.
+
+    Example:
+        >>> from specnest import datasets
+        >>> np.savez("run.npz", reward=np.float32([1, 2, 6]))
+        >>> float(datasets.summarize("run.npz").mean["reward"])
+        3.0
+    """
+    reading = Reading(executor, episodes, dict(rename or {}), progress)
+    opened = open_all(path, reading)
+    return summarize_all(opened, spec, _parse_rank(outer_rank), quantiles, reading, stop_at).summary
+
+
+def _parse_rank(outer_rank: int | None) -> int | None:
+    return None if outer_rank is None else parse_size(outer_rank, "outer_rank")

@@ -1,0 +1,202 @@
+"""Check episodes against a spec."""
+
+import dataclasses
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from specnest._arrays.casting import reads_as
+from specnest._arrays.lazy import LazyArray
+from specnest._arrays.lazy.faults import faults_by_span
+from specnest._core.bounds import Array
+from specnest._core.dtypes import name_of
+from specnest._core.errors import Path, Violation
+from specnest._core.frozen import FrozenNest, freeze
+from specnest._core.match import ABSENT
+from specnest._core.record import Checking, Record
+from specnest._ops.support import fast_paths
+from specnest._ops.support.inspection import parse_required_dims
+from specnest._ops.support.measure import agree, measure
+from specnest.datasets._matching import as_stored, match_leaves
+from specnest.datasets._names import joined
+from specnest.datasets._protocol import (
+    Customs,
+    DataSet,
+    Encoded,
+    Episode,
+    Stored,
+    Unreadable,
+    recording,
+)
+from specnest.datasets._report import Fault, Report, Source, merge, report_of
+from specnest.datasets._running import Reading, run
+
+
+class Rules(NamedTuple):
+    outer_dims: int | Sequence[int | None] | None
+    shapes_only: bool
+    lenient_dtypes: bool
+    allow_extra_keys: bool
+    finite: bool
+    max_listed: int
+
+
+def check_each(
+    opened: Sequence[tuple[str, DataSet]], spec: Any, rules: Rules, reading: Reading
+) -> list[Report]:
+    """A report for each data set."""
+    given = None if spec is None else as_stored(freeze(spec))
+    jobs, owners = [], []
+    reports = [report_of(data_set.faults, rules.max_listed) for _, data_set in opened]
+    for (name, data_set), report in zip(opened, reports, strict=True):
+        if (nest := data_set.declared if given is None else given) is not None:
+            task = _Checker(nest, data_set.customs, rules, reading.rename)
+            jobs += [(task, part) for part in data_set.parts]
+            owners += [report] * len(data_set.parts)
+        elif data_set.parts:
+            raise ValueError(f"{name} declares no spec, so one must be given; `infer` makes one")
+    for report, found in zip(owners, run(jobs, reading), strict=True):
+        merge(report, found, rules.max_listed)
+    return reports
+
+
+@dataclasses.dataclass(frozen=True)
+class _Checker:
+    nest: FrozenNest
+    customs: Customs
+    rules: Rules
+    rename: Mapping[str, str]
+
+    def __call__(self, episodes: Iterator[Episode | Fault]) -> Report:
+        report = Report()
+        for item in episodes:
+            found = self._check(item) if isinstance(item, Episode) else report_of([item], 1)
+            merge(report, found, self.rules.max_listed)
+        return report
+
+    def _check(self, episode: Episode) -> Report:
+        paths, missing, extra = match_leaves(self.nest, episode.leaves, self.customs, self.rename)
+        leaves = [None if path is None else episode.leaves[path] for path in paths]
+        faults = missing + ([] if self.rules.allow_extra_keys else extra)
+        misshapen = self._shape_faults(episode, paths, leaves)
+        located = [Fault.at(episode.source, *fault) for fault in misshapen]
+        unfit = {fault.path for fault in misshapen if fault.kind == "shape"}
+        unreadable: list[Fault] = []
+        for position, (path, leaf) in enumerate(zip(self.nest._paths, leaves, strict=True)):
+            if isinstance(leaf, LazyArray):
+                with recording(unreadable, episode.source, path, Unreadable):
+                    located += self._value_faults(episode, position, leaf, path not in unfit)
+        order = {path: position for position, path in enumerate(self.nest._paths)}
+        located.sort(key=lambda fault: order.get(fault.path, -1))
+        of_keys = [Fault.at(episode.source, *fault) for fault in faults]
+        report = report_of(of_keys + located + unreadable[:1], self.rules.max_listed)
+        report.episodes, report.unchecked = episode.size(), episode.unread()
+        return report
+
+    def _shape_faults(
+        self, episode: Episode, paths: list[Path | None], leaves: list[Stored | None]
+    ) -> list[Violation]:
+        faults, rows = [], {}
+        for path, inner, stored, leaf in zip(
+            self.nest._paths, self.nest._shapes, paths, leaves, strict=True
+        ):
+            if isinstance(leaf, Encoded):
+                faults += _frame_faults(path, inner, leaf)
+            elif stored and isinstance(leaf, LazyArray) and len(leaf.shape) > len(inner):
+                rows[path] = leaf.shape[0], int(joined(stored[:1]) in self.customs.one_row_more)
+        dims = self.rules.outer_dims
+        required = None if dims is None else parse_required_dims(dims)
+        outlines = list(map(_outline, leaves, self.nest._shapes))
+        if not (rows and self.customs.one_row_more):
+            return faults + measure(self.nest, outlines, required)[1]
+        # Here leaves are meant to differ in their number of rows, so those are compared apart.
+        _, found = measure(self.nest, outlines, (None,))
+        faults += [x for x in found if x.kind != "outer_shape" or len(x.value) != 1]
+        faults += _row_faults(rows, episode.steps)
+        if required is not None and not agree(required, steps := (episode.steps,)):
+            detail = f"outer shape {steps} differs from the required {required}"
+            faults.append(Violation((), "outer_shape", detail, steps, required))
+        return faults
+
+    def _value_faults(
+        self, episode: Episode, position: int, array: LazyArray, has_its_shape: bool
+    ) -> list[Fault]:
+        nest, rules = self.nest, self.rules
+        path, record = nest._paths[position], nest._records[position]
+        lenient = rules.lenient_dtypes or joined(path[:1]) in self.customs.any_number_type
+        if not rules.shapes_only and (mistyped := _dtype_faults(path, record, array, lenient)):
+            return [Fault.at(episode.source, *fault) for fault in mistyped]
+        if not has_its_shape or (rules.shapes_only and not array.may_be_ragged):
+            return []
+        checking = Checking(rules.finite, lambda *_: [])  # no stored leaf has a nest inside it
+
+        def check(piece: Array) -> list[Violation]:
+            if rules.shapes_only or fast_paths.leaf_conforms(nest, position, piece, rules.finite):
+                return []
+            return record.faults(checking, path, piece)
+
+        starts = [row for row, _ in episode.spans] or [0]
+        sources = [Source(episode.source.file, n) for _, n in episode.spans] or [episode.source]
+        found = faults_by_span(path, array, record.shape, record.whole_dims, check, starts)
+        return [Fault.at(sources[span], *fault) for span, fault in found]
+
+
+def unfit_leaves(nest: FrozenNest, leaves: Sequence[Stored | None]) -> list[Violation]:
+    """The leaves whose values cannot be taken for the spec's at all."""
+    _, misshapen = measure(nest, list(map(_outline, leaves, nest._shapes)))
+    faults = [fault for fault in misshapen if fault.kind == "shape"]
+    for path, record, leaf in zip(nest._paths, nest._records, leaves, strict=True):
+        if isinstance(leaf, LazyArray):
+            faults += _dtype_faults(path, record, leaf, lenient=True)
+    return faults
+
+
+def _dtype_faults(path: Path, record: Record, array: LazyArray, lenient: bool) -> list[Violation]:
+    got, wanted = name_of(array.dtype), record.dtype
+    if got == wanted or (lenient and reads_as(got, wanted)):
+        return []
+    return [Violation(path, "dtype", f"expected dtype {wanted}, got {got}", got, wanted)]
+
+
+def _outline(array: Stored | None, inner: Sequence[object]) -> object:
+    """Lists that may differ in length are taken to fit, until each row is looked at."""
+    if not isinstance(array, LazyArray):
+        return ABSENT
+    if not array.may_be_ragged or len(array.shape) < len(inner):
+        return array.outline()
+    wanted = (*array.shape[: len(array.shape) - len(inner)], *inner)
+    sizes = [a if isinstance(a, int) else b for a, b in zip(wanted, array.shape, strict=True)]
+    return np.broadcast_to(np.zeros((), array.dtype), (array.shape[0], *sizes[1:]))
+
+
+def _frame_faults(path: Path, inner: Sequence[object], leaf: Encoded) -> list[Violation]:
+    """Whether the frames are declared to have the spec's size. A decoder can move the channels."""
+    if not (frame := leaf.shape):
+        return []
+    for shape in (frame, (frame[-1], *frame[:-1]), (*frame[1:], frame[0])):
+        pairs = itertools.zip_longest(reversed(inner), reversed(shape))
+        if len(inner) >= len(shape) and all(a == b or not isinstance(a, int) for a, b in pairs):
+            return []
+    detail = f"expected shape {inner}, but the data set declares frames of {frame}"
+    return [Violation(path, "shape", detail, frame, inner)]
+
+
+def _row_faults(rows: Mapping[Path, tuple[int, int]], steps: int | None) -> list[Violation]:
+    """`rows` has each leaf's rows, and how many more than the steps those should be."""
+    found = [count - more for count, more in rows.values()]
+    faults = []
+    if steps not in found:
+        said, steps = steps, max(found, key=found.count)
+        if said is not None:
+            detail = f"its length is {steps:,} steps, but the metadata says {said:,}"
+            faults.append(Violation((), "length", detail, steps, said))
+    assert steps is not None
+    for path, (count, more) in rows.items():
+        if count != steps + more:
+            detail = (
+                f"has {count:,} rows, but an episode of length {steps:,} needs {steps + more:,}"
+            )
+            faults.append(Violation(path, "outer_shape", detail, (count,), (steps + more,)))
+    return faults

@@ -1,0 +1,34 @@
+"""The folders that `allocate` makes."""
+
+import functools
+from collections.abc import Iterator
+
+import numpy as np
+
+from specnest._arrays.lazy.base import SlicedArray
+from specnest._core.errors import Path
+from specnest._core.frozen import FrozenNest, freeze, gather
+from specnest._io.allocate import allocate
+from specnest._io.files import load
+from specnest._ops.outer_shape import get_outer_shape
+from specnest.datasets._place import Place
+from specnest.datasets._protocol import Customs, DataSet, Episode, Part, Stored
+from specnest.datasets._report import Source
+
+
+def recognises(place: Place) -> bool:
+    return (place / "spec.json").exists() and any(place.find(".npy", 0))
+
+
+def open_data_set(place: Place, episodes: str | None) -> DataSet:
+    nbytes = place.bytes_inside()
+    declared = freeze(load((place / "spec.json").inside()))
+    outer = get_outer_shape(allocate(declared, path=place.inside(), mode="r"), declared)
+    part = Part(Source(place.shown), nbytes, functools.partial(_read, place, declared))
+    return DataSet([part], declared=declared, customs=Customs(outer_rank=len(outer)))
+
+
+def _read(place: Place, declared: FrozenNest) -> Iterator[Episode]:
+    arrays: list[np.ndarray] = gather(declared, allocate(declared, path=place.inside(), mode="r"))
+    leaves: dict[Path, Stored] = dict(zip(declared._paths, map(SlicedArray, arrays), strict=True))
+    yield Episode(Source(place.shown), leaves)

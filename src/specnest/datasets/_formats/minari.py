@@ -1,0 +1,181 @@
+"""Minari's folders: one HDF5 file, or an Arrow or Parquet file for each episode."""
+
+import functools
+import itertools
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from specnest._arrays.lazy import Hole, LazyArray, Piece
+from specnest._core.errors import Path
+from specnest._core.frozen import FrozenNest, freeze
+from specnest._core.spec import BaseSpec, Spec
+from specnest._io.features import minari
+from specnest.datasets._formats import groups, hdf5, parquet
+from specnest.datasets._place import Place
+from specnest.datasets._protocol import (
+    Customs,
+    DataSet,
+    Encoded,
+    Episode,
+    Part,
+    Stored,
+    batches,
+    recording,
+)
+from specnest.datasets._report import Fault, Source
+
+# What every episode has besides its two spaces.
+_STEP = {
+    "rewards": Spec((), "float64"),
+    "terminations": Spec((), "bool"),
+    "truncations": Spec((), "bool"),
+}
+_CUSTOMS = Customs(
+    outer_rank=1,
+    optional=tuple(_STEP),
+    one_row_more=("observations",),
+    any_number_type=("rewards",),
+)
+_HDF5 = "main_data.hdf5"
+_MOST_MISSING = 1000  # episodes that are each a fault
+_LEAST_IMAGE_SIDE = 32
+
+
+def recognises(place: Place) -> bool:
+    """By its files, so that damaged metadata is a fault of a Minari data set."""
+    folder = _data_folder(place)
+    is_empty = (folder / "metadata.json").exists() and folder.name == "data"
+    return (folder / _HDF5).exists() or (folder / "0" / "metadata.json").exists() or is_empty
+
+
+def _data_folder(place: Place) -> Place:
+    return place / "data" if (place / "data").is_folder() else place
+
+
+def open_data_set(place: Place, episodes: str | None) -> DataSet:
+    folder, faults = _data_folder(place), list[Fault]()
+    with recording(faults, Source((folder / "metadata.json").shown)):
+        metadata = (folder / "metadata.json").read_json()
+        has_spaces = metadata.get("observation_space") and metadata.get("action_space")
+        declared = freeze(minari.read_metadata(metadata) | _STEP) if has_spaces else None
+        total = counted.integer() if (counted := metadata.get("total_episodes")) else 0
+    if faults:
+        return DataSet(faults=faults)
+    shapes = _row_shapes(declared, metadata.value.get("jpeg_encoding", True))
+    in_hdf5 = metadata.value.get("data_format", "hdf5") == "hdf5"
+    where, parts = folder / _HDF5 if in_hdf5 else folder, []
+    with recording(faults, Source(where.shown)):
+        found, parts = (_list_groups if in_hdf5 else _list_folders)(where, shapes)
+        missing = (number for number in range(total) if number not in found)
+        detail = f"the metadata counts {total:,} episodes, but this one is not there"
+        for number in itertools.islice(missing, _MOST_MISSING):
+            faults.append(Fault.at(Source(where.shown, number), (), "missing", detail))
+    return DataSet(parts, faults, declared, _CUSTOMS)
+
+
+# By the names that lead to a leaf: its path, its shape, and whether it may be JPEG.
+Shapes = Mapping[str, tuple[Path, tuple[int, ...], bool]]
+
+
+def _row_shapes(declared: FrozenNest | None, uses_jpeg: bool) -> Shapes:
+    leaves = zip(declared._paths, declared._specs, strict=True) if declared else ()
+    return {
+        "/".join(map(str, path)): (path, spec.shape, uses_jpeg and _is_image(spec))
+        for path, spec in leaves
+    }
+
+
+def _is_image(spec: BaseSpec) -> bool:
+    is_large = len(spec.shape) in (2, 3) and min(spec.shape[:2]) >= _LEAST_IMAGE_SIDE
+    return is_large and spec == Spec(spec.shape, "uint8")
+
+
+def _list_groups(file: Place, shapes: Shapes) -> tuple[set[int], list[Part]]:
+    with hdf5.open_file(file) as root:
+        found = [re.fullmatch(r"episode_(0|[1-9][0-9]{0,17})", name) for name in root.names()]
+    numbers = sorted(int(match[1]) for match in found if match)
+    return set(numbers), [
+        Part(Source(file.shown), size, functools.partial(_read_groups, file, batch, shapes))
+        for batch, size in batches(numbers, file.size())
+    ]
+
+
+def _read_groups(file: Place, numbers: Sequence[int], shapes: Shapes) -> Iterator[Episode | Fault]:
+    with hdf5.open_file(file) as root:
+        for number in numbers:
+            source, faults = Source(file.shown, number), list[Fault]()
+            with recording(faults, source):
+                group = groups.descend(root, (f"episode_{number}",))
+                assert isinstance(group, hdf5.Hdf5Group)
+                steps = group.attribute("total_steps")
+                leaves = _as_declared(groups.leaves_of(group), shapes, is_table=False)
+                episode = Episode(source, leaves, None if steps is None else int(steps))
+            yield faults[0] if faults else episode
+
+
+def _list_folders(folder: Place, shapes: Shapes) -> tuple[set[int], list[Part]]:
+    numbers, parts = set(), []
+    for child in folder.children():
+        if child.name.isdecimal():
+            files = [child / f"part-0.{suffix}" for suffix in ("parquet", "arrow")]
+            if file := next((file for file in files if file.exists()), None):
+                source = Source(file.shown, int(child.name))
+                read = functools.partial(_read_table, child, file, source, shapes)
+                numbers.add(int(child.name))
+                parts.append(Part(source, file.size(), read))
+    return numbers, parts
+
+
+def _read_table(
+    folder: Place, file: Place, source: Source, shapes: Shapes
+) -> Iterator[Episode | Fault]:
+    steps, faults = None, list[Fault]()
+    with recording(faults, source._replace(file=(folder / "metadata.json").shown)):
+        steps = (folder / "metadata.json").read_json()["total_steps"].integer()
+    yield from faults
+    open_table = parquet.open_arrow if file.name.endswith(".arrow") else parquet.open_parquet
+    with open_table(file) as columns:
+        yield Episode(source, _as_declared(columns, shapes, is_table=True), steps)
+
+
+def _as_declared(
+    stored: Mapping[Path, Stored], shapes: Shapes, is_table: bool
+) -> dict[Path, Stored]:
+    """The leaves as Minari's own reader gives them."""
+    leaves: dict[Path, Stored] = {}
+    for path, leaf in stored.items():
+        name = "/".join(re.sub(r"^_index_(?=[0-9]+$)", "", key) for key in path)
+        path, shape, is_image = shapes.get(name, (path, None, False))
+        if path[0] == "infos":
+            path, leaf = ("infos",), Encoded("Minari declares no spec for them")
+        elif is_image and (isinstance(leaf, Encoded) or _holds_bytes(leaf, is_table)):
+            leaf = Encoded("JPEG", shape)
+        elif isinstance(leaf, LazyArray) and is_table:
+            # Each row is flat, and what has no final observation has a last row of padding.
+            rows = max(leaf.shape[0] - (path[0] != "observations"), 0)
+            fits = shape is not None and math.prod(shape) == math.prod(leaf.shape[1:])
+            leaf = parquet.Reshaped(leaf, rows, shape if fits else leaf.shape[1:])
+        if path == ("rewards",) and isinstance(leaf, LazyArray) and leaf.dtype.kind in "iu":
+            leaf = _AsFloats(leaf)
+        leaves[path] = leaf
+    return leaves
+
+
+def _holds_bytes(leaf: Stored, is_table: bool) -> bool:
+    """Where all frames take as many bytes, HDF5 has them as one plain array."""
+    return not is_table and isinstance(leaf, LazyArray) and len(leaf.shape) == 2
+
+
+class _AsFloats(LazyArray):
+    """An episode whose rewards all happen to be Python integers is stored as such."""
+
+    def __init__(self, array: LazyArray) -> None:
+        self._array, self.shape, self.dtype = array, array.shape, np.dtype("float64")
+
+    def read(self, whole_dims: int) -> Iterator[Piece | Hole]:
+        for piece in self._array.read(whole_dims):
+            is_hole = isinstance(piece, Hole)
+            yield piece if is_hole else Piece(piece.start, piece.values.astype(self.dtype))

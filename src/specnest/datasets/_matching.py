@@ -1,0 +1,100 @@
+"""Find the leaves of a spec among those of an episode."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from specnest._core.errors import Path, Violation, brief
+from specnest._core.frozen import FrozenNest, build, each_leaf, freeze
+from specnest._core.match import near_keys
+from specnest._core.record import Record
+from specnest._core.spec import BaseSpec, Spec
+from specnest.datasets._names import find_members, joined, path_of
+from specnest.datasets._protocol import Customs, Encoded, Refused, Stored
+
+# Each search for a near name reads all the others.
+_MOST_HINTS = 20
+_MOST_CANDIDATES = 1000
+
+
+class Matched(NamedTuple):
+    paths: list[Path | None]  # for each leaf of the spec, where the episode has it
+    missing: list[Violation]  # or refused
+    extra: list[Violation]
+
+
+def as_stored(nest: FrozenNest) -> FrozenNest:
+    """The spec of the arrays in a file, where a sparse leaf is a dense array."""
+
+    def stored(record: Record, spec: BaseSpec) -> BaseSpec:
+        if record.is_boxed:
+            raise TypeError(f"a file holds arrays, and the values of {record.summary()} are none")
+        return Spec(record.shape, record.dtype) if record.is_sparse else spec
+
+    specs = each_leaf(nest, stored, nest._specs)
+    return nest if tuple(specs) == nest._specs else freeze(build(nest, specs))
+
+
+def locate_leaves(
+    wanted: Sequence[Path], stored: Sequence[Path], rename: Mapping[str, str]
+) -> list[Path | None]:
+    """For each wanted path, the stored one that stands for it."""
+    by_name = {_renamed(joined(path), rename): path for path in stored}
+    return [None if name is None else by_name[name] for name in find_members(wanted, by_name)]
+
+
+def _renamed(name: str, rename: Mapping[str, str]) -> str:
+    for old, new in rename.items():
+        if name == old or name.startswith((f"{old}/", f"{old}.", f"{old}[")):
+            return new + name[len(old) :]
+    return name
+
+
+def match_leaves(
+    nest: FrozenNest, leaves: Mapping[Path, Stored], customs: Customs, rename: Mapping[str, str]
+) -> Matched:
+    paths = locate_leaves(nest._paths, list(leaves), rename)
+    used = set(paths)
+    unused = sorted((path for path in leaves if path not in used), key=joined)
+    missing: list[Violation] = []
+    for position, wanted in enumerate(nest._paths):
+        if paths[position] is None:
+            # All that is under a group that is not read has the fate of that group.
+            above = (wanted[:depth] for depth in range(1, len(wanted)))
+            unread = (x for x in above if isinstance(leaves.get(x), Encoded | Refused))
+            paths[position] = next(unread, None)
+        if paths[position] is None:
+            hint = _hint(wanted, unused) if len(missing) < _MOST_HINTS else ""
+            missing.append(Violation(wanted, "missing", f"missing{hint}"))
+    missing += [
+        Violation(path, "unreadable", leaf.reason)
+        for path, leaf in leaves.items()
+        if isinstance(leaf, Refused)
+    ]
+    extra = [
+        path
+        for path in unused
+        if not isinstance(leaves[path], Encoded | Refused)
+        and joined(path[:1]) not in customs.optional
+    ]
+    places = map(path_of, map(joined, extra)) if customs.names_are_paths else _tops(extra, paths)
+    return Matched(paths, missing, [Violation(x, "extra", "not in the spec") for x in places])
+
+
+def _hint(wanted: Path, unused: list[Path]) -> str:
+    candidates = unused[:_MOST_CANDIDATES]
+    for path in candidates:
+        if wanted and len(path) > len(wanted) and path[-len(wanted) :] == wanted:
+            pattern = joined((*path[: -len(wanted) - 1], "*"))
+            return f"; the file has {brief(joined(path))}: are {brief(pattern)} its episodes?"
+    near = near_keys(joined(wanted), [joined(path) for path in candidates])
+    return f"; the file has {near[0]!r} instead" if near else ""
+
+
+def _tops(extra: list[Path], used: list[Path | None]) -> list[Path]:
+    """A group of which the spec has nothing is one fault."""
+    known = {path[:depth] for path in used if path for depth in range(len(path))} | {()}
+    tops = (
+        next((path[:depth] for depth in range(len(path)) if path[:depth] not in known), path)
+        for path in extra
+    )
+    return list(dict.fromkeys(tops))

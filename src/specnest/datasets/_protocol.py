@@ -1,0 +1,132 @@
+"""What a format's reader gives: a data set, which has parts, which have episodes.
+
+A reader is a module with `recognises(place)` and `open_data_set(place, episodes)`.
+"""
+
+import contextlib
+import dataclasses
+import importlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+from specnest._arrays.lazy import LazyArray
+from specnest._core.errors import Path
+from specnest._core.frozen import FrozenNest
+from specnest.datasets._place import Place, Refusal
+from specnest.datasets._report import Fault, Source
+
+T = TypeVar("T")
+
+_PART_BYTES = 2**26
+_ENOUGH_PARTS = 32
+_MOST_EPISODES_IN_A_PART = 256
+
+
+class Encoded(NamedTuple):
+    """A leaf that is not decoded, and so not checked."""
+
+    reason: str
+    shape: tuple[int, ...] | None = None  # of one frame, if the data set declares it
+
+
+class Refused(NamedTuple):
+    """A leaf or a group that is not read, which is a fault."""
+
+    reason: str
+
+
+Stored = LazyArray | Encoded | Refused
+
+
+class Episode(NamedTuple):
+    """One nest. Its arrays can be read until the next episode is asked for."""
+
+    source: Source
+    leaves: Mapping[Path, Stored]
+    steps: int | None = None  # as the metadata has it
+    # Where a table holds several episodes: the first row of each, and its number.
+    spans: Sequence[tuple[int, int]] = ()
+
+    def size(self) -> int:
+        """In episodes."""
+        return len({number for _, number in self.spans}) or 1
+
+    def unread(self) -> dict[Path, str]:
+        return {path: x.reason for path, x in self.leaves.items() if isinstance(x, Encoded)}
+
+
+class Part(NamedTuple):
+    """The work of one task. It is pickled, to be read on another machine."""
+
+    source: Source
+    nbytes: int
+    read: Callable[[], Iterator[Episode | Fault]]
+
+
+class Customs(NamedTuple):
+    """What a format does otherwise than a plain file of arrays."""
+
+    outer_rank: int = 0  # how many leading dims are known to be rows
+    names_are_paths: bool = False  # whether `a.b[0]` stands for a place in a nest
+    # These list keys at the top of the nest.
+    optional: tuple[str, ...] = ()  # bookkeeping, which a spec may leave out
+    one_row_more: tuple[str, ...] = ()  # than the episode has steps
+    any_number_type: tuple[str, ...] = ()
+
+
+@dataclasses.dataclass(frozen=True)
+class DataSet:
+    parts: Sequence[Part] = ()
+    faults: Sequence[Fault] = ()  # found while the parts were listed
+    declared: FrozenNest | None = None
+    customs: Customs = dataclasses.field(default_factory=Customs)
+    element_names: Mapping[Path, Sequence[str]] = dataclasses.field(default_factory=dict)
+
+
+class Format(Protocol):
+    def recognises(self, place: Place) -> bool: ...
+
+    def open_data_set(self, place: Place, episodes: str | None) -> DataSet: ...
+
+
+class MissingPackage(ImportError):
+    """Unlike any other error while reading, it is no fault of the data."""
+
+
+class Unreadable(ValueError):
+    """Whatever went wrong while an array's values were read."""
+
+
+def require(module: str, extra: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        package = module.partition(".")[0]
+        raise MissingPackage(
+            f"this needs the package {package}: pip install {package} "
+            f"(it is the extra specnest[{extra}])"
+        ) from error
+
+
+@contextlib.contextmanager
+def recording(
+    faults: list[Fault], source: Source, path: Path = (), kind: type[Exception] = Exception
+) -> Iterator[None]:
+    """Turn an error into a fault. Each library has its own errors, so by default all count."""
+    try:
+        yield
+    except MissingPackage:
+        raise
+    except kind as error:
+        reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
+        detail = reason if isinstance(error, Refusal) else f"cannot be read: {reason}"
+        faults.append(Fault.at(source, path, "unreadable", " ".join(detail.split())[:300]))
+
+
+def batches(episodes: Sequence[T], nbytes: int) -> Iterator[tuple[Sequence[T], int]]:
+    """The episodes of one file, and their bytes, in parts that are each worth a task."""
+    each = nbytes // max(len(episodes), 1) + 1
+    size = min(len(episodes) // _ENOUGH_PARTS, _PART_BYTES // each, _MOST_EPISODES_IN_A_PART) or 1
+    for start in range(0, len(episodes), size):
+        batch = episodes[start : start + size]
+        yield batch, each * len(batch)

@@ -1,0 +1,125 @@
+"""Do one task for each part of some data sets, here or on an executor, with the same results."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor, Future
+from typing import NamedTuple, TypeVar
+
+from specnest._arrays.lazy import Hole, LazyArray, Piece
+from specnest.datasets._formats import open_data_set
+from specnest.datasets._protocol import DataSet, Episode, Part, Unreadable, recording
+from specnest.datasets._report import Fault
+
+T = TypeVar("T")
+
+Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+Progress = Callable[[int, int], None]  # is told the bytes done, and the bytes in all
+Task = Callable[[Iterator[Episode | Fault]], T]
+
+_MOST_WAITING = 256  # tasks, whose results take memory until their turn comes
+
+
+class Reading(NamedTuple):
+    """The options that all of `datasets` shares."""
+
+    executor: Executor | None
+    episodes: str | None
+    rename: Mapping[str, str]
+    progress: Progress | None
+
+
+def open_all(paths: Paths, reading: Reading) -> list[tuple[str, DataSet]]:
+    names = [paths] if isinstance(paths, str | bytes | os.PathLike) else list(paths)
+    if not names:
+        raise ValueError("no path was given")
+    return [(name, open_data_set(name, reading.episodes)) for name in map(os.fsdecode, names)]
+
+
+def run(jobs: Sequence[tuple[Task[T], Part]], reading: Reading) -> Generator[T, None, None]:
+    """The results, in the order of the jobs."""
+    total, done = sum(part.nbytes for _, part in jobs), 0
+
+    def advance(nbytes: int) -> None:
+        if reading.progress:
+            reading.progress(done + nbytes, total)
+
+    if reading.executor is None:
+        results = (_do(task, part, advance) for task, part in jobs)
+    else:
+        results = _on_executor(jobs, reading.executor)
+    try:
+        for (_, part), result in zip(jobs, results, strict=True):
+            done += part.nbytes
+            advance(0)
+            yield result
+    finally:
+        results.close()
+
+
+def _on_executor(
+    jobs: Sequence[tuple[Task[T], Part]], executor: Executor
+) -> Generator[T, None, None]:
+    # Dask would answer a call that it has seen with the result from before the data changed.
+    unique = os.urandom(16)
+    waiting: deque[Future[T]] = deque()
+    try:
+        for task, part in jobs:
+            waiting.append(executor.submit(_do_elsewhere, task, part, unique))
+            if len(waiting) >= _MOST_WAITING:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+    finally:
+        for future in waiting:
+            future.cancel()
+
+
+def _do_elsewhere(task: Task[T], part: Part, unique: bytes) -> T:
+    return _do(task, part, lambda nbytes: None)
+
+
+def _do(task: Task[T], part: Part, advance: Callable[[int], None]) -> T:
+    read = 0
+
+    def count(nbytes: int) -> None:
+        nonlocal read
+        read += nbytes
+        advance(min(read, part.nbytes))  # a compressed file gives more bytes than it has
+
+    def episodes() -> Iterator[Episode | Fault]:
+        faults: list[Fault] = []
+        with recording(faults, part.source):
+            for item in part.read():
+                yield item if isinstance(item, Fault) else _metered(item, count)
+        yield from faults
+
+    return task(episodes())
+
+
+def _metered(episode: Episode, count: Callable[[int], None]) -> Episode:
+    leaves = {
+        path: _Metered(leaf, count) if isinstance(leaf, LazyArray) else leaf
+        for path, leaf in episode.leaves.items()
+    }
+    return episode._replace(leaves=leaves)
+
+
+class _Metered(LazyArray):
+    """An array that reports its progress, and whose errors are all of one class."""
+
+    def __init__(self, array: LazyArray, count: Callable[[int], None]) -> None:
+        self._array, self._count = array, count
+        self.shape, self.dtype, self.may_be_ragged = array.shape, array.dtype, array.may_be_ragged
+
+    def read(self, whole_dims: int) -> Iterator[Piece | Hole]:
+        for piece in self._read(whole_dims):
+            yield piece
+            if isinstance(piece, Piece):
+                self._count(piece.values.nbytes)
+
+    def _read(self, whole_dims: int) -> Iterator[Piece | Hole]:
+        try:
+            yield from self._array.read(whole_dims)
+        except Exception as error:
+            raise Unreadable(str(error) or type(error).__name__) from error
