@@ -1,14 +1,13 @@
-import contextlib
-import io
 import json
 import os
 import re
 import shlex
+import signal
 import subprocess
 import sys
+import tracemalloc
 import zipfile
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -18,31 +17,12 @@ from hypothesis import strategies as st
 import specnest as sn
 import support
 from specnest import Spec
-from specnest.cli import main, making, terminal
+from specnest.cli import commands, main, making, terminal
 from support import corpus
+from support.command import run
 
 SPEC = {"arm": {"joints": Spec((2,), "float32", -1, 1)}, "pair": (Spec((), "int32", 0, 5),)}
-COMMANDS = ["show", "sample", "zeros", "check", "diff", "infer", "convert"]
-
-
-class Run(NamedTuple):
-    status: int
-    out: str
-    err: str
-
-    @property
-    def json(self):
-        return json.loads(self.out, parse_constant=pytest.fail)
-
-
-def run(line):
-    out, err = io.StringIO(), io.StringIO()
-    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
-        try:
-            status = main(shlex.split(line))
-        except SystemExit as stop:
-            status = stop.code
-    return Run(status, out.getvalue(), err.getvalue())
+COMMANDS = ["show", "sample", "zeros", "check", "stats", "diff", "infer", "convert"]
 
 
 @pytest.fixture(autouse=True)
@@ -84,6 +64,92 @@ def test_sample_gives_the_librarys_values(piece_bytes, monkeypatch):
 def test_a_fresh_seed_is_reported_and_repeats():
     first = run("sample spec.json --json").json
     assert run(f"sample spec.json --json --seed {first['seed']}").json == first
+
+
+@pytest.mark.parametrize("outer", [(1, 1000), (7, 2, 90), (501,), (500,)])
+def test_a_long_sample_prints_as_the_whole_array_would(outer):
+    value = sn.sample_spec_nest(SPEC, 7, outer, start=2)["arm"]["joints"]
+    expected = np.array2string(value, separator=", ", prefix="arm.joints: ")
+    line = f"sample spec.json --seed 7 --start 2 --outer-dims {','.join(map(str, outer))}"
+    assert run(line).out.startswith(f"arm.joints: {expected}\npair[0]: ")
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["sample wide.json --outer-dims 1,2000", "sample wide.json --outer-dims 1,2000 -o a.npz"],
+)
+def test_only_a_few_rows_are_in_memory(line, monkeypatch):
+    monkeypatch.setattr(making, "_PIECE_BYTES", 2**18)
+    wide = sn.freeze({"x": Spec((10_000,), "uint8")})
+    monkeypatch.setattr(commands, "read_spec", lambda source: wide)  # it reserves room for any file
+    tracemalloc.start()
+    try:
+        assert run(line).status == 0
+        assert tracemalloc.get_traced_memory()[1] < 5_000_000
+    finally:
+        tracemalloc.stop()
+
+
+def test_sigterm_leaves_no_draft(monkeypatch):
+    rows = making.Leaf.rows
+
+    def terminated(leaf, first, count):
+        if first:
+            signal.raise_signal(signal.SIGTERM)
+        return rows(leaf, first, count)
+
+    monkeypatch.setattr(making, "_PIECE_BYTES", 8)
+    monkeypatch.setattr(making.Leaf, "rows", terminated)
+    before = signal.getsignal(signal.SIGTERM)
+    assert run("sample spec.json --outer-dims 9 -o a.npz").status == 143
+    assert (os.listdir(), signal.getsignal(signal.SIGTERM)) == (["spec.json"], before)
+
+
+def test_text_one_hot_and_tied_dims_pass_through_a_file(monkeypatch):
+    monkeypatch.setattr(making, "_PIECE_BYTES", 1)
+    steps = sn.Dim("T", maximum=9)
+    spec = {
+        "word": sn.TextSpec(max_length=6, alphabet="aé"),
+        "gear": sn.OneHotSpec([2, 3], shape=(steps,)),
+        "seen": Spec((steps + 1,), "int8"),
+    }
+    sn.save(spec, "new.json")
+    assert run("convert new.json copy.json").status == run("diff new.json copy.json").status == 0
+    assert len(run("show new.json --json").json["leaves"]) == 3
+    assert run("diff new.json spec.json --json").json["changes"]
+    for command in "zeros", "sample --seed 0":
+        assert run(f"{command} new.json --size T=2 --outer-dims 2,5 -f -o a.npz").status == 0
+        assert run("check new.json a.npz") == (0, "a.npz: ok\n", "")
+    assert run("stats new.json a.npz").status == 0
+    with np.load("a.npz") as file:
+        arrays = dict(file)
+    support.assert_same(arrays, sn.sample_spec_nest(spec, 0, (2, 5), sizes={"T": 2}))
+    arrays["gear"][1, 3, 1], arrays["word"][1, 2] = True, "b"
+    np.savez("bad.npz", **arrays)
+    (file,) = run("check new.json bad.npz --json").json["files"]
+    assert [(v["path"], v["index"][:2]) for v in file["violations"]] == [
+        ("gear", [1, 3]),
+        ("word", [1, 2]),
+    ]
+    assert "at most 9" in run("zeros new.json --size T=10").err
+
+
+@pytest.mark.parametrize("kind", ["SequenceSpec", "OneOfSpec", "GraphSpec"])
+def test_nested_kinds_are_printed_but_not_put_in_files(kind):
+    spec = {"x": getattr(sn, kind)(Spec((2,), "int8"))}
+    sn.save(spec, "new.json")
+    value = sn.sample_spec_nest(spec, 3, 2)["x"]
+    made = run("sample new.json --seed 3 --outer-dims 2 --json").json["values"]["x"]
+    assert made == json.loads(terminal.to_json(value))
+    assert run("show new.json --json").json["leaves"][0]["path"] == "x"
+    for line in "show new.json", "zeros new.json", "sample new.json", "convert new.json copy.json":
+        assert run(line).status == 0
+    assert run("diff new.json copy.json").status == 0
+    assert run("diff new.json spec.json --json").json["changes"]
+    np.savez("a.npz", x=1)
+    for line in "sample new.json -o b.npz", "check new.json a.npz":
+        status, _, err = run(line)
+        assert (status, ": x: " in err, os.path.exists("b.npz")) == (2, True, False)
 
 
 def test_zeros():

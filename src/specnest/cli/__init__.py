@@ -1,17 +1,23 @@
 """The `specnest` command."""
 
+import contextlib
 import os
+import signal
 import sys
-from collections.abc import Sequence
+import threading
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
 
 from specnest.cli import terminal
 from specnest.cli.parser import make_parser
+from specnest.cli.results import Result
 
 __all__ = ["main"]
 
 _TROUBLE = 2
 _INTERRUPTED = 130
 _PIPE_CLOSED = 141
+_TERMINATED = 143
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -26,20 +32,50 @@ def main(argv: Sequence[str] | None = None) -> int:
     """
     args = make_parser().parse_args(argv)
     try:
-        status, report, text = args.run(args)
-        terminal.show(terminal.to_json(report) if args.json else text)
-        return int(status)
+        with _exiting_on_sigterm():
+            return _deliver(args, _run(args))
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the exit would flush
         return _PIPE_CLOSED
     except KeyboardInterrupt:
         return _INTERRUPTED
-    except (ValueError, TypeError, NotImplementedError, ImportError, OSError, MemoryError) as error:
-        message = _explain(error)
-        print(terminal.printable(f"specnest {args.command}: {message}"), file=sys.stderr)
-        if args.json:
-            terminal.show(terminal.to_json({"error": message}))
+    except (OSError, MemoryError) as error:  # while printing, as on a full disk
+        print(f"specnest {args.command}: {_explain(error)}", file=sys.stderr)
         return _TROUBLE
+
+
+def _run(args: Namespace) -> Result:
+    try:
+        result: Result = args.run(args)
+        return result
+    except BrokenPipeError:
+        raise
+    except (ValueError, TypeError, NotImplementedError, ImportError, OSError, MemoryError) as error:
+        return Result(True, {}, "", _explain(error))
+
+
+def _deliver(args: Namespace, result: Result) -> int:
+    if args.json:
+        error = {"error": result.error} if result.error else {}
+        terminal.show(terminal.to_json(result.report | error))
+    elif result.text or not result.error:
+        terminal.show(result.text)
+    if result.error:
+        print(terminal.printable(f"specnest {args.command}: {result.error}"), file=sys.stderr)
+    return _TROUBLE if result.error else int(result.failed)
+
+
+@contextlib.contextmanager
+def _exiting_on_sigterm() -> Iterator[None]:
+    """By an exception, so that drafts are removed and workers are stopped."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    previous = signal.signal(signal.SIGTERM, lambda *_: sys.exit(_TERMINATED))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous or signal.SIG_DFL)
 
 
 def _explain(error: Exception) -> str:

@@ -1,86 +1,149 @@
-"""Make a spec's data in pieces, so that a file can be larger than memory."""
+"""Make a spec's data a few rows at a time, so that it can be larger than memory."""
 
+import itertools
 import math
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from specnest._backends import NUMPY_BACKEND
 from specnest._core.bounds import Array
+from specnest._core.dims import tie_of
 from specnest._core.errors import Path, locate
-from specnest._core.frozen import FrozenNest, with_records
-from specnest._core.spec import BaseSpec, Spec
-from specnest._kinds.sparse import SparseSpec
+from specnest._core.frozen import FrozenNest
+from specnest._core.spec import BaseSpec
 from specnest._ops.sample import sample_spec_nest
 from specnest._ops.support.arguments import item_bytes, lay_out, require_possible
 from specnest._ops.zeros import zero_spec_nest
-from specnest.cli.members import member_name
 from specnest.cli.npz import Member
+from specnest.datasets._names import member_name
 
 Sizes = dict[str | None, int]
-# From a leaf's path and spec, the outer dims of a piece, the rows before it, and the sizes.
-Maker = Callable[[Path, BaseSpec, tuple[int, ...], int, Sizes], Array]
 
 _PIECE_BYTES = 2**24
+# NumPy prints only the edges of an array with more elements than this.
+_PRINTED_WHOLE = 1000
+_EDGE = 3
 
 
-def plan_members(
-    nest: FrozenNest, make: Maker, outer: tuple[int, ...], sizes: Sizes, *, whole: bool = False
-) -> tuple[list[Member], int]:
-    """The arrays, still to be made, and about how many bytes they will take."""
-    _require_sizes(nest, sizes)
-    layout = lay_out(nest, tuple(sizes.items()))
-    require_possible(NUMPY_BACKEND, nest, layout, outer, None)
+class Request(NamedTuple):
+    seed: int | None  # None for zeros
+    outer: tuple[int, ...]
+    start: int
+    sizes: Sizes
 
-    def pieces(path: Path, spec: BaseSpec, nbytes: int) -> Iterator[Array]:
-        if whole or not outer or nbytes <= _PIECE_BYTES:
-            yield make(path, spec, outer, 0, sizes)
+
+class Leaf(NamedTuple):
+    request: Request
+    path: Path
+    spec: BaseSpec
+    shape: tuple[int, ...]
+
+    @property
+    def name(self) -> str:
+        return member_name(self.path)
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.request.outer + self.shape) * item_bytes(self.spec._record)
+
+    def whole(self) -> Any:
+        return self._values(self.request.outer, self.request.start)
+
+    def rows(self, first: int, count: int) -> Array:
+        """Of the outer dims taken as one. The stream gives them the same values either way."""
+        skipped = self.request.start * math.prod(self.request.outer[1:])
+        rows: Array = self._values((count,), skipped + first)
+        return rows
+
+    def _values(self, outer: tuple[int, ...], start: int) -> Any:
+        seed, sizes, record = self.request.seed, self.request.sizes, self.spec._record
+        if seed is None and record.is_sparse:
+            return np.zeros(outer + self.shape, record.numpy_dtype)
+        spec: Any = self.spec
+        for key in reversed(self.path):  # a leaf's values depend on its path, and not on others
+            spec = {key: spec}
+        if seed is None:
+            value = zero_spec_nest(spec, outer, sizes=sizes)
+        else:
+            value = sample_spec_nest(spec, seed, outer, start=start, sizes=sizes)
+        for key in self.path:
+            value = value[key]
+        if record.is_boxed:
+            return value
+        array = value.toarray() if record.is_sparse else np.asarray(value)
+        return array.astype(str) if array.dtype.kind in "OT" else array
+
+    def as_member(self) -> Member:
+        if self.spec._record.is_boxed:
+            raise ValueError(
+                f"{locate(self.path)}: an .npz file holds arrays, and the values of "
+                f"{self.spec._record.summary()} are none; use --json"
+            )
+        return Member(self.name, self.request.outer + self.shape, self._pieces_of_one_dtype())
+
+    def _pieces_of_one_dtype(self) -> Iterator[Array]:
+        if self.spec._record.dtype != "string":
+            yield from self._pieces()
             return
-        step = max(1, _PIECE_BYTES * outer[0] // nbytes)
-        for row in range(0, outer[0], step):
-            yield make(path, spec, (min(step, outer[0] - row), *outer[1:]), row, sizes)
+        widest = max((piece.dtype for piece in self._pieces()), key=lambda dtype: dtype.itemsize)
+        yield from (piece.astype(widest) for piece in self._pieces())
 
-    members, total = [], 0
-    for path, spec, shape in zip(nest._paths, nest._specs, layout.shapes, strict=True):
-        nbytes = math.prod(outer + shape) * item_bytes(spec._record)
-        members.append(Member(member_name(path), outer + shape, pieces(path, spec, nbytes)))
-        total += nbytes
-    return members, total
+    def _pieces(self) -> Iterator[Array]:
+        if not self.request.outer or self.nbytes <= _PIECE_BYTES:
+            yield self.whole()
+            return
+        total = math.prod(self.request.outer)
+        step = max(1, _PIECE_BYTES * total // self.nbytes)
+        for row in range(0, total, step):
+            yield self.rows(row, min(step, total - row))
+
+    def __str__(self) -> str:
+        prefix, outer = f"{self.name}: ", self.request.outer
+        if self.spec._record.is_boxed:
+            return prefix + repr(self.whole()).replace("\n", "\n" + " " * len(prefix))
+        is_long = bool(outer) and math.prod(outer + self.shape) > _PRINTED_WHOLE
+        return prefix + np.array2string(
+            self._edges() if is_long else self.whole(),
+            separator=", ",
+            prefix=prefix,
+            threshold=0 if is_long else _PRINTED_WHOLE,
+            edgeitems=_EDGE,
+        )
+
+    def _edges(self) -> Array:
+        """The rows that are printed. Along a long dim, one more stands for those between."""
+        outer = self.request.outer
+        kept = [
+            [*range(_EDGE + 1), *range(size - _EDGE, size)] if size > 2 * _EDGE else range(size)
+            for size in outer
+        ]
+        strides = [math.prod(outer[axis + 1 :]) for axis in range(len(outer))]
+        rows = [
+            self.rows(sum(map(math.prod, zip(index, strides, strict=True))), 1)
+            for index in itertools.product(*kept)
+        ]
+        return np.concatenate(rows).reshape(*map(len, kept), *self.shape)
+
+
+def plan(nest: FrozenNest, request: Request) -> list[Leaf]:
+    """The leaves, still to be made."""
+    _require_sizes(nest, request.sizes)
+    layout = lay_out(nest, tuple(request.sizes.items()))
+    require_possible(NUMPY_BACKEND, nest, layout, request.outer, None)
+    return [Leaf(request, *x) for x in zip(nest._paths, nest._specs, layout.shapes, strict=True)]
 
 
 def _require_sizes(nest: FrozenNest, sizes: Sizes) -> None:
-    dims = set()
+    names: set[str | None] = {None}
     for path, shape in zip(nest._paths, nest._shapes, strict=True):
         for dim in shape:
-            dims.add(dim)
-            if not isinstance(dim, int) and dim not in sizes:
-                option = "--size N" if dim is None else f"--size {dim}=N"
+            name, _ = tie_of(dim) or (None, 0)
+            names.add(name)
+            if not isinstance(dim, int) and name not in sizes:
+                option = "--size N" if name is None else f"--size {name}=N"
                 raise ValueError(f"{locate(path)}: shape {shape} needs a size: pass {option}")
-    for name in sizes.keys() - dims - {None}:
-        raise ValueError(f"--size: the spec has no dim named {name!r}")
-
-
-def sampler(seed: int, start: int) -> Maker:
-    def make(path: Path, spec: Any, outer: tuple[int, ...], row: int, sizes: Sizes) -> Array:
-        for key in reversed(path):  # a leaf's values depend on its path, and not on other leaves
-            spec = {key: spec}
-        value = sample_spec_nest(spec, seed, outer, start=start + row, sizes=sizes)
-        for key in path:
-            value = value[key]
-        return value.toarray() if hasattr(value, "toarray") else np.asarray(value)
-
-    return make
-
-
-def make_zeros(path: Path, spec: BaseSpec, outer: tuple[int, ...], row: int, sizes: Sizes) -> Array:
-    return np.asarray(zero_spec_nest(_dense(spec), outer, sizes=sizes))
-
-
-def as_dense(nest: FrozenNest) -> FrozenNest:
-    """An .npz file holds a sparse leaf as a dense array."""
-    return with_records(nest, [_dense(spec)._record for spec in nest._specs])
-
-
-def _dense(spec: BaseSpec) -> BaseSpec:
-    return Spec(spec.shape, spec.dtype) if isinstance(spec, SparseSpec) else spec
+    if not any(record.is_boxed for record in nest._records):  # those have dims inside them
+        for name in sizes.keys() - names:
+            raise ValueError(f"--size: the spec has no dim named {name!r}")

@@ -4,13 +4,14 @@ import argparse
 from collections.abc import Callable
 from typing import Any
 
-from specnest.cli import commands
-
-_SPEC_HELP = "a .json or .pbtxt file, or gym:ENV_ID"
+from specnest.cli import commands, data, options
+from specnest.cli.options import DATA_HELP, SPEC_HELP
+from specnest.datasets._report import MAX_LISTED
 
 _EPILOG = """\
-A SPEC is a .json or .pbtxt file, or gym:ENV_ID for a Gymnasium environment's
-observation and action. DATA is an .npz file with one array a leaf.
+A SPEC is a .json or .pbtxt file, gym:ENV_ID for a Gymnasium environment's
+observation and action, or a data set. DATA is an .npz, HDF5 or Parquet file,
+a Zarr store, or a folder of LeRobot, of Minari or from allocate.
 
 exit status:
   0  done; the data fits; the specs agree
@@ -21,7 +22,8 @@ examples:
   specnest show gym:CartPole-v1
   specnest convert gym:CartPole-v1 spec.json
   specnest sample spec.json --outer-dims 32 --seed 0 -o batch.npz
-  specnest check spec.json batch.npz"""
+  specnest check spec.json batch.npz
+  specnest stats my_lerobot_folder -o stats.html"""
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -48,32 +50,33 @@ def make_parser() -> argparse.ArgumentParser:
         return sub
 
     show = command(commands.show, "print a table of a spec's leaves", "spec.json")
-    show.add_argument("spec", metavar="SPEC", help=_SPEC_HELP)
+    show.add_argument("spec", metavar="SPEC", help=SPEC_HELP)
+    options.add_inferring(show)
 
     sample = command(
         commands.sample, "make random data", "spec.json --outer-dims 32,10 --seed 0 -o batch.npz"
     )
-    _add_making(sample)
+    options.add_making(sample)
     sample.add_argument("--seed", type=int, help="default: a fresh one, which is reported")
     sample.add_argument(
-        "--start", type=_size, default=0, metavar="K", help="skip K rows of the first outer dim"
+        "--start",
+        type=options.whole_number,
+        default=0,
+        metavar="K",
+        help="skip K rows of the first outer dim",
     )
-    _add_making(command(commands.zeros, "make zeros", "spec.json --outer-dims 32 -o blank.npz"))
+    options.add_making(
+        command(commands.zeros, "make zeros", "spec.json --outer-dims 32 -o blank.npz")
+    )
 
-    check = command(commands.check, "check data against a spec", "spec.json episodes/*.npz")
-    check.add_argument("spec", metavar="SPEC", help=_SPEC_HELP)
-    check.add_argument("data", metavar="DATA", nargs="+", help=".npz files")
-    _add_outer_dims(check, "the leading dims to require, or '' for none (default: any)")
-    for flag, effect in (
-        ("--shapes-only", "check neither dtypes nor values"),
-        ("--lenient-dtypes", "accept another dtype if the values are within the bounds"),
-        ("--allow-extra-keys", "accept arrays that the spec does not have"),
-    ):
-        check.add_argument(flag, action="store_true", help=effect)
+    _add_check(command(data.check, "check data against a spec", "spec.json episodes/*.npz"))
+    _add_stats(
+        command(data.stats, "print statistics of each element", "demos.h5 --episodes 'data/*'")
+    )
 
     diff = command(commands.diff, "list the changes between two specs", "old.json new.json")
-    diff.add_argument("old", metavar="OLD", help=_SPEC_HELP)
-    diff.add_argument("new", metavar="NEW", help=_SPEC_HELP)
+    diff.add_argument("old", metavar="OLD", help=SPEC_HELP)
+    diff.add_argument("new", metavar="NEW", help=SPEC_HELP)
     diff.add_argument(
         "--require",
         choices=("same", "old-fits-new", "new-fits-old"),
@@ -81,68 +84,77 @@ def make_parser() -> argparse.ArgumentParser:
         help="what exit status 0 means: no changes (the default), that old data fits the new "
         "spec, or the reverse",
     )
+    options.add_inferring(diff)
 
     infer = command(
-        commands.infer, "work out a spec from data", "episodes/*.npz --outer-rank 1 -o spec.json"
+        data.infer, "work out a spec from data", "episodes/*.npz --outer-rank 1 -o spec.json"
     )
-    infer.add_argument("data", metavar="DATA", nargs="+", help=".npz files")
+    infer.add_argument("data", metavar="DATA", nargs="+", help=DATA_HELP)
+    options.add_inferring(infer)
+    options.add_workers(infer)
     infer.add_argument(
-        "--outer-rank",
-        type=_size,
-        default=0,
-        metavar="N",
-        help="leave out the first N dims of each array, as batch dims (default: 0)",
+        "--flat-keys",
+        action="store_true",
+        help="take a name such as observation.state in an .npz file for one key, not for a path",
     )
     infer.add_argument("--bounds", action="store_true", help="record the least and greatest values")
-    _add_output(infer, "the .json or .pbtxt file to write (default: print the spec)")
+    options.add_output(infer, "the .json or .pbtxt file to write (default: print the spec)")
 
     convert = command(commands.convert, "write a spec in another format", "policy.pbtxt spec.json")
-    convert.add_argument("spec", metavar="SPEC", help=_SPEC_HELP)
+    convert.add_argument("spec", metavar="SPEC", help=SPEC_HELP)
     convert.add_argument("output", metavar="FILE", help="the .json or .pbtxt file to write")
-    _add_force(convert)
+    options.add_force(convert)
     return parser
 
 
-def _add_making(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("spec", metavar="SPEC", help=_SPEC_HELP)
-    _add_outer_dims(parser, "leading dims for every leaf, such as 32 or 32,10 (default: none)")
-    parser.add_argument(
-        "--size",
-        type=_named_size,
-        action="append",
-        default=[],
-        metavar="[NAME=]N",
-        help="the size of a named dim, or of unnamed ones; may be repeated",
+def _add_check(check: argparse.ArgumentParser) -> None:
+    check.usage = "%(prog)s [options] SPEC DATA [DATA ...]\n       %(prog)s [options] DATA"
+    check.add_argument("spec", metavar="SPEC", help=f"{SPEC_HELP} that declares one")
+    rest = check.add_argument("data", metavar="DATA", nargs="+", default=[], help=DATA_HELP)
+    rest.required = False  # with nargs="*", no option could stand between SPEC and DATA
+    options.add_outer_dims(check, "the leading dims to require, or '' for none (default: any)")
+    for flag, effect in (
+        ("--shapes-only", "check neither dtypes nor values"),
+        ("--lenient-dtypes", "accept another dtype if the values are within the bounds"),
+        ("--allow-extra-keys", "accept arrays that the spec does not have"),
+        ("--finite", "take an infinity for a fault"),
+    ):
+        check.add_argument(flag, action="store_true", help=effect)
+    check.add_argument(
+        "--max-listed",
+        type=options.whole_number,
+        default=MAX_LISTED,
+        metavar="N",
+        help=f"how many faults of one leaf and kind --json lists (default: {MAX_LISTED})",
     )
-    _add_output(parser, "the .npz file to write (default: print the values)")
+    options.add_episodes(check)
+    options.add_rename(check)
+    options.add_workers(check)
 
 
-def _add_outer_dims(parser: argparse.ArgumentParser, effect: str) -> None:
-    parser.add_argument("--outer-dims", type=_dims, metavar="N[,N...]", help=effect)
-
-
-def _add_output(parser: argparse.ArgumentParser, effect: str) -> None:
-    parser.add_argument("-o", "--output", metavar="FILE", help=effect)
-    _add_force(parser)
-
-
-def _add_force(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("-f", "--force", action="store_true", help="replace FILE if it exists")
-
-
-def _size(text: str) -> int:
-    if not text.strip().isdecimal():
-        raise argparse.ArgumentTypeError(f"expected a whole number, 0 or more; got {text!r}")
-    return int(text)
-
-
-def _dims(text: str) -> tuple[int, ...]:
-    return tuple(map(_size, text.strip("()[] ").replace(",", " ").split()))
-
-
-def _named_size(text: str) -> tuple[str | None, int]:
-    name, _, size = text.rpartition("=")
-    return name or None, _size(size)
+def _add_stats(stats: argparse.ArgumentParser) -> None:
+    stats.usage = "%(prog)s [options] [SPEC] DATA [DATA ...]"
+    stats.add_argument(
+        "data",
+        metavar="DATA",
+        nargs="+",
+        help=f"{DATA_HELP}. A .json or .pbtxt file or gym:ENV_ID before them is their spec",
+    )
+    stats.add_argument("--quantiles", action="store_true", help="add the 1%% and 99%% quantiles")
+    options.add_output(stats, "an .html page or a .json file to write the figures to")
+    stats.add_argument(
+        "--observed-spec", metavar="FILE", help="write the spec with each element's observed range"
+    )
+    stats.add_argument(
+        "--margin",
+        type=float,
+        default=0.0,
+        metavar="SHARE",
+        help="widen that range by this share of it (default: 0)",
+    )
+    options.add_inferring(stats, usual_rank=1)
+    options.add_rename(stats)
+    options.add_workers(stats)
 
 
 class _Version(argparse.Action):

@@ -5,21 +5,60 @@ import os
 import sys
 from typing import Any
 
-from specnest._core.containers import MAPPING, RECORD, Form
-from specnest._core.errors import brief
+from specnest._core.containers import MAPPING, RECORD
+from specnest._core.errors import Path, brief, locate
 from specnest._core.frozen import FrozenNest, freeze
+from specnest._core.tree import Node
 from specnest._io.files import is_pbtxt, load
 from specnest._io.json.writer import write_json
 from specnest._io.support.atomic import write_atomically
-from specnest.interop._convert import convert, same_container
+from specnest.cli import terminal
+from specnest.datasets._formats import format_of, open_data_set
+from specnest.datasets._inferring import Guessing, infer_spec
+from specnest.datasets._protocol import DataSet
+from specnest.datasets._report import stop_at
+from specnest.datasets._running import Reading
+
+
+def is_spec_source(source: str) -> bool:
+    return source.lower().startswith("gym:") or source.lower().endswith((".json", ".pbtxt"))
 
 
 def read_spec(source: str) -> FrozenNest:
+    """Of a file or an environment, or the one that a data set declares."""
     if source.lower().startswith("gym:"):
         return _read_environment(source)
+    if not _is_data_set(source):
+        return freeze(load(source))
+    if (declared := _declared_by(open_data_set(source, None))) is None:
+        raise ValueError(f"{source} is data that declares no spec; `specnest infer` makes one")
+    return declared
+
+
+def read_or_infer_spec(source: str, episodes: str | None, outer_rank: int | None) -> FrozenNest:
+    if not _is_data_set(source):
+        return read_spec(source)
+    data_set = open_data_set(source, episodes)
+    if (declared := _declared_by(data_set)) is not None:
+        return declared
+    with terminal.progress("reading") as show:
+        guessing, reading = Guessing(outer_rank, False, False), Reading(None, episodes, {}, show)
+        return freeze(infer_spec([(source, data_set)], guessing, reading, stop_at))
+
+
+def _is_data_set(source: str) -> bool:
     if source.lower().endswith((".npz", ".npy")):
-        raise ValueError(f"{source} is data; expected a spec: .json, .pbtxt or gym:ENV_ID")
-    return freeze(load(source))
+        raise ValueError(
+            f"{source} is data; expected a spec: .json, .pbtxt or gym:ENV_ID. "
+            "`specnest infer` makes one"
+        )
+    return not is_spec_source(source) and (os.path.isdir(source) or format_of(source) is not None)
+
+
+def _declared_by(data_set: DataSet) -> FrozenNest | None:
+    if data_set.declared is None and data_set.faults:
+        stop_at(data_set.faults[0])
+    return data_set.declared
 
 
 def _read_environment(source: str) -> FrozenNest:
@@ -48,7 +87,7 @@ def write_spec(spec: Any, path: str, *, overwrite: bool) -> None:
 
 
 def _write_pbtxt(spec: Any, path: str) -> None:
-    convert(spec, lambda leaf: None, _pbtxt_container)  # refuses what the format cannot hold
+    _require_pbtxt_containers(freeze(spec)._tree, ())
     try:
         from specnest.compat.tf_agents.specs.tensor_spec import to_pbtxt_file
         from specnest.interop.tensorflow import to_tensorflow
@@ -57,9 +96,11 @@ def _write_pbtxt(spec: Any, path: str) -> None:
     to_pbtxt_file(os.path.abspath(path), to_tensorflow(spec))  # so that it is no URL
 
 
-def _pbtxt_container(form: Form, children: dict[Any, Any]) -> Any:
+def _require_pbtxt_containers(node: Node, path: Path) -> None:
+    form, place = node.form, f"{locate(path)}: a .pbtxt file"
     if form.kind == RECORD:
-        raise ValueError(f"a .pbtxt file cannot hold the record {form.cls.__name__}")
-    if form.kind == MAPPING and not all(isinstance(key, str) for key in children):
-        raise ValueError(f"a .pbtxt file has only string keys, got {brief(form.keys)}")
-    return same_container(form, children)
+        raise ValueError(f"{place} cannot hold the record {form.cls.__name__}")
+    if form.kind == MAPPING and not all(isinstance(key, str) for key in form.keys):
+        raise ValueError(f"{place} has only string keys, got {brief(form.keys)}")
+    for key, child in zip(node.keys, node.children, strict=True):
+        _require_pbtxt_containers(child, (*path, key))

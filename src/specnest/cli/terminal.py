@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-Advance = Callable[[int], None]
+Show = Callable[[int, int], None]  # is told the bytes done, and the bytes in all
 
 _QUIET_SECONDS = 0.5
 
@@ -52,31 +52,30 @@ def to_json(report: Any) -> str:
 
 
 @contextlib.contextmanager
-def progress(label: str, total: int) -> Iterator[Advance]:
-    """Report bytes done. A bar appears on a terminal once the work has proved long."""
-    started, done, bar = time.monotonic(), 0, None
+def progress(label: str) -> Iterator[Show]:
+    """A bar appears on a terminal once the work has proved long."""
+    started, bar, on_terminal = time.monotonic(), None, sys.stderr.isatty()
 
-    def advance(count: int) -> None:
-        nonlocal done, bar
-        done += count
-        if bar is None and sys.stderr.isatty() and time.monotonic() - started >= _QUIET_SECONDS:
-            bar = stack.enter_context(_bar(label, total))
+    def show(done: int, total: int) -> None:
+        nonlocal bar
+        if bar is None and on_terminal and time.monotonic() - started >= _QUIET_SECONDS:
+            bar = stack.enter_context(_bar(label))
         if bar:
-            bar(done)
+            bar(done, total)
 
     with contextlib.ExitStack() as stack:
-        yield advance
+        yield show
 
 
 @contextlib.contextmanager
-def _bar(label: str, total: int) -> Iterator[Advance]:
+def _bar(label: str) -> Iterator[Show]:
     if not importlib.util.find_spec("rich"):
         print(f"{label}... (for a progress bar: pip install rich)", file=sys.stderr)
-        yield lambda done: None
+        yield lambda done, total: None
         return
     from rich.console import Console
     from rich.progress import Progress
 
     with Progress(console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task(label, total=total)
-        yield lambda done: bar.update(task, completed=done)
+        task = bar.add_task(label)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
