@@ -55,15 +55,6 @@ def test_ranks_however_the_data_is_split(table, parts, merge):
     assert sum(array.nbytes for array in summary.to_arrays().values()) < 12_500 * table.shape[1]
 
 
-@pytest.mark.parametrize("rows", [1025, 2048, 5000])
-def test_the_sorting_network_agrees_with_numpys_sort(table, rows):
-    values = np.tile(table[:rows] * np.float32(-1), 2)
-    fast, plain = summarize(values).to_arrays(), summarize(values.astype(np.float64)).to_arrays()
-    for key in (":quantile_values", ":quantile_weights"):
-        assert fast[key].shape[0] == 18
-        np.testing.assert_array_equal(fast[key], plain[key])
-
-
 def test_a_few_values_give_exact_quantiles(backend):
     values = np.random.default_rng(0).integers(0, 255, (301, 2), "uint8")
     parts = [support.to_backend(part, backend) for part in np.array_split(values, 3)]

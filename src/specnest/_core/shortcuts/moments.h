@@ -1,8 +1,8 @@
 /* The figures of a summary for each column of a table, in two passes and with no temporary. */
 #pragma once
-#include <math.h>
-
 #include "common.h"
+
+#include <math.h>
 
 /* The columns that are worked on at a time. Their running figures stay in the nearest cache. */
 #define LANES 512

@@ -28,7 +28,7 @@ _SHRINK = 0.125
 class Moments(NamedTuple):
     """Arrays of one backend and shape. Where the count is 0, so are the last four."""
 
-    count: Pair
+    count: Pair  # type: ignore[assignment]
     nonfinite: Pair
     below: Pair
     above: Pair

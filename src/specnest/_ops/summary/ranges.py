@@ -30,7 +30,7 @@ def _observed_bounds(moments: Moments, layout: Layout, margin: float) -> tuple[A
             extra = (high / 2 - low / 2) * margin * 2
             low, high = np.maximum(low - extra, least), np.minimum(high + extra, greatest)
     else:
-        low, high = _widened_integers(low, high, margin, least, greatest)
+        low, high = _widened_integers(low, high, margin, int(least), int(greatest))
         low, high = low.astype(NUMPY[layout.dtype]), high.astype(NUMPY[layout.dtype])
     was_seen = (moments.count.value > 0).reshape(layout.aligned_shape)
     low, high = (
