@@ -1,7 +1,7 @@
 """Zeroed storage, as for a replay buffer."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -29,7 +29,7 @@ def allocate(
     *,
     shared: bool = False,
     path: FilePath | None = None,
-    mode: str = "x",
+    mode: Literal["x", "w", "r", "r+"] = "x",
     sizes: _Sizes | None = None,
 ) -> Any:
     """A nest of zeroed, writable NumPy arrays: in memory, in shared memory or in files.
