@@ -7,12 +7,12 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import specnest as sn
 from specnest import Spec
-from specnest._core.compiled import shortcuts
+from specnest._core.compiled import requested, shortcuts
 from specnest._ops.flatten import compiled as compiled_flatten
 from specnest._ops.support import fast_values
 from support import BACKENDS, INTEGERS, assert_same, corpus, leaves, need, to_backend, to_numpy
@@ -23,6 +23,13 @@ EDGES = [0, -0.0, 1, -1, 0.5, 1.5, 2.5, 128, 255, 256, 2**24, 2**24 + 1, 2**31, 
 EDGES += [2**51, 2**51 + 1, 2**53 + 1, 2**63, 1e-40, 3.5e38, 1e300, math.inf, -math.inf, math.nan]
 
 needs_loops = pytest.mark.skipif(not shortcuts, reason="nothing was compiled")
+
+
+@pytest.fixture(params=[requested, "portable"])
+def best_and_portable_loops(request):
+    shortcuts.use_instruction_set(request.param)
+    yield
+    shortcuts.use_instruction_set(requested)
 
 
 class Watcher:
@@ -106,7 +113,6 @@ OUTER = st.sampled_from([(), (1,), (3,), (2, 3), (0,), (70,)])
 
 @needs_loops
 @pytest.mark.parametrize("host", HOSTS)
-@settings(max_examples=120)
 @given(st.lists(LEAVES, min_size=1, max_size=2), OUTER, st.data())
 def test_on_awkward_values(host, nest, outer, data):
     need(host)
@@ -140,6 +146,7 @@ def test_under_masks(spec, outer, share):
 
 @needs_loops
 @pytest.mark.parametrize("host", HOSTS)
+@pytest.mark.usefixtures("best_and_portable_loops")
 def test_the_loops_serve_ordinary_data(host):
     need(host)
     nest = {

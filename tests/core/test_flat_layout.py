@@ -137,13 +137,13 @@ def test_a_value_outside_far_bounds_does_not_wrap():
     assert layout.unflatten(np.float32([[-1e30], [1e30]])).tolist() == [2**60, 2**60 + 4]
 
 
-def test_normalized_floats_are_those_of_normalize(backend):
+def test_normalized_floats_are_those_of_normalize():
     nest = [
         Spec((3,), "float32", [0.1, -1e8, 5], [0.7, 0.3, 5]),
         Spec((), "float64", -1e300, 1e300),
     ]
     value, layout = (
-        sn.sample_spec_nest(nest, 0, 9, backend=backend),
+        sn.sample_spec_nest(nest, 0, 9),
         FlatLayout(nest, normalize=True),
     )
     vector = layout.flatten(value)

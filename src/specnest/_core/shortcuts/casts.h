@@ -91,7 +91,8 @@ INLINE double double_of(uint64_t integer) {
 
 INLINE uint64_t integer_of(double x) { return bits_of(x + ROUNDER) - bits_of(ROUNDER); }
 
-INLINE bool load(double *restrict to, const char *from, Family family, size_t count, uint64_t reach) {
+INLINE bool load(double *restrict to, const char *from, Family family, size_t count,
+                 uint64_t reach) {
     bool is_near = reach <= INT32_MAX;
     switch (family) {
     case OF_BOOL: LOAD(uint8_t, !!)
@@ -131,7 +132,8 @@ INLINE bool store_singles(float *restrict to, const double *from, size_t count) 
     return true;
 }
 
-INLINE bool store(char *restrict to, Family family, const double *from, size_t count, bool must_fit) {
+INLINE bool store(char *restrict to, Family family, const double *from, size_t count,
+                  bool must_fit) {
     uint64_t failed = 0, changed = 0;
     switch (family) {
     case OF_BOOL: STORE(uint8_t, 0, 1)
@@ -150,14 +152,17 @@ INLINE bool store(char *restrict to, Family family, const double *from, size_t c
 }
 
 /* Whether it succeeded. If not, `to` holds anything. */
-INLINE bool cast_loops(char *to, Element target, const char *from, Element source, size_t total, Rule rule) {
+INLINE bool cast_loops(char *to, Element target, const char *from, Element source, size_t total,
+                       Rule rule) {
     bool is_guarded = rule == KEEPING_INTEGERS && target.family == OF_F32;
     uint64_t reach = is_guarded ? (uint64_t)1 << FLT_MANT_DIG : (uint64_t)WHOLE_REACH;
     double chunk[CHUNK];
     for (size_t done = 0, count; done < total; done += count) {
         count = MIN(CHUNK, total - done);
         const char *next = from + done * source.size;
-        if (source.family != OF_F64 && !load(chunk, next, source.family, count, reach)) return false;
+        if (source.family != OF_F64 && !load(chunk, next, source.family, count, reach)) {
+            return false;
+        }
         const double *values = source.family == OF_F64 ? (const double *)next : chunk;
         if (!store(to + done * target.size, target.family, values, count, rule != TO_NEAREST)) {
             return false;
@@ -166,15 +171,18 @@ INLINE bool cast_loops(char *to, Element target, const char *from, Element sourc
     return true;
 }
 
-static bool cast_portable(char *to, Element target, const char *from, Element source, size_t total, Rule rule) {
+static bool cast_portable(char *to, Element target, const char *from, Element source,
+                          size_t total, Rule rule) {
     return cast_loops(to, target, from, source, total, rule);
 }
 
-AVX2 static bool cast_avx2(char *to, Element target, const char *from, Element source, size_t total, Rule rule) {
+AVX2 static bool cast_avx2(char *to, Element target, const char *from, Element source,
+                           size_t total, Rule rule) {
     return cast_loops(to, target, from, source, total, rule);
 }
 
-static bool cast(char *to, Element target, const char *from, Element source, size_t total, Rule rule) {
+static bool cast(char *to, Element target, const char *from, Element source, size_t total,
+                 Rule rule) {
     if (is_alike(source, target)) {
         memcpy(to, from, total * source.size);
         return true;

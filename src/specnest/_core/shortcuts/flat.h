@@ -1,172 +1,6 @@
 /* Between the leaves of a nest and one vector for each row, as _ops/flatten/ does it. */
 #pragma once
-#include "steps.h"
-
-#define BLOCK_BYTES 16384 /* of the vectors: all leaves visit these rows while they are in cache */
-#define LEAST_BLOCK_ROWS 16
-
-/* One leaf and its places. */
-typedef struct {
-    Step step;
-    Element element;
-    char *data;
-    size_t elements; /* in each row of the leaf */
-    size_t first, places;
-    const uint8_t *mask; /* `places` for each row, or NULL */
-} Part;
-
-typedef struct {
-    Element element;
-    char *data;
-    size_t rows, size;
-    Manner manner;
-} Vectors;
-
-/* A ONE_HOT or GROUPS table has the least value and the count of each choice, or of all alike. */
-static inline int64_t least_of(const Step *step, size_t choice) {
-    return ((const int64_t *)step->table)[step->runs.columns > 1 ? choice : 0];
-}
-
-static inline size_t count_of(const Step *step, size_t choice) {
-    size_t columns = step->runs.columns;
-    return (size_t)((const int64_t *)step->table)[columns + (columns > 1 ? choice : 0)];
-}
-
-/* Whether the table fits the leaf, so that nothing is read or written out of place. */
-static bool count_places(Part *part) {
-    const Step *step = &part->step;
-    part->places = part->elements;
-    if (step->action < ONE_HOT) return true;
-    size_t sum = 0, columns = step->runs.columns;
-    for (size_t choice = 0; choice < columns; choice++) {
-        if (count_of(step, choice) - 1 >= INT32_MAX) return false;
-        sum += count_of(step, choice);
-    }
-    if (step->action == GROUPS) return columns == 1 ? part->elements % sum == 0 : sum == part->elements;
-    part->places = columns == 1 ? sum * part->elements : sum;
-    return columns == 1 ? part->elements < INT32_MAX : columns == part->elements;
-}
-
-#define COPY_ROWS(bytes)                                                                           \
-    for (size_t row = 0; row < rows; row++) memcpy(to + row * to_stride, from + row * from_stride, bytes)
-
-static void copy_rows(char *to, size_t to_stride, const char *from, size_t from_stride, size_t rows, size_t bytes) {
-    if (bytes == 4) COPY_ROWS(4); /* a copy of known size is no call */
-    else if (bytes == 8) COPY_ROWS(8);
-    else COPY_ROWS(bytes);
-}
-
-/* Rows [row, end) of a leaf that has one place for each element, into the vectors or out of them. */
-static bool move_numbers(const Part *part, const Vectors *vectors, size_t row, size_t end, bool is_in) {
-    size_t width = part->elements, size = vectors->element.size, stride = vectors->size * size;
-    size_t leaf_stride = width * part->element.size, bytes = width * size;
-    bool is_copy = part->step.action == CAST && is_alike(part->element, vectors->element);
-    /* Short rows are packed side by side in a chunk, where one loop serves them all. */
-    bool is_packed = !is_copy && width <= CHUNK / 4;
-    double chunk[CHUNK];
-    for (size_t rows; row < end; row += rows) {
-        rows = is_copy ? end - row : is_packed ? MIN(CHUNK / width, end - row) : 1;
-        char *leaf = part->data + row * leaf_stride;
-        char *places = vectors->data + row * stride + part->first * size;
-        char *numbers = is_copy ? leaf : is_packed ? (char *)chunk : places;
-        if (!is_in && numbers != places) copy_rows(numbers, bytes, places, stride, rows, bytes);
-        if (!is_copy && !run_step(&part->step, vectors->manner,
-                                  is_in ? numbers : leaf, is_in ? vectors->element : part->element,
-                                  is_in ? leaf : numbers, is_in ? part->element : vectors->element,
-                                  row * width, rows * width)) {
-            return false;
-        }
-        if (is_in && numbers != places) copy_rows(places, stride, numbers, bytes, rows, bytes);
-    }
-    return true;
-}
-
-static bool write_one_hot(const Part *part, const Vectors *vectors, size_t row, size_t end) {
-    size_t size = vectors->element.size, last = end * part->elements, element = 0;
-    char *places = NULL;
-    int64_t values[CHUNK];
-    for (size_t index = row * part->elements, count; index < last; index += count) {
-        count = MIN(CHUNK, last - index);
-        const char *from = part->data + index * part->element.size;
-        if (!cast((char *)values, part->step.work, from, part->element, count, ONLY_FITTING)) return false;
-        for (size_t i = 0; i < count; i++) {
-            if (!element) {
-                places = vectors->data + (row++ * vectors->size + part->first) * size;
-                memset(places, 0, part->places * size);
-            }
-            uint64_t place = (uint64_t)values[i] - (uint64_t)least_of(&part->step, element);
-            if (place >= count_of(&part->step, element)) return false;
-            if (size == sizeof(float)) ((float *)places)[place] = 1;
-            else ((double *)places)[place] = 1;
-            places += count_of(&part->step, element) * size;
-            if (++element == part->elements) element = 0;
-        }
-    }
-    return true;
-}
-
-/* The place of the first greatest allowed score. `count` if there is none, or a NaN, or if all are
-   so low that the Python code, which raises them above its mark for "not allowed", may see a tie. */
-#define ARG_MAX(Type)                                                                              \
-    {                                                                                              \
-        Type greatest = (Type)-1e38;                                                               \
-        for (size_t place = 0; place < count; place++) {                                           \
-            Type score = !mask || mask[place] ? ((const Type *)scores)[place] : greatest;          \
-            failed |= (score != score) | (mask && mask[place] > 1);                                \
-            best = score > greatest ? place : best;                                                \
-            greatest = score > greatest ? score : greatest;                                        \
-        }                                                                                          \
-    }
-
-static inline size_t arg_max(const char *scores, size_t size, const uint8_t *mask, size_t count) {
-    size_t best = count;
-    bool failed = false;
-    if (size == sizeof(float)) ARG_MAX(float) else ARG_MAX(double)
-    return failed ? count : best;
-}
-
-static bool read_most_likely(const Part *part, const Vectors *vectors, size_t row, size_t end) {
-    size_t size = vectors->element.size, leaf_size = part->element.size;
-    double one[2];
-    const double real_one = 1;
-    Element real = {OF_F64, sizeof real_one, NPY_DOUBLE};
-    if (!cast((char *)one, part->element, (const char *)&real_one, real, 1, ONLY_FITTING)) return false;
-    for (; row < end; row++) {
-        const char *scores = vectors->data + (row * vectors->size + part->first) * size;
-        const uint8_t *mask = part->mask ? part->mask + row * part->places : NULL;
-        char *leaf = part->data + row * part->elements * leaf_size;
-        if (part->step.action == GROUPS) memset(leaf, 0, part->elements * leaf_size);
-        for (size_t choice = 0, place = 0, count; place < part->places; choice++, place += count) {
-            count = count_of(&part->step, choice);
-            size_t best = arg_max(scores + place * size, size, mask ? mask + place : NULL, count);
-            if (best == count) return false;
-            /* Little-endian, so the first bytes are the narrower integer. */
-            uint64_t value = (uint64_t)least_of(&part->step, choice) + best;
-            if (part->step.action == GROUPS) memcpy(leaf + (place + best) * leaf_size, one, leaf_size);
-            else if (leaf_size == sizeof value) memcpy(leaf + choice * leaf_size, &value, sizeof value);
-            else memcpy(leaf + choice * leaf_size, &value, leaf_size);
-        }
-    }
-    return true;
-}
-
-static bool move_all(const Part *parts, size_t count, const Vectors *vectors, bool is_in) {
-    if (!vectors->size) return true;
-    size_t block = BLOCK_BYTES / (vectors->size * vectors->element.size) + LEAST_BLOCK_ROWS;
-    PyThreadState *thread = PAUSE_IF_LONG(vectors->rows * vectors->size);
-    bool done = true;
-    for (size_t row = 0; done && row < vectors->rows; row += block) {
-        size_t end = MIN(row + block, vectors->rows);
-        for (const Part *part = parts; done && part < parts + count; part++) {
-            if (!part->places) continue;
-            done = part->step.action < ONE_HOT ? move_numbers(part, vectors, row, end, is_in)
-                   : is_in                     ? write_one_hot(part, vectors, row, end)
-                                               : read_most_likely(part, vectors, row, end);
-        }
-    }
-    RESUME(thread);
-    return done;
-}
+#include "places.h"
 
 /* Give a leaf the next places. Its first `outer_rank` dims are the vectors'. */
 static bool place_leaf(Part *part, Vectors *vectors, PyArrayObject *leaf, int outer_rank) {
@@ -200,7 +34,9 @@ static inline bool holds_floats(const Vectors *vectors) {
 /* flatten(arrays, outer, steps, order, dtype) -> the vectors, or None.
    `order` has the positions of the leaves, from the first places to the last. */
 static PyObject *flatten(PyObject *module, PyObject *const *args, Py_ssize_t given) {
-    if (!has_arguments(given, 5) || !are_parallel(args[0], args[2]) || !is_plain_dtype(args[4])) return NULL;
+    if (!has_arguments(given, 5) || !are_parallel(args[0], args[2]) || !is_plain_dtype(args[4])) {
+        return NULL;
+    }
     npy_intp dims[NPY_MAXDIMS + 1];
     int rank = append_dims(dims, 0, args[1]);
     PyObject *leaves = rank < 0 ? NULL : PyList_AsTuple(args[0]), *result = NULL;
@@ -212,10 +48,13 @@ static PyObject *flatten(PyObject *module, PyObject *const *args, Py_ssize_t giv
     if (!holds_floats(&vectors)) goto end;
     for (Py_ssize_t i = 0; i < count; i++) {
         Py_ssize_t position = read_part(&parts[i], args[2], args[3], i);
-        if (position < 0 || position >= count || !is_plain_array(PyTuple_GET_ITEM(leaves, position))) goto end;
+        if (position < 0 || position >= count) goto end;
+        if (!is_plain_array(PyTuple_GET_ITEM(leaves, position))) goto end;
         PyArrayObject *leaf = (PyArrayObject *)PyTuple_GET_ITEM(leaves, position);
         if (PyArray_NDIM(leaf) < rank || !same_dims(dims, PyArray_DIMS(leaf), rank)) goto end;
-        if (parts[i].step.action == GROUPS || !place_leaf(&parts[i], &vectors, leaf, rank)) goto end;
+        if (parts[i].step.action == GROUPS || !place_leaf(&parts[i], &vectors, leaf, rank)) {
+            goto end;
+        }
     }
     dims[rank] = (npy_intp)vectors.size;
     if (!(result = new_array(args[4], rank + 1, dims))) goto end;
@@ -231,7 +70,9 @@ end:
 static bool read_mask(Part *part, const Vectors *vectors, PyObject *mask) {
     if (mask == Py_None) return true;
     PyArrayObject *array = (PyArrayObject *)mask;
-    if (!is_plain_array(mask) || part->step.action < ONE_HOT || PyArray_ITEMSIZE(array) != 1) return false;
+    if (!is_plain_array(mask) || part->step.action < ONE_HOT || PyArray_ITEMSIZE(array) != 1) {
+        return false;
+    }
     part->mask = PyArray_DATA(array);
     return (size_t)PyArray_SIZE(array) == vectors->rows * part->places;
 }
@@ -257,10 +98,12 @@ static PyObject *unflatten(PyObject *module, PyObject *const *args, Py_ssize_t g
         Py_ssize_t position = read_part(&parts[i], args[2], args[3], i);
         done = position >= 0 && parts[i].step.dtype && !PyList_GET_ITEM(leaves, position);
         int leaf_rank = done ? append_dims(dims, rank, PyTuple_GET_ITEM(args[1], position)) : -1;
-        PyObject *leaf = leaf_rank < 0 ? NULL : new_array((PyObject *)parts[i].step.dtype, leaf_rank, dims);
+        PyObject *leaf =
+            leaf_rank < 0 ? NULL : new_array((PyObject *)parts[i].step.dtype, leaf_rank, dims);
         if (leaf) PyList_SET_ITEM(leaves, position, leaf);
         done = leaf && place_leaf(&parts[i], &vectors, (PyArrayObject *)leaf, rank) &&
-               (args[4] == Py_None || read_mask(&parts[i], &vectors, PyTuple_GET_ITEM(args[4], position)));
+               (args[4] == Py_None ||
+                read_mask(&parts[i], &vectors, PyTuple_GET_ITEM(args[4], position)));
     }
     done = done && vectors.size == (size_t)PyArray_DIM(array, rank) &&
            move_all(parts, (size_t)count, &vectors, false);

@@ -36,7 +36,9 @@ static bool read_step(Step *step, PyObject *tuple) {
         PyErr_SetString(PyExc_ValueError, "malformed step");
         return false;
     }
-    if (!read_runs(&step->runs, field[3], field[4], table_rows[action] * step->work.size)) return false;
+    if (!read_runs(&step->runs, field[3], field[4], table_rows[action] * step->work.size)) {
+        return false;
+    }
     step->table = PyBytes_AS_STRING(field[4]);
     return true;
 }
@@ -84,8 +86,9 @@ DEFINE_CLIP(double)
 
 #define CASE(action, family) ((action) << 4 | (family))
 
-/* `total` elements of the step's working dtype, the first of which is element `index` of its leaf. */
-INLINE bool map_loops(const Step *step, char *to, const char *from, size_t index, size_t total, bool ties_to_bound) {
+/* `total` elements of the step's working dtype, from element `index` of their leaf on. */
+INLINE bool map_loops(const Step *step, char *to, const char *from, size_t index, size_t total,
+                      bool ties_to_bound) {
     const size_t columns = step->runs.columns;
     const double zero = ties_to_bound ? 0.0 : -0.0;
     for (size_t done = 0, count, column; done < total; done += count) {
@@ -112,11 +115,13 @@ INLINE bool map_loops(const Step *step, char *to, const char *from, size_t index
     return true;
 }
 
-static bool map_portable(const Step *step, char *to, const char *from, size_t index, size_t total, bool ties_to_bound) {
+static bool map_portable(const Step *step, char *to, const char *from, size_t index, size_t total,
+                         bool ties_to_bound) {
     return map_loops(step, to, from, index, total, ties_to_bound);
 }
 
-AVX2 static bool map_avx2(const Step *step, char *to, const char *from, size_t index, size_t total, bool ties_to_bound) {
+AVX2 static bool map_avx2(const Step *step, char *to, const char *from, size_t index,
+                          size_t total, bool ties_to_bound) {
     return map_loops(step, to, from, index, total, ties_to_bound);
 }
 
@@ -137,13 +142,17 @@ static bool run_step(const Step *step, Manner manner, char *to, Element target, 
         count = casts_in || casts_out ? MIN(CHUNK, total - done) : total;
         const char *in = from + done * source.size;
         char *out = to + done * target.size;
-        if (casts_in && !cast((char *)before, step->work, in, source, count, TO_NEAREST)) return false;
+        if (casts_in && !cast((char *)before, step->work, in, source, count, TO_NEAREST)) {
+            return false;
+        }
         if (!(uses_avx2() ? map_avx2 : map_portable)(step, casts_out ? (char *)after : out,
                                                     casts_in ? (char *)before : in, index + done,
                                                     count, manner.ties_to_bound)) {
             return false;
         }
-        if (casts_out && !cast(out, target, (char *)after, step->work, count, TO_NEAREST)) return false;
+        if (casts_out && !cast(out, target, (char *)after, step->work, count, TO_NEAREST)) {
+            return false;
+        }
     }
     return true;
 }
@@ -214,7 +223,8 @@ static PyObject *cast_values(PyObject *module, PyObject *const *args, Py_ssize_t
         }
         Step step = {CAST, (PyArray_Descr *)dtype};
         Manner manner = {ONLY_FITTING, false};
-        results = with_result(results, i, is_plain_dtype(dtype) ? map_leaf(leaf, &step, manner) : NULL);
+        results =
+            with_result(results, i, is_plain_dtype(dtype) ? map_leaf(leaf, &step, manner) : NULL);
     }
     return results;
 }

@@ -20,11 +20,12 @@ from specnest._core.errors import raise_for
 from specnest._core.frozen import FrozenNest, build, each_leaf, freeze
 from specnest._core.match import ABSENT
 from specnest._core.record import Record
+from specnest._core.tracing import outside_graph
 from specnest._ops.convert.reading import gather_loosely
 from specnest._ops.support import fast_values
 from specnest._ops.support.arguments import deliver
 from specnest._ops.support.batch import device_of_leaves
-from specnest._ops.support.entry import takes_data
+from specnest._ops.support.entry import must_leave_graph, takes_data
 from specnest._ops.support.measure import agree, backend_of_leaves, measure
 
 
@@ -61,11 +62,13 @@ def convert(
     nest = freeze(spec)
     if device is None and (converted := fast_values.convert(nest, value, backend)) is not None:
         return converted
-    convert_inner = functools.partial(
+    again = functools.partial(
         convert, backend=backend, device=device, allow_extra_keys=allow_extra_keys
     )
     leaves = gather_loosely(nest, value, allow_extra_keys)
     xp = _choose_backend(nest, leaves, backend, device)
+    if must_leave_graph(xp):
+        return outside_graph(again)(value, nest)
     is_moved = device is not None
     if is_moved or (device := device_of_leaves(xp, leaves)) is None:
         device = xp.parse_device(device)
@@ -79,7 +82,7 @@ def convert(
 
     def place(record: Record, x: Any, leaf: Any) -> Any:
         if record.is_boxed:
-            return record.map_inner(_with_tuples(record.to_array(leaf, outer or ())), convert_inner)
+            return record.map_inner(_with_tuples(record.to_array(leaf, outer or ())), again)
         holder = record.backend_within(xp)
         if backend_of_array(x) is not holder:
             return holder.share(x, device)
@@ -156,7 +159,8 @@ def _with_hidden_dims(nest: FrozenNest, leaves: list[Any], arrays: list[Any]) ->
         _least_outer(shape, inner) if cut else shape[: max(0, len(shape) - len(inner))]
         for shape, inner, cut in zip(shapes, nest._shapes, is_cut, strict=True)
     ]
-    outer, sizes = max(outers, key=len), {}
+    outer = max(outers, key=len)
+    sizes: dict[object, int] = {}
     for shape, inner in zip(shapes, nest._shapes, strict=True):
         sizes.update(zip(inner, shape[len(outer) :], strict=False))
 

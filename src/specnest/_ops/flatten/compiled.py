@@ -14,7 +14,7 @@ from specnest._core.record import Record
 from specnest._ops.flatten.plan import Coding, Options, make_plan
 from specnest._ops.support import host, steps
 from specnest._ops.support.fast_values import prepared
-from specnest._ops.support.host import READ, deliver_host, leaves_in, read_leaves
+from specnest._ops.support.host import READ, deliver_host, read_leaves, read_values
 
 
 class _Program(NamedTuple):
@@ -29,7 +29,7 @@ def encode(value: object, nest: FrozenNest, options: Options) -> Any:
     if not (program := prepared(nest, _compile, options, True)):
         return None
     leaves, leaf_steps, order, dtype, _ = program
-    if not (seen := read_leaves((leaves_in(nest, value),), leaves, READ, True)):
+    if not (seen := read_values(nest, (value,), READ, True, leaves)):
         return None
     (arrays,), outer, xp = seen
     vector = shortcuts.flatten(arrays, outer, leaf_steps, order, dtype)

@@ -76,4 +76,4 @@ def flat_slices(
 
 
 def _options(one_hot: bool, sizes: Mapping[Any, int] | None) -> Options:
-    return "float32", bool(one_hot), False, None, parse_sizes(sizes)
+    return "float32", bool(one_hot), False, None, () if sizes is None else parse_sizes(sizes)

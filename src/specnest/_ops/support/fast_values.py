@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
-from specnest._backends import NUMPY_BACKEND, Backend, backend_named
+from specnest._backends import NUMPY_BACKEND, backend_named
 from specnest._core import compiled
 from specnest._core.compiled import array_types, shortcuts
 from specnest._core.frozen import FrozenNest, cached
@@ -17,9 +17,9 @@ from specnest._ops.support.host import (
     Plan,
     build_plainly,
     deliver_host,
-    leaves_in,
-    plan_of,
+    make_plan,
     read_leaves,
+    read_values,
 )
 
 T = TypeVar("T")
@@ -38,7 +38,7 @@ def prepared(nest: FrozenNest, make: Callable[..., T], *options: Hashable) -> T 
 
 def map_values(nest: FrozenNest, value: object, action: int, constants: Constants) -> Any:
     program = prepared(nest, _mapping, action, constants)
-    if program and (seen := read_leaves((leaves_in(nest, value),), program[0], READ, True)):
+    if program and (seen := read_values(nest, (value,), READ, True, program[0])):
         (arrays,), _, xp = seen
         arrays = shortcuts.map_values(arrays, program[1], xp is NUMPY_BACKEND)
         return arrays and deliver_host(nest, xp, arrays, None, value)
@@ -55,7 +55,7 @@ def _mapping(nest: FrozenNest, action: int, constants: Constants) -> tuple[Any, 
             return steps.clip_step(record)
         return steps.scale_step(action, record, record.shape, entry)
 
-    if not (plan := plan_of(nest)):
+    if not (plan := cached(nest, make_plan)):
         return ()
     program = tuple(map(step, nest._records, constants(nest)))
     return (plan, program) if all(program) else ()
@@ -63,7 +63,7 @@ def _mapping(nest: FrozenNest, action: int, constants: Constants) -> tuple[Any, 
 
 def convert(nest: FrozenNest, value: object, backend: str | None) -> Any:
     """Within and between NumPy and PyTorch, where the result is to be on the host."""
-    plan = prepared(nest, _conversion)
+    plan = prepared(nest, make_plan)
     if not plan or not (leaves := shortcuts.gather(nest._tree, value, array_types)):
         return None
     tensors = compiled.tensor_class
@@ -71,7 +71,7 @@ def convert(nest: FrozenNest, value: object, backend: str | None) -> Any:
         if backend is None or backend == "torch":
             return _convert_tensors(nest, plan, leaves)
         try:
-            leaves = list(map(type(leaves[0]).numpy, leaves))
+            leaves = list(map(leaves[0].__class__.numpy, leaves))
         except (TypeError, RuntimeError):  # a gradient, a device or a dtype that NumPy lacks
             return None
     seen = read_leaves((leaves,), plan, LOOK, True)
@@ -80,25 +80,16 @@ def convert(nest: FrozenNest, value: object, backend: str | None) -> Any:
     if backend == "numpy" or (backend is None and not nest._backend):
         arrays = shortcuts.cast_values(seen[0][0], plan.dtypes, False)
         return arrays and deliver_host(nest, NUMPY_BACKEND, arrays, seen[1])
-    if backend == "torch" and _is_on_host(xp := backend_named("torch")):
+    if backend == "torch" and (xp := backend_named("torch")).defaults_to_host():
         arrays = shortcuts.cast_values(seen[0][0], plan.dtypes, True)
         return arrays and deliver_host(nest, xp, arrays, seen[1])
     return None
 
 
-def _is_on_host(xp: Backend) -> bool:
-    """Whether PyTorch's new tensors are plain ones, on the host."""
-    return xp.runs_plainly() and xp.parse_device(None).type == "cpu"
-
-
-def _conversion(nest: FrozenNest) -> Plan | tuple[()]:
-    return plan_of(nest) or ()
-
-
 def _convert_tensors(nest: FrozenNest, plan: Plan, leaves: list[Any]) -> Any:
     if seen := read_leaves((leaves,), plan, LOOK):  # nothing to cast, so any device will do
         return build_plainly(nest._tree, leaves, seen[1], None)
-    seen = len(set(map(type, leaves))) == 1 and read_leaves((leaves,), plan, PICK, True)
+    seen = read_leaves((leaves,), plan, PICK, True) if len(set(map(type, leaves))) == 1 else None
     if not seen or not (arrays := shortcuts.cast_values(seen[0][0], plan.dtypes, False)):
         return None
     (views,), outer, xp = seen

@@ -55,7 +55,7 @@ def scale_step(action: int, record: Record, shape: Shape, scale: Scale) -> Step 
     if action == NORMALIZE:  # (x - low) / half_width - shift
         rows = [(low, 0.0), (half_width, 1.0), (shift, 0.0)]
     else:  # low + (x + 1) * slope below 0, and else high + (x - 1) * slope
-        rows = [(low, -0.0), (high, -0.0), (half_width * shift, 1.0), (1.0, 0.0)]
+        rows = [(low, -0.0), (high, -0.0), (half_width * shift, 1.0), (np.ones(()), 0.0)]
     bounded = True if scale.bounded is None else scale.bounded.unpack()
     return _table_step(
         action, record, shape, [np.where(bounded, *row).astype(low.dtype) for row in rows]
