@@ -2,6 +2,7 @@
 
 import gc
 import tracemalloc
+import weakref
 from collections import OrderedDict
 from unittest import mock
 
@@ -72,3 +73,15 @@ def test_a_spec_too_large_to_save_is_refused_before_it_is_spelt_out(traced, tmp_
         sn.save(spec, tmp_path / "spec.json")
     assert traced()[1] - before < 8 * MB
     assert not list(tmp_path.iterdir())
+
+
+def test_no_cycle_keeps_a_value_alive():
+    spec, value = {"x": sn.Spec((), "float32", 0, 1)}, OrderedDict(x=np.full(3, 7.0))
+    watched = weakref.ref(value["x"])
+    gc.disable()
+    try:
+        assert not sn.conforms(value, spec, lenient_dtypes=True)
+        del value
+        assert watched() is None
+    finally:
+        gc.enable()

@@ -87,3 +87,7 @@ def test_in_a_tensorflow_graph():
 def test_bad_arguments(options, error, message):
     with pytest.raises(error, match=message):
         TextSpec(**options)
+
+
+def test_a_sparse_leaf_may_hold_strings():
+    assert sn.SparseSpec((4,), "string") != Spec((4,), "string")

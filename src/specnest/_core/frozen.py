@@ -137,6 +137,13 @@ def _with_specs(nest: FrozenNest, specs: Sequence[BaseSpec]) -> FrozenNest:
     return twin
 
 
+class _Weighed:
+    """A nest without its specs, which it must not keep alive."""
+
+    def __init__(self, nest: FrozenNest) -> None:
+        self.nest, self.nbytes = nest, 0
+
+
 # All of these compare a nest's whole content, so one that has changed cannot find its old entry.
 _by_content, _by_id = SharedCache(_CACHED_NESTS), SharedCache(_CACHED_NESTS)
 _by_fingerprint = SharedCache(_CACHED_NESTS)
@@ -170,13 +177,14 @@ def freeze(nest: Any) -> FrozenNest:
     foreign: list[object] = []
     node, specs, backend = _read(nest, foreign)
     key = (node, backend, *map(key_of_spec, specs))
-    frozen = _by_content.get(key) or _find_or_make(key, node, specs, backend, foreign or specs)
-    if key in _by_content:  # so the budget has counted it
-        if fingerprint is not None:
-            _by_fingerprint.keep(fingerprint, frozen, bytes_in(fingerprint))
-        elif shortcuts and shortcuts.is_unchanged(node, nest, specs):
-            _by_id.keep(id(nest), (node, specs, frozen), bytes_in(specs))
-    return frozen if key in _by_content else _with_specs(frozen, specs)
+    frozen, nbytes = _by_content.get(key) or _find_or_make(key, node, specs, backend, foreign)
+    if nbytes > BUDGET:
+        return frozen
+    if fingerprint is not None:
+        return _by_fingerprint.keep(fingerprint, frozen, nbytes + bytes_in(fingerprint))
+    if shortcuts and shortcuts.is_unchanged(node, nest, specs):
+        _by_id.keep(id(nest), (node, specs, frozen), nbytes)
+    return frozen
 
 
 def key_of_spec(spec: Any) -> Hashable:
@@ -186,19 +194,18 @@ def key_of_spec(spec: Any) -> Hashable:
 
 
 def _find_or_make(
-    key: Hashable, node: tree.Node, specs: Sequence[Any], backend: Any, owners: Sequence[Any]
-) -> FrozenNest:
-    """The nest with this content. What is derived from it lasts while all `owners` do."""
-    if (bare := _while_in_use.get(key)) is None:
-        bare = _with_specs(_fill(FrozenNest(), node, specs, backend), ())
+    key: Hashable, node: tree.Node, specs: Sequence[Any], backend: Any, foreign: Sequence[object]
+) -> tuple[FrozenNest, int]:
+    """The nest with this content, and its weight in bytes."""
+    if (entry := _while_in_use.get(key)) is None:
+        entry = _Weighed(_with_specs(_fill(FrozenNest(), node, specs, backend), ()))
         # An id in the key is safe only while its spec lives.
         by_id = [spec for spec in specs if type(spec).__module__ != "specnest"]
-        _while_in_use.keep(key, bare, [*owners, *by_id])
-    frozen = _with_specs(bare, specs)
-    # Once it is past the budget it stays so, which spares weighing it on every call.
-    if (nbytes := bare._cache.get("bytes", 0)) <= BUDGET:
-        nbytes = bare._cache["bytes"] = bytes_in(frozen)
-    return _by_content.keep(key, frozen, nbytes)
+        _while_in_use.keep(key, entry, [*(foreign or specs), *by_id])
+    frozen = _with_specs(entry.nest, specs)
+    if entry.nbytes <= BUDGET:  # past that it only grows, so it need not be weighed again
+        entry.nbytes = bytes_in(frozen)
+    return _by_content.keep(key, (frozen, entry.nbytes), entry.nbytes)
 
 
 def _read(nest: Any, foreign: list[object]) -> tuple[tree.Node, tuple[Any, ...], str | None]:

@@ -1,7 +1,7 @@
 """Line a nest of values up with a structure, by key and never by position in a mapping."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from specnest._core.containers import (
     LEAF,
@@ -33,31 +33,37 @@ def match(
 ) -> tuple[list[Any], list[Violation]]:
     """The leaves of `value` in layout order, and every way in which its structure differs.
 
-    `is_leaf(position, container)` says whether a container may stand where that leaf belongs.
+    `is_leaf(position, value)` says whether to take it whole, even if it is a container.
     """
-    leaves: list[Any] = []
-    faults: list[Violation] = []
+    found = _Found([], [], is_leaf)
+    _visit(node, value, (), found)
+    return found.leaves, [it for it in found.faults if not (extra_keys and it.kind == "extra")]
 
-    def visit(node: Node, value: Any, path: Path) -> None:
-        opened = open_container(value)
-        if node.form.kind == LEAF and opened and is_leaf and is_leaf(len(leaves), value):
-            opened = None
-        if fault := _mismatch(node.form, None if opened is None else opened[0], value, path):
-            faults.append(fault)
-            leaves.extend([ABSENT] * len(paths_of(node)))
-        elif opened is None:
-            leaves.append(value)
-        else:
-            children = dict(zip(opened[0].keys, opened[1], strict=True))
-            faults.extend(_key_faults(node, opened[0], children, path))
-            for key, child in zip(node.keys, node.children, strict=True):
-                if key in children:
-                    visit(child, children[key], (*path, key))
-                else:
-                    leaves.extend([ABSENT] * len(paths_of(child)))
 
-    visit(node, value, ())
-    return leaves, [fault for fault in faults if not (extra_keys and fault.kind == "extra")]
+class _Found(NamedTuple):
+    leaves: list[Any]
+    faults: list[Violation]
+    is_leaf: Callable[[int, object], bool] | None
+
+
+def _visit(node: Node, value: Any, path: Path, found: _Found) -> None:
+    leaves, faults, is_leaf = found
+    opened = open_container(value)
+    if node.form.kind == LEAF and is_leaf and is_leaf(len(leaves), value):
+        opened = None
+    if fault := _mismatch(node.form, None if opened is None else opened[0], value, path):
+        faults.append(fault)
+        leaves.extend([ABSENT] * len(paths_of(node)))
+    elif opened is None:
+        leaves.append(value)
+    else:
+        children = dict(zip(opened[0].keys, opened[1], strict=True))
+        faults += _key_faults(node, opened[0], children, path)
+        for key, child in zip(node.keys, node.children, strict=True):
+            if key in children:
+                _visit(child, children[key], (*path, key), found)
+            else:
+                leaves.extend([ABSENT] * len(paths_of(child)))
 
 
 def _mismatch(expected: Form, actual: Form | None, value: Any, path: Path) -> Violation | None:

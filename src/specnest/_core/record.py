@@ -140,8 +140,8 @@ class Record(abc.ABC):
         """The backend that holds this leaf in a nest of `xp`."""
         return xp
 
-    def takes_container(self, value: object) -> bool:
-        """Whether this tuple, or other container, is one value of the leaf."""
+    def takes_whole(self, value: object) -> bool:
+        """Whether this is a value of the leaf that is no array, such as a tuple."""
         return False
 
     def to_array(self, value: object, outer: Dims) -> Any:

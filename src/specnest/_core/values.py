@@ -24,7 +24,7 @@ def line_up(
     whole: set[int] = set()
 
     def is_leaf(position: int, candidate: object) -> bool:
-        if takes := records[position].takes_container(candidate):
+        if takes := records[position].takes_whole(candidate):
             whole.add(position)
         return takes
 

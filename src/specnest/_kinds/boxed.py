@@ -117,7 +117,7 @@ class Boxed(Record):
     def backend_within(self, xp: Backend) -> Backend:
         return NUMPY_BACKEND
 
-    def takes_container(self, value: object) -> bool:
+    def takes_whole(self, value: object) -> bool:
         return True
 
     def to_array(self, value: object, outer: Dims) -> Array:

@@ -49,7 +49,8 @@ SparseSpec.__module__ = "specnest"
 
 
 def _sparse_record(shape: ShapeLike, dtype: object) -> Sparse:
-    return Sparse(**vars(dense_record(shape, dtype)))
+    dense = dense_record(shape, dtype)
+    return Sparse(dense.shape, dense.dtype, dense.low, dense.high)
 
 
 class Sparse(Record):

@@ -153,9 +153,9 @@ class Text(Record):
     def backend_within(self, xp: Backend) -> Backend:
         return xp if xp.has_strings else NUMPY_BACKEND
 
-    def takes_container(self, value: object) -> bool:
+    def takes_whole(self, value: object) -> bool:
         """Vector environments give tuples of strings, and TorchRL a class of its own."""
-        return _as_array(value) is not None
+        return not isinstance(value, str | bytes) and _as_array(value) is not None
 
     def to_array(self, value: object, outer: Dims) -> Any:
         return _as_array(value)

@@ -18,7 +18,14 @@ from specnest._core.frozen import FrozenNest, build, cached
 from specnest._core.record import Record
 from specnest._core.tracing import compiling
 from specnest._ops.support.arguments import deliver, plainly_fit
-from specnest._ops.support.host import build_plainly, deliver_host, read_host_array
+from specnest._ops.support.host import (
+    PICK,
+    build_plainly,
+    deliver_host,
+    plan_of,
+    read_host_array,
+    read_leaves,
+)
 from specnest._ops.support.measure import agree
 from specnest._ops.support.recipe import make_recipe
 from specnest._random import host
@@ -94,6 +101,9 @@ def conforms(nest: FrozenNest, value: Any, required: Dims | None, finite: bool) 
         return False
     leaves = shortcuts.gather(nest._tree, value, array_types)
     outer = None if leaves is None else shortcuts.outer_shape(leaves, nest._shapes)
+    if leaves and outer is None and (plan := plan_of(nest)):  # tensors on the host, maybe
+        read = read_leaves((leaves,), plan, PICK)
+        leaves, outer = (read[0][0], read[1]) if read else (leaves, None)
     if outer is None or (required is not None and not agree(required, outer)):
         return False
     return not shortcuts.suspects(leaves, cached(nest, _checks, finite))
