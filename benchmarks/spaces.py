@@ -42,6 +42,8 @@ def dict_spaces() -> dict[str, spaces.Dict]:
         "camera": spaces.Dict(
             image=spaces.Box(0, 255, (84, 84, 3), np.uint8), joints=spaces.Box(-limits, limits)
         ),
+        "two `Discrete`": spaces.Dict(gear=spaces.Discrete(3), lane=spaces.Discrete(4)),
+        "text": spaces.Dict(order=spaces.Text(8), joints=spaces.Box(-limits, limits)),
     }
 
 

@@ -70,24 +70,25 @@ class Reader(NamedTuple):
                 content, children = reader.content(part)
             except (AttributeError, TypeError):  # not as its library makes it, so leave it to read
                 return None
-            contents += type(part), content
+            contents.append((type(part), content))
             parts += children
         return tuple(contents)
 
 
 _registered: dict[type, Reader] = {}
-_found: weakref.WeakKeyDictionary[type, Reader | None] = weakref.WeakKeyDictionary()
+# By the id of a class, so that it can be freed. A WeakKeyDictionary is too slow for fingerprints.
+_found: dict[int, Reader | None] = {}
+_UNSEEN = Reader(repr)
 _is_reading = contextvars.ContextVar("is_reading", default=False)
 
 
 @precomputed
 def library_of(cls: type) -> Reader | None:
     """The reader for objects of this class, if they are foreign specs."""
-    try:
-        return _found[cls]
-    except KeyError:
-        pass
-    return _found.setdefault(cls, _find_reader(cls))
+    if (reader := _found.get(id(cls), _UNSEEN)) is _UNSEEN:
+        reader = _found[id(cls)] = _find_reader(cls)
+        weakref.finalize(cls, _found.pop, id(cls), None)
+    return reader
 
 
 def _find_reader(cls: type) -> Reader | None:

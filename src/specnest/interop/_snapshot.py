@@ -22,6 +22,10 @@ def snapshot(array: Array) -> Hashable:
     if array.nbytes <= _LONGEST_HASHED:
         return array.shape, array.dtype, array.tobytes()
     # The bounds of an image are mostly one number, which is not worth keeping a million times.
-    if array.nbytes > _LONGEST_ALWAYS_COPIED and array.min() == array.max():
+    if array.nbytes > _LONGEST_ALWAYS_COPIED and _is_one_number(array):
         return array.shape, array.dtype, array.item(0)
     return array.shape, array.dtype, _Unhashed(array.tobytes())
+
+
+def _is_one_number(array: Array) -> bool:
+    return bool(array.item(0) == array.item(-1) and array.argmin() == array.argmax() == 0)

@@ -217,7 +217,7 @@ def _boxed(make_one: Callable[[_Example, Any], object]) -> _Kind:
 _KINDS = {
     "numeric": _Kind(elements_of, _dense),
     "complex": _Kind(elements_of, _dense),
-    "text": _Kind(lambda record: strings(*record.lengths, record.alphabet), _dense),
+    "text": _Kind(lambda it: strings(it.min_length, it.max_length, it.alphabet), _dense),
     "sparse": _Kind(elements_of, _sparse),
     "one_hot": _Kind(lambda record: elements_of(_places(record)), _one_hot),
     "sequence": _boxed(_sequence),
