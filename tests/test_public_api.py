@@ -4,7 +4,7 @@ import importlib
 import inspect
 
 import specnest as sn
-from support import ROOT, need
+from support import ROOT, has_full_graphs, need, run_python
 
 MODULES = {
     "interop.dm_env": "dm_env",
@@ -37,8 +37,18 @@ def test_names_and_signatures():
 
 def test_nothing_else_is_exposed():
     submodules = {"cli", "compat", "datasets", "interop"}
-    assert {name for name in vars(sn) if name[0] != "_"} - submodules == set(sn.__all__)
+    assert {name for name in dir(sn) if name[0] != "_"} - submodules == set(sn.__all__)
 
 
 def test_each_has_an_example():
     assert [name for name, obj in public_objects().items() if ">>>" not in obj.__doc__] == []
+
+
+def test_a_name_may_first_be_used_inside_compiled_code():
+    need("torch")
+    code = f"""import torch, specnest as sn
+spec = sn.Spec((), "float32", 0, 1)
+step = lambda x: sn.take(sn.clip(x, spec), spec, 1)
+step = torch.compile(step, fullgraph={has_full_graphs()}, backend="eager")
+print(step(torch.tensor([0.0, 5.0])))"""
+    assert run_python(code) == "tensor(1.)"

@@ -36,10 +36,12 @@ TOO_NESTED = f"sequences, unions and graphs are nested more than {MAX_NESTING} d
 _being_read = contextvars.ContextVar("being_read", default=0)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Boxed(Record):
+    """A leaf that holds nests."""
+
     nests: tuple[FrozenNest, ...] = field(default=(), compare=False)
-    meaning: Hashable = field(default=(), repr=False)  # of the nests, for `==`
+    meaning: Hashable = ()  # of the nests, for `==`
     # Of itself and all inside it: levels of boxed leaves, levels of any sort, and entries.
     nesting: int = field(default=1, compare=False)
     depth: int = field(default=1, compare=False)

@@ -93,8 +93,10 @@ def _one_hot_record(counts: Any, shape: ShapeLike, dtype: object) -> OneHot:
     return OneHot(dense.shape, dense.dtype, dense.low, dense.high, counts=sizes)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class OneHot(Record):
+    """The record of a `OneHotSpec`. Its bounds are 0 and 1."""
+
     counts: tuple[int, ...] = ()
 
     kind = "one_hot"

@@ -94,8 +94,10 @@ class SequenceSpec(BaseSpec):
 SequenceSpec.__module__ = "specnest"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class SequenceOf(Boxed):
+    """The record of a `SequenceSpec`."""
+
     lengths: SizeRange = SizeRange()  # noqa: RUF009
     is_stacked: bool = False
 

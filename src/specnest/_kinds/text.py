@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import string
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -35,7 +34,7 @@ if TYPE_CHECKING:
 
 # What a sample is, wherever the limits allow it.
 _PLAIN_LENGTH = 8
-_PLAIN_ALPHABET = string.ascii_lowercase
+_PLAIN_ALPHABET = "abcdefghijklmnopqrstuvwxyz"
 
 
 class TextSpec(Spec):
@@ -131,8 +130,10 @@ def _parse_alphabet(alphabet: Any) -> str:
     return "".join(sorted(set(letters)))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Text(Record):
+    """The record of a `TextSpec`, or of a `Spec` of strings."""
+
     min_length: int = 0
     max_length: int | None = None
     alphabet: str | None = None  # in code-point order
