@@ -1,7 +1,6 @@
 """Check episodes against a spec."""
 
 import dataclasses
-import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -130,7 +129,9 @@ class _Checker:
             return [Fault.at(episode.source, *fault) for fault in mistyped]
         if not has_its_shape or (rules.shapes_only and not array.may_be_ragged):
             return []
-        checking = Checking(rules.finite, lambda *_: [])  # no stored leaf has a nest inside it
+        checking = Checking(
+            rules.finite, lambda *_: (None, [])
+        )  # no stored leaf has a nest inside it
 
         def check(piece: Array) -> list[Violation]:
             if rules.shapes_only or fast_paths.leaf_conforms(nest, position, piece, rules.finite):
@@ -176,8 +177,10 @@ def _frame_faults(path: Path, inner: Sequence[object], leaf: Encoded) -> list[Vi
     if not (frame := leaf.shape):
         return []
     for shape in (frame, (frame[-1], *frame[:-1]), (*frame[1:], frame[0])):
-        pairs = itertools.zip_longest(reversed(inner), reversed(shape))
-        if len(inner) >= len(shape) and all(a == b or not isinstance(a, int) for a, b in pairs):
+        pairs = zip(reversed(inner), reversed(shape), strict=False)
+        if len(inner) >= len(shape) and all(
+            b in (a, None) or not isinstance(a, int) for a, b in pairs
+        ):
             return []
     detail = f"expected shape {inner}, but the data set declares frames of {frame}"
     return [Violation(path, "shape", detail, frame, inner)]

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from specnest._arrays.lazy import LazyArray
+from specnest._core.dims import Shape
 from specnest._core.errors import Path
 from specnest._core.frozen import FrozenNest
 from specnest.datasets._place import Place, Refusal
@@ -26,7 +27,7 @@ class Encoded(NamedTuple):
     """A leaf that is not decoded, and so not checked."""
 
     reason: str
-    shape: tuple[int, ...] | None = None  # of one frame, if the data set declares it
+    shape: Shape | None = None  # of one frame, if the data set declares it
 
 
 class Refused(NamedTuple):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from specnest._arrays.lazy import LazyArray
+from specnest._arrays.lazy import Hole, LazyArray
 from specnest._core.errors import Path, brief
 from specnest._core.frozen import freeze
 from specnest._io.features import lerobot
@@ -36,9 +36,9 @@ class _Layout(NamedTuple):
 class _Listed(NamedTuple):
     """An episode, as the files in `meta` have it."""
 
-    index: int
+    number: int
     length: int
-    numbers: dict[str, int]  # for the template of its file's name
+    fields: dict[str, int]  # for the template of its file's name
 
 
 def recognises(place: Place) -> bool:
@@ -78,7 +78,7 @@ def _data_files(place: Place, info: Field, faults: list[Fault]) -> dict[str, dic
     episodes = _listed_episodes(place, info, faults)
     with recording(faults, Source((place / _INFO).shown)):
         for episode in episodes:
-            listed[_fill(info["data_path"], episode.numbers)][episode.index] = episode.length
+            listed[_fill(info["data_path"], episode.fields)][episode.number] = episode.length
     is_complete = bool(listed) and len(faults) == before
     files: dict[str, dict[int, int] | None] = dict(listed)
     with recording(faults, Source((place / "data").shown)):
@@ -171,7 +171,7 @@ def _spans(leaves: Mapping[Path, Stored]) -> list[tuple[int, int]]:
         return []
     spans: list[tuple[int, int]] = []
     for piece in column.read(1 if len(column.shape) > 1 else 0):
-        if not hasattr(piece, "values") or piece.values.size != len(piece.values):
+        if isinstance(piece, Hole) or piece.values.size != len(piece.values):
             return []
         numbers = piece.values.reshape(-1)
         for row in [0, *(np.flatnonzero(np.diff(numbers)) + 1).tolist()]:

@@ -11,9 +11,10 @@ import numpy as np
 from specnest._arrays.lazy import Hole, LazyArray, Piece
 from specnest._core.errors import Path
 from specnest._core.frozen import FrozenNest, freeze
-from specnest._core.spec import BaseSpec, Spec
+from specnest._core.spec import Spec
 from specnest._io.features import minari
 from specnest.datasets._formats import groups, hdf5, parquet
+from specnest.datasets._names import joined
 from specnest.datasets._place import Place
 from specnest.datasets._protocol import (
     Customs,
@@ -66,7 +67,7 @@ def open_data_set(place: Place, episodes: str | None) -> DataSet:
         return DataSet(faults=faults)
     shapes = _row_shapes(declared, metadata.value.get("jpeg_encoding", True))
     in_hdf5 = metadata.value.get("data_format", "hdf5") == "hdf5"
-    where, parts = folder / _HDF5 if in_hdf5 else folder, []
+    where, parts = folder / _HDF5 if in_hdf5 else folder, list[Part]()
     with recording(faults, Source(where.shown)):
         found, parts = (_list_groups if in_hdf5 else _list_folders)(where, shapes)
         missing = (number for number in range(total) if number not in found)
@@ -81,16 +82,12 @@ Shapes = Mapping[str, tuple[Path, tuple[int, ...], bool]]
 
 
 def _row_shapes(declared: FrozenNest | None, uses_jpeg: bool) -> Shapes:
-    leaves = zip(declared._paths, declared._specs, strict=True) if declared else ()
-    return {
-        "/".join(map(str, path)): (path, spec.shape, uses_jpeg and _is_image(spec))
-        for path, spec in leaves
-    }
-
-
-def _is_image(spec: BaseSpec) -> bool:
-    is_large = len(spec.shape) in (2, 3) and min(spec.shape[:2]) >= _LEAST_IMAGE_SIDE
-    return is_large and spec == Spec(spec.shape, "uint8")
+    shapes = {}
+    for path, spec in zip(declared._paths, declared._specs, strict=True) if declared else ():
+        shape = tuple(dim for dim in spec.shape if isinstance(dim, int))  # as all of a space's are
+        is_large = len(shape) in (2, 3) and min(shape[:2]) >= _LEAST_IMAGE_SIDE
+        shapes[joined(path)] = path, shape, uses_jpeg and is_large and spec == Spec(shape, "uint8")
+    return shapes
 
 
 def _list_groups(file: Place, shapes: Shapes) -> tuple[set[int], list[Part]]:
@@ -156,8 +153,9 @@ def _as_declared(
         elif isinstance(leaf, LazyArray) and is_table:
             # Each row is flat, and what has no final observation has a last row of padding.
             rows = max(leaf.shape[0] - (path[0] != "observations"), 0)
-            fits = shape is not None and math.prod(shape) == math.prod(leaf.shape[1:])
-            leaf = parquet.Reshaped(leaf, rows, shape if fits else leaf.shape[1:])
+            if shape is None or math.prod(shape) != math.prod(leaf.shape[1:]):
+                shape = leaf.shape[1:]
+            leaf = parquet.Reshaped(leaf, rows, shape)
         if path == ("rewards",) and isinstance(leaf, LazyArray) and leaf.dtype.kind in "iu":
             leaf = _AsFloats(leaf)
         leaves[path] = leaf
@@ -177,5 +175,6 @@ class _AsFloats(LazyArray):
 
     def read(self, whole_dims: int) -> Iterator[Piece | Hole]:
         for piece in self._array.read(whole_dims):
-            is_hole = isinstance(piece, Hole)
-            yield piece if is_hole else Piece(piece.start, piece.values.astype(self.dtype))
+            if isinstance(piece, Piece):
+                piece = Piece(piece.start, piece.values.astype(self.dtype))
+            yield piece
