@@ -121,7 +121,7 @@ def summarize(
     quantiles: bool = False,
     progress: Progress | None = None,
 ) -> Summary:
-    """The `Summary` of all rows of all episodes. Leaves that are not decoded have a count of 0.
+    """The `Summary` of all rows of all episodes. Leaves that are not decoded have no figures.
 
     Args:
         path: One data set, or many.

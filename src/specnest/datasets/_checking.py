@@ -129,9 +129,7 @@ class _Checker:
             return [Fault.at(episode.source, *fault) for fault in mistyped]
         if not has_its_shape or (rules.shapes_only and not array.may_be_ragged):
             return []
-        checking = Checking(
-            rules.finite, lambda *_: (None, [])
-        )  # no stored leaf has a nest inside it
+        checking = Checking(rules.finite, lambda *_: (None, []))  # no nests inside leaves
 
         def check(piece: Array) -> list[Violation]:
             if rules.shapes_only or fast_paths.leaf_conforms(nest, position, piece, rules.finite):
