@@ -95,7 +95,7 @@ static PyObject *take(PyObject *module, PyObject *const *args, Py_ssize_t given)
     if (!results) return decline();
     PyObject *kept = PyTuple_GetSlice(args[1], rows.rank, PY_SSIZE_T_MAX);
     PyObject *outer = kept ? PyArray_IntTupleFromIntp(rows.shape.rank, rows.shape.dims) : NULL;
-    if (outer) Py_SETREF(outer, PySequence_Concat(outer, kept));
+    if (outer && PyTuple_GET_SIZE(kept)) Py_SETREF(outer, PySequence_Concat(outer, kept));
     Py_SETREF(results, outer ? PyTuple_Pack(2, results, outer) : NULL);
     Py_XDECREF(outer);
     Py_XDECREF(kept);

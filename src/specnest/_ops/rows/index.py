@@ -189,6 +189,8 @@ def select(batch: Batch, entries: list[Entry]) -> Selection:
     is_known = not compiling() and is_static(sizes) and not tracer_of(tuple(entries))
     xp, device = (NUMPY_BACKEND, None) if is_known else (batch.xp, batch.device)
     arrays = [_places(xp, entry, size, device) for entry, size in zip(entries, sizes, strict=True)]
+    if len(arrays) == 1:
+        return Selection(xp, [xp.reshape(arrays[0], (-1,))], xp.dims(arrays[0]), sizes)
 
     # Each slice has a dim of its own. The other entries broadcast together into shared dims, which
     # stand where those entries do, or first if a slice comes between them.
