@@ -205,6 +205,12 @@ def test_gradients():
         jax.jit(lambda x: sn.convert(x, spec, backend="numpy"))(1.0)
 
 
+def test_a_numpy_result_is_made_outside_a_compiled_graph():
+    torch, spec = need("torch"), Spec((2,), "float32")
+    convert = torch.compile(lambda x: sn.convert(x + 1, spec, backend="numpy"), backend="eager")
+    assert_same(convert(torch.zeros(2)), np.float32([1, 1]))
+
+
 def test_other_things_that_hold_numbers():
     spec = Spec((2,), "int16")
     for value in (np.array([1, 2], ">i2"), np.array([1, 2.0], object), (np.int8(1), np.array(2))):

@@ -176,6 +176,18 @@ def test_a_one_hot_leaf_keeps_a_one_in_each_group(mode):
     assert_same(mode.run(choose, scores, mask), (best, allowed, np.float32(allowed[0])))
 
 
+def test_a_batch_size_that_is_unknown_while_tracing():
+    tf = need("tensorflow")
+
+    def there_and_back(value, mask):
+        vector = LAYOUT.flatten(sn.convert(value, NEST))
+        return vector, LAYOUT.unflatten(vector, mask={"moves": mask})
+
+    signature = {key: tf.TensorSpec((None, *x.shape[1:]), x.dtype) for key, x in VALUE.items()}
+    traced = tf.function(there_and_back, [signature, tf.TensorSpec((None, 2, 6), "bool")])
+    assert_same(traced(VALUE, np.ones((2, 2, 6), bool)), (VECTOR, VALUE))
+
+
 def test_gradients():
     torch, jax = need("torch"), need("jax")
     speed = torch.tensor(VALUE["speed"], requires_grad=True)

@@ -68,7 +68,7 @@ def convert(
     leaves = gather_loosely(nest, value, allow_extra_keys)
     xp = _choose_backend(nest, leaves, backend, device)
     if must_leave_graph(xp):
-        return outside_graph(again)(value, nest)
+        return outside_graph(again)(value, spec)
     is_moved = device is not None
     if is_moved or (device := device_of_leaves(xp, leaves)) is None:
         device = xp.parse_device(device)
