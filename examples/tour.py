@@ -1,32 +1,41 @@
-"""Describe a robot's data, sample it, measure it, and find a planted fault."""
+"""Follow a robot's data from its spec to a batch, a network, a fault and statistics."""
+
+import numpy as np
 
 import specnest as sn
 
-spec = {
-    "observation": {
-        "camera": sn.Spec((84, 84, 3), "uint8"),
-        "joints": sn.Spec((7,), "float32", minimum=-1, maximum=[1, 1, 1, 2, 2, 2, 3]),
-    },
-    "gear": sn.Spec((), "int32", minimum=0, maximum=5),
+observation = {
+    "camera": sn.Spec((84, 84, 3), "uint8"),
+    "joints": sn.Spec((3,), "float32", minimum=-1, maximum=[1, 2, 3]),
+    "task": sn.TextSpec(min_length=3, max_length=5, alphabet="<>^v"),
 }
+action = {"grip": sn.Spec((), "int32", 0, 2), "torque": sn.Spec((3,), "float32", -5, 5)}
+spec = {"observation": observation, "action": action}
 print(sn.describe(spec))
 
-batch = sn.sample_spec_nest(spec, seed=0, outer_dims=(32,))
-print(f"\nA batch from seed 0, made by the {sn.kernel_info().kernel} kernel")
-print("  outer shape:", sn.get_outer_shape(batch, spec))
-print("  gear[:8]:   ", batch["gear"][:8])
-print("  joints[0]:  ", batch["observation"]["joints"][0].round(2))
+legal = {"action": {"grip": np.array([True, False, True])}}
+batch = sn.sample_spec_nest(spec, seed=0, outer_dims=32, mask=legal)
+print(f"\nSample 32 steps, with grip 1 masked out, by the {sn.kernel_info().kernel} kernel")
+print("  grip:", batch["action"]["grip"][:8], " task:", batch["observation"]["task"][:3])
 
-shard = sn.sample_spec_nest(spec, seed=0, outer_dims=(4,), start=4)
-print("\nRows 4 to 7 alone, as another worker would make them")
-print("  gear:       ", shard["gear"])
+buffer = sn.allocate(spec, 1000)
+sn.put(buffer, spec, slice(32), batch)
+minibatch = sn.take(buffer, spec, [3, 1, 4, 15])
+print("Put them in a buffer of 1,000, and take four")
+print("  outer shape:", sn.get_outer_shape(minibatch, spec))
 
-print("\nZeros")
-print("  gear:       ", sn.zero_spec_nest(spec, outer_dims=(8,))["gear"])
+layout = sn.FlatLayout(action, one_hot=True, normalize=True)
+print("Flatten an action for a network")
+print(" ", layout.flatten(minibatch["action"])[0].round(2))
 
-print("\nThe batch with one bad value and one misspelt key")
-batch["observation"]["joints"][17, 3] = 2.41
-batch["gaer"] = batch.pop("gear")
+print("Summarise the joints")
+joints = sn.summarize(batch["observation"]["joints"], observation["joints"])
+print("  mean:", joints.mean.round(2), " std:", joints.std.round(2))
+
+print("Validate the batch, with three mistakes planted")
+batch["observation"]["joints"][17, 1] = 2.41
+batch["observation"]["camera"] = batch["observation"]["camera"].transpose(0, 3, 1, 2)
+batch["observation"]["task"][5] = "left"
 try:
     sn.validate(batch, spec)
 except sn.SpecError as error:
