@@ -459,3 +459,8 @@ def test_a_tuple_in_a_tuple_cannot_be_written():
     with pytest.raises(TypeError, match=r"^\[1\]: .*cannot be written in place"):
         sn.put(buffer, (SCALAR, Spec((), "string")), 0, (1.0, "b"))
     assert not buffer[0].any()
+
+
+def test_a_tensordict_may_leave_out_a_key_whose_spec_is_none():
+    batch = need("tensordict").TensorDict({"x": need("torch").ones(2)}, [2])
+    assert sn.take(batch, {"a": None, "x": SCALAR}, slice(1)).batch_size == (1,)

@@ -128,7 +128,7 @@ def build(node: Node, leaves: Iterator[Any], outer: Sequence[Any] | None, like: 
     for key, child in zip(node.keys, node.children, strict=True):
         built[key] = build(child, leaves, outer, models.get(key))
     if models and (is_tensordict(form.cls) or (form.kind == RECORD and is_tensorclass(form.cls))):
-        tensors = [(models[key], built[key]) for key in node.keys if _is_of_torch(models[key])]
+        tensors = [(models[key], built[key]) for key in node.keys if _is_of_torch(models.get(key))]
         if all(_is_of_torch(new) for _, new in tensors):
             outer = _batch_size(tuple(like.batch_size), tensors, outer)
         elif form.kind == MAPPING:  # it would wrap or convert what is no tensor

@@ -4,6 +4,8 @@
    They need no GIL. The module's state is set at import, and a user's container is read only
    through calls that give a strong reference. Only tuples, and lists of leaves that were made for
    this one call, are read directly. */
+#include "common.h" /* first, since Python.h must precede the standard headers */
+
 #include "arrays.h"
 #include "choose.h"
 #include "flat.h"
