@@ -130,6 +130,15 @@ def test_any_layout_of_an_array_gives_the_same_faults(tiny_pieces, data, shape, 
         )
 
 
+def test_an_npz_array_in_fortran_order(tiny_pieces):
+    array = np.asfortranarray(np.arange(180.0).reshape(30, 2, 3))
+    np.savez("a.npz", x=array)
+    mean = datasets.summarize("a.npz").mean["x"]
+    np.testing.assert_allclose(mean, array.mean(axis=0))
+    (fault,) = datasets.check("a.npz", {"x": Spec((2, 3), "float64", 0, 99)}).violations
+    assert (fault.index, fault.value, fault.count) == ((16, 1, 1), 100, 80)
+
+
 @pytest.mark.parametrize("write", [write_hdf5, write_zarr])
 def test_each_group_can_be_an_episode(write):
     demos = {f"demo_{n}": {"a": np.zeros((n + 1, 2)), "b": np.zeros(n + 1)} for n in (2, 10, 1)}
