@@ -131,6 +131,7 @@ def test_golden_samples():
 @pytest.mark.parametrize(
     ("leaf", "message"),
     [
+        ({"shape": [], "max_length": 3}, "'kind' is missing"),
         ({"kind": "txet"}, "unknown kind 'txet'"),
         ({"kind": "text", "min_length": -1}, "min_length cannot be negative"),
         ({"kind": "text", "alphabet": ""}, "alphabet is empty"),

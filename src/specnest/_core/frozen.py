@@ -187,7 +187,7 @@ def freeze(nest: Any) -> FrozenNest:
     return frozen
 
 
-def key_of_spec(spec: Any) -> Hashable:
+def key_of_spec(spec: Any) -> object:
     """A user's subclass may hold more than its record, so only the very same object will do."""
     is_ours = type(spec).__module__ == "specnest" and isinstance(spec, BaseSpec)
     return (type(spec), spec._key) if is_ours else id(spec)
@@ -274,8 +274,11 @@ def _from_outline(outline: Any) -> Any:
     return {key * 1: child for key, child in zip(keys, children, strict=True)}
 
 
-def cached(nest: FrozenNest, compute: Callable[..., T], *options: Hashable) -> T:
-    """`compute(nest, *options)`, remembered by the nest. It may read only records and paths."""
+def cached(nest: FrozenNest, compute: Callable[..., T], *options: object) -> T:
+    """`compute(nest, *options)`, remembered by the nest. The options must be hashable.
+
+    `compute` may read only the nest's records and paths.
+    """
     if compiling():
         if nest._has_boxes:
             each_leaf(nest, lambda record: record.require_eager("torch"))

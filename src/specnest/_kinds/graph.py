@@ -139,7 +139,8 @@ class Graph(Boxed):
         return faults + within(("edges",), edge_faults) + within(("edge_links",), link_faults)
 
     def map_value(self, value: Any, function: Callable[[Any, FrozenNest], Any]) -> object:
-        nodes, edges, links = function(value[0], self.nests[0]), *value[1:]
+        nodes, edges, links = value
+        nodes = function(nodes, self.nests[0])
         if edges is not None:
             edges, links = function(edges, self.nests[1]), function(links, _links(None))
         return graph_class()(nodes, edges, links)

@@ -279,7 +279,8 @@ def _as_array(value: Any) -> Array | None:
     """Evenly nested tuples or lists of strings as an array. `None` for anything else."""
     if type(value).__module__.startswith("tensordict") and hasattr(value, "data"):
         value = value.tolist()
-    level, shape = [value], []
+    level = [value]
+    shape: list[int] = []
     while level and all(type(row) in (tuple, list) for row in level):
         if len(shape) == MAX_RANK or any(len(row) != len(level[0]) for row in level):
             return None

@@ -18,6 +18,7 @@ from specnest._kinds.sparse import SparseSpec
 ReadNest = Callable[[Any, object], Any]
 
 CONTAINER_FIELDS = ("dict", "list", "tuple", "namedtuple", "record")
+_FIELDS_OF_KINDS = ("min_length", "max_length", "alphabet", "counts", "item", "options", "nodes")
 _LABELS = ("name", "scalar")
 
 
@@ -35,6 +36,8 @@ def read_leaf(raw: dict[str, Any], version: int, read_nest: ReadNest) -> BaseSpe
 
 def _array(fields: "_Fields") -> BaseSpec:
     raw = fields.raw
+    if not raw.keys().isdisjoint(_FIELDS_OF_KINDS):
+        raise ValueError("the field 'kind' is missing")
     optional = ("minimum", "maximum", *_LABELS, "sparse", *CONTAINER_FIELDS)
     require_fields(raw, ("shape", "dtype"), optional)
     shape, dtype = fields.read("shape"), fields.read("dtype")
