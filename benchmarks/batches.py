@@ -101,6 +101,12 @@ def races_of(workload: Workload, backend: str) -> dict[str, Race]:
     also("take", [*mapped(lambda x: x.index_select(0, index), buffer), lambda: held[index]])
     copying = mapped(lambda x, new: x.index_copy_(0, index, new), buffer, a, result=buffer)
     also("put", [*copying, lambda: put_into(held, index, first)])
+
+    # A gradient rules out the compiled loops, as another device than the host does.
+    tracked = optree.tree_map(lambda x: x.clone().requires_grad_(x.is_floating_point()), buffer)
+    races["take, with gradients"] = Race(
+        lambda: sn.take(tracked, spec, index), mapped(lambda x: x.index_select(0, index), tracked)
+    )
     return races
 
 

@@ -54,7 +54,10 @@ def data_of(workload: Workload, backend: str, outer: tuple[int, ...] | None = No
 
 def _arrays_in(result: Any) -> list[Any]:
     plain = optree.tree_map(lambda x: x.to_dict() if hasattr(x, "to_dict") else x, result)
-    return [np.asarray(leaf) for leaf in optree.tree_leaves(plain)]
+    return [
+        np.asarray(leaf.detach() if torch.is_tensor(leaf) else leaf)
+        for leaf in optree.tree_leaves(plain)
+    ]
 
 
 def check(race: Race) -> None:
@@ -95,4 +98,4 @@ def print_ratios(races_of: Callable[[Workload, str], dict[str, Race]]) -> None:
     print("| | NumPy small | wide | large | PyTorch small | wide | large |")
     print("|---|--:|--:|--:|--:|--:|--:|")
     for name, cells in table.items():
-        print(f"| {name} | {' | '.join(cells)} |")
+        print(f"| {name} | {' | '.join(['-'] * (6 - len(cells)) + cells)} |")

@@ -172,6 +172,22 @@ def test_autograd_learns_of_a_write(torch):
             loss.backward()
 
 
+def test_take_from_tensors_that_need_a_gradient(torch):
+    x = torch.arange(3.0, requires_grad=True)
+    for index in (
+        [2, 0],
+        [-1],
+        [3],
+        [True, False, True],
+        [1.0],
+        [[1]],
+        np.uint8([1]),
+        np.int64([]),
+    ):
+        assert_paths_agree(lambda: sn.take(x, SCALAR, torch.tensor(index)))  # noqa: B023
+    assert fast_rows.take(sn.freeze(SCALAR), x, torch.tensor([1])).requires_grad
+
+
 def test_tensors_whose_bytes_are_not_their_values(torch):
     z, index = torch.tensor([1 + 2j]), torch.tensor([0])
     assert sn.take(z.conj(), Spec((), "complex64"), index).item() == 1 - 2j

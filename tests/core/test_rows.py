@@ -9,7 +9,16 @@ import pytest
 
 import specnest as sn
 from specnest import Spec
-from support import BACKENDS, assert_same, corpus, map_nest, need, to_backend, to_numpy
+from support import (
+    BACKENDS,
+    assert_same,
+    corpus,
+    has_full_graphs,
+    map_nest,
+    need,
+    to_backend,
+    to_numpy,
+)
 
 NEST = {"r": Spec((), "float32"), "x": Spec(("T", 2), "uint16")}
 EVERY_DTYPE = corpus.EVERY_DTYPE | {"empty": Spec((0,), "float32")}
@@ -414,6 +423,22 @@ def test_a_nest_without_leaves():
     assert (
         sn.put({}, {}, 3, {}) == sn.concatenate([{}, {}], {}) == sn.reshape_outer({}, {}, 2) == {}
     )
+
+
+def test_symbolic_sizes_and_numpy_arguments_in_pytorch():
+    ragged = Spec(("T",), "float32")
+
+    def function(x, index, row):
+        x = sn.put(x, SCALAR, 0, row)
+        joined = sn.concatenate([x, sn.take(x, SCALAR, index)], SCALAR)
+        return sn.reshape_outer(joined, SCALAR, (-1, 1)), sn.pad([x, x[:2]], ragged)
+
+    compiled = need("torch").compile(
+        function, fullgraph=has_full_graphs(), backend="eager", dynamic=True
+    )
+    for size in (3, 5):
+        x, others = np.arange(size, dtype="float32"), (np.array([1, -1]), np.array(7, "float32"))
+        assert_same(compiled(to_backend(x, "torch"), *others), function(x, *others))
 
 
 def test_sizes_unknown_until_a_graph_runs():

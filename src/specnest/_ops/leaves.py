@@ -43,7 +43,7 @@ def _line_up(node: tree.Node, firsts: list[Any], other: Any) -> list[Any]:
     def is_leaf(position: int, container: object) -> bool:
         """The value of a sequence's spec is a tuple, which is then one leaf."""
         spec = firsts[position]
-        return isinstance(spec, BaseSpec) and spec._record.takes_container(container)
+        return isinstance(spec, BaseSpec) and spec._record.takes_whole(container)
 
     found, faults = match(node, _split(other)[2], is_leaf=is_leaf)
     raise_for(faults)

@@ -3,7 +3,6 @@
 from typing import Any, Literal
 
 import torch
-from torch.autograd import forward_ad
 
 from specnest._backends.base import Backend, Dims
 from specnest._backends.torch.arrays import DTYPES, wrap
@@ -101,7 +100,7 @@ class TorchComputing(Backend):
 
     def runs_plainly(self) -> bool:
         # A tensor with a forward-mode tangent does not say that it requires grad.
-        has_tangents = getattr(forward_ad, "_current_level", 0) >= 0
+        has_tangents = getattr(torch.autograd.forward_ad, "_current_level", 0) >= 0
         return not (has_tangents or torch.jit.is_tracing() or is_recording_or_faking())
 
     share_host = staticmethod(wrap)

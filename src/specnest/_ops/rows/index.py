@@ -14,7 +14,7 @@ from specnest._core.dims import is_static
 from specnest._core.dtypes import INTEGERS
 from specnest._core.errors import brief, locate
 from specnest._core.tracing import compiling
-from specnest._ops.support.batch import Batch
+from specnest._ops.support.batch import Batch, as_traceable
 from specnest._ops.support.measure import agree
 
 
@@ -93,7 +93,7 @@ def _is_array(entry: Entry) -> bool:
 
 
 def _is_int(x: Any) -> bool:
-    return (isinstance(x, int) and not isinstance(x, bool)) or type(x).__name__ == "SymInt"
+    return not isinstance(x, bool) if isinstance(x, int) else type(x).__name__ == "SymInt"
 
 
 def _read_part(batch: Batch, part: Any, axis: int) -> list[Entry]:
@@ -105,8 +105,7 @@ def _read_part(batch: Batch, part: Any, axis: int) -> list[Entry]:
         return [part]
     if isinstance(part, list | tuple | range):
         part = _read_list(batch, part)
-    elif compiling() and isinstance(part, np.ndarray):
-        part = batch.xp.from_host(part, batch.device)
+    part = as_traceable(batch.xp, part, batch.device)
     if (owner := backend_of_array(part)) is None or owner.stored_values(part) is not None:
         raise _no_index(brief(part))
     dtype = owner.dtype(part)
@@ -186,7 +185,11 @@ def is_view(entries: list[Entry]) -> bool:
 def select(batch: Batch, entries: list[Entry]) -> Selection:
     """The coordinates of the rows, worked out on the host unless something is traced."""
     sizes = batch.outer[: len(entries)]
-    is_known = not compiling() and is_static(sizes) and not tracer_of(tuple(entries))
+    tracer = tracer_of(tuple(entries))
+    is_known = tracer is None and not compiling() and is_static(sizes)
+    if tracer is not None and tracer is not batch.xp:
+        where = locate(batch.nest._paths[0])
+        raise TypeError(f"{where}: it is {batch.xp.name} data, but the index is traced")
     xp, device = (NUMPY_BACKEND, None) if is_known else (batch.xp, batch.device)
     arrays = [_places(xp, entry, size, device) for entry, size in zip(entries, sizes, strict=True)]
     if len(arrays) == 1:
@@ -219,10 +222,8 @@ def _places(xp: Backend, entry: Entry, size: Any, device: Any) -> Any:
         return xp.positions(entry, size, device)
     if _is_int(entry):
         array = xp.zeros((xp.index_dtype(),), ((),), (), device)[0] + entry
-    elif (owner := backend_of_array(entry)) is NUMPY_BACKEND:
+    elif backend_of_array(entry) is NUMPY_BACKEND:
         array = xp.from_host(entry, device)
-    elif owner is xp:
-        array = xp.move(xp.cast(entry, xp.index_dtype()), device)
     else:
-        raise TypeError(f"an index traced by another framework cannot select {xp.name} rows")
+        array = xp.move(xp.cast(entry, xp.index_dtype()), device)
     return xp.where(array < 0, array + size, array)

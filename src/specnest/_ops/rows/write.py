@@ -13,7 +13,7 @@ from specnest._core.frozen import each_leaf, freeze, gather
 from specnest._core.record import Record
 from specnest._ops.rows.index import Index, Selection, read_index, select
 from specnest._ops.support import fast_rows
-from specnest._ops.support.batch import NestT, build_like, read_batch, require_dtypes
+from specnest._ops.support.batch import NestT, as_traceable, build_like, read_batch, require_dtypes
 from specnest._ops.support.entry import takes_data
 from specnest._ops.support.host import are_copies
 from specnest._ops.support.measure import agree
@@ -100,7 +100,8 @@ def _prepare(record: Record, path: Path, selection: Selection, target: Any, sour
     target, device = xp.as_array(target), xp.device_of(target)
     rows = source
     if not record.is_boxed:
-        rows = xp.move(as_dtype(xp, source, record.dtype, device), device)
+        rows = as_dtype(xp, as_traceable(xp, source, device), record.dtype, device)
+        rows = xp.move(rows, device)
     row_shape = xp.dims(target)[len(selection.sizes) :]
     wanted, got = (*selection.shape, *row_shape), xp.dims(rows)
     if not agree(wanted, got):

@@ -13,6 +13,7 @@ from specnest._core.dtypes import FORMATS, LIMITS
 from specnest._core.errors import brief, raise_for
 from specnest._core.frozen import FrozenNest, build, each_leaf, freeze, gather
 from specnest._core.record import Record
+from specnest._core.tracing import compiling
 from specnest._ops.support.arguments import deliver
 from specnest._ops.support.host import LOOK, read_values
 from specnest._ops.support.measure import backend_of_leaves, measure
@@ -104,6 +105,11 @@ def adopt(xp: Backend, leaf: Any, dtype: str, device: Any) -> Any:
     if owner is not xp:
         raise TypeError(f"got a {owner.name} array in a nest of {xp.name} arrays")
     return leaf
+
+
+def as_traceable(xp: Backend, x: Any, device: Any) -> Any:
+    """Under Dynamo, which cannot read a NumPy array's dtype, that array as a tensor."""
+    return xp.from_host(x, device) if compiling() and isinstance(x, np.ndarray) else x
 
 
 def _dtype_for(scalar: Any, dtype: str) -> str:

@@ -30,12 +30,31 @@ def take(nest: FrozenNest, value: Any, index: Any) -> Any:
     if kind is int or (kind is slice and index.step is None):
         return _take_views(nest, value, index)
     if not (read := read_values(nest, (value,), PICK)):
-        return None
+        return _take_tensors(nest, value, index)
     (arrays,), outer, xp = read
     taken = shortcuts.take(
         arrays, outer, index, None if xp is NUMPY_BACKEND else compiled.tensor_class
     )
     return taken and deliver_host(nest, xp, taken[0], taken[1], value)
+
+
+def _take_tensors(nest: FrozenNest, value: Any, index: Any) -> Any:
+    """Tensors that need a gradient or are on a device, by a vector of places from 0 up."""
+    if not (read := read_values(nest, (value,), LOOK)) or not read[1]:
+        return None
+    (leaves,), outer, xp = read
+    if type(index) is not type(leaves[0]) or xp is NUMPY_BACKEND or index.ndim != 1:
+        return None
+    try:
+        # A GPU that met a wrong index could not be used again.
+        least, greatest = index.aminmax()
+        if least.item() < 0 or greatest.item() >= outer[0]:
+            return None
+        index = index.to(leaves[0].device)
+        taken = [leaf.index_select(0, index) for leaf in leaves]
+    except _REFUSALS:
+        return None
+    return build_plainly(nest._tree, taken, (len(index), *outer[1:]), value)
 
 
 def _take_views(nest: FrozenNest, value: Any, index: int | slice) -> Any:
