@@ -151,3 +151,8 @@ def test_an_environment_takes_our_one_hot_actions(count):
         stepped, step = env.step_and_maybe_reset(step)
         for spec in (env.observation_spec, env.full_reward_spec, env.full_done_spec):
             sn.validate(stepped["next"], spec, outer_dims=(), allow_extra_keys=True)
+
+
+def test_a_key_that_is_left_out_stays_out():
+    theirs = data.Composite(a=None, x=data.Bounded(0, 1, (2,)))
+    assert list(sn.stack([theirs.rand(), sn.clip(theirs.rand(), theirs)], theirs).keys()) == ["x"]
