@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import specnest as sn
 from specnest import FlatLayout, Spec
-from support import INTEGERS, assert_same, need, to_backend, to_numpy
+from support import INTEGERS, MODES, assert_same, need, to_backend, to_numpy
 
 NEST = {
     "speed": Spec((2,), "float32", 0, [4, np.inf]),
@@ -31,6 +31,11 @@ VECTOR = np.float32(
         [-0.5, 7, -1, 1, 1, 0, 0, 0, 0, 0, 0, 1, 0, 1, 0, 1],
         [1, 0, 1, -1, 0, 0, 1, 0, 0, 1, 0, 0, 0, 0, 1, -1],
     ]
+)
+
+# Eager JAX compiles every operation on its own, which is slow and shows no more than jax.jit.
+quick_modes = pytest.mark.parametrize(
+    "mode", [it for it in MODES if it.name != "jax"], indirect=True, ids=lambda mode: mode.name
 )
 
 
@@ -74,6 +79,7 @@ def test_one_hot_may_name_a_whole_part():
     assert FlatLayout(nest, one_hot=True).size == 5 + 5 + 6
 
 
+@quick_modes
 def test_masks(mode):
     layout = FlatLayout({key: NEST[key] for key in ("moves", "gear")}, one_hot=True, order="given")
     # A column for each of -1 to 4, of which each element has only some.
@@ -108,6 +114,7 @@ def test_one_hot_against_a_loop(ranges, data):
     assert_same(layout.unflatten(scores), np.array(best, dtype))
 
 
+@quick_modes
 def test_normalized_integers_far_from_zero(mode):
     layout = FlatLayout(Spec((2,), "uint64", [2**63 - 2, 0], [2**63 + 2, 4]), normalize=True)
     value = np.uint64([[2**63 - 2, 0], [2**63 + 1, 3], [2**63 + 2, 4]])
@@ -151,6 +158,7 @@ def test_normalized_floats_are_those_of_normalize():
     assert_same(layout.unflatten(vector), sn.denormalize(sn.unflatten(vector, nest), nest))
 
 
+@quick_modes
 def test_named_dims_and_a_layout_made_inside_compiled_code(mode):
     nest = {"a": Spec(("T", 2), "int32", 0, [1, 2])}
     value = {"a": np.int32([[[0, 2], [1, 0]]])}
@@ -163,6 +171,7 @@ def test_named_dims_and_a_layout_made_inside_compiled_code(mode):
     assert_same(mode.run(both_ways, value, vector), (vector, value))
 
 
+@quick_modes
 def test_a_one_hot_leaf_keeps_a_one_in_each_group(mode):
     nest = {"a": sn.OneHotSpec([2, 3], "int8", shape=(1,))}
     layout = FlatLayout(nest, one_hot=True, normalize=True)

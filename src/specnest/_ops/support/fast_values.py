@@ -66,12 +66,12 @@ def convert(nest: FrozenNest, value: object, backend: str | None) -> Any:
     plan = prepared(nest, make_plan)
     if not plan or not (leaves := shortcuts.gather(nest._tree, value, array_types)):
         return None
-    tensors = compiled.tensor_class
-    if tensors and type(leaves[0]) is tensors[0]:
+    tensors: Any = compiled.tensor_class
+    if tensors and type(leaves[0]) is tensors.cls:
         if backend is None or backend == "torch":
             return _convert_tensors(nest, plan, leaves)
         try:
-            leaves = list(map(leaves[0].__class__.numpy, leaves))
+            leaves = list(map(tensors.cls.numpy, leaves))
         except (TypeError, RuntimeError):  # a gradient, a device or a dtype that NumPy lacks
             return None
     seen = read_leaves((leaves,), plan, LOOK, True)
