@@ -12,7 +12,10 @@ import pytest
 from support import IN_CI, ROOT
 
 MODULES = {"_random/kernel": "_kernel", "_core/shortcuts": "_shortcuts"}
-TESTS = ["kernel", "nests", "outer_shape", "stack", "validate"]
+TESTS = {
+    "core": "compiled_values fast_rows kernel mask nests outer_shape stack validate",
+    "summary": "figures quantiles",
+}
 
 
 @pytest.mark.skipif(
@@ -29,6 +32,7 @@ def test_clean_under_sanitizers(tmp_path):
             "gcc",
             *flags.split(),
             "-fno-sanitize-recover=all",
+            "-ffp-contract=off",
             package / folder / "module.c",
         ]
         subprocess.run([*command, *(f"-I{path}" for path in includes), "-o", output], check=True)
@@ -48,7 +52,11 @@ def test_clean_under_sanitizers(tmp_path):
         f"assert kernel.__file__.startswith({str(tmp_path)!r})\n"
         "sys.exit(pytest.main(sys.argv[1:]))"
     )
-    files = [ROOT / "tests" / "core" / f"test_{name}.py" for name in TESTS]
+    files = [
+        ROOT / "tests" / folder / f"test_{name}.py"
+        for folder, names in TESTS.items()
+        for name in names.split()
+    ]
     done = subprocess.run(
         [sys.executable, "-c", script, "-q", "--capture=sys", "-p", "no:cacheprovider", *files],
         env=environment,
