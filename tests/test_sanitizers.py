@@ -14,8 +14,10 @@ from support import IN_CI, ROOT
 MODULES = {"_random/kernel": "_kernel", "_core/shortcuts": "_shortcuts"}
 TESTS = {
     "core": "compiled_values fast_rows kernel mask nests outer_shape stack validate",
-    "summary": "figures quantiles",
+    "summary": "fast_paths",
 }
+# Slow under the sanitizers, and with no C of their own.
+LEFT_OUT = "best_set_is_chosen or threads_can_be_limited or first_sample_with_bounds"
 
 
 @pytest.mark.skipif(
@@ -57,8 +59,9 @@ def test_clean_under_sanitizers(tmp_path):
         for folder, names in TESTS.items()
         for name in names.split()
     ]
+    options = ["-q", "--capture=sys", "-p", "no:cacheprovider", "-k", f"not ({LEFT_OUT})"]
     done = subprocess.run(
-        [sys.executable, "-c", script, "-q", "--capture=sys", "-p", "no:cacheprovider", *files],
+        [sys.executable, "-c", script, *options, *files],
         env=environment,
         capture_output=True,
         text=True,
