@@ -104,8 +104,7 @@ def require(module: str, extra: str) -> Any:
     except ImportError as error:
         package = module.partition(".")[0]
         raise MissingPackage(
-            f"this needs the package {package}: pip install {package} "
-            f"(it is the extra specnest[{extra}])"
+            f"this needs the package {package}: pip install {package} (it is the extra {extra!r})"
         ) from error
 
 

@@ -2,6 +2,7 @@
 
 import bisect
 import math
+import operator
 import re
 from collections.abc import Callable, Iterator, Sequence
 
@@ -61,8 +62,9 @@ def _faults_of(
     for span, low, high in _spans(starts, row, row + rows):
         start = (low - starts[span], *piece.start[1:])
         for fault in faults if high - low == rows else check(piece.values[low - row : high - row]):
-            index = fault.index and tuple(a + b for a, b in zip(start, fault.index, strict=False))
-            yield span, fault._replace(index=index)
+            if fault.index:
+                fault = fault._replace(index=tuple(map(operator.add, start, fault.index)))
+            yield span, fault
 
 
 def _spans(starts: Sequence[int], low: int, high: int) -> Iterator[tuple[int, int, int]]:

@@ -45,7 +45,7 @@ def read_features(feature: Field, outer: Dims = ()) -> Any:
         return {key: read_features(child, outer) for key, child in members.items()}
     if kind == "sequence":
         length = content.get("length")
-        return read_features(content["feature"], (*outer, length and _dim(length)))
+        return read_features(content["feature"], (*outer, _dim(length) if length else None))
     if kind == "translation":
         return _translation(feature, content, outer)
     if kind == "text":
