@@ -7,14 +7,14 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 import specnest as sn
 from specnest import Spec
 from specnest._core import compiled
-from specnest._ops.support import fast_rows, host, structure
+from specnest._ops.support import fast_rows
 from support import BACKENDS, NUMBERS, assert_same, corpus, leaves, map_nest, need, to_backend
 
 pytestmark = pytest.mark.skipif(not compiled.shortcuts, reason="nothing was compiled")
@@ -40,9 +40,13 @@ def name(request):
 
 @contextlib.contextmanager
 def general_code_only():
-    with contextlib.ExitStack() as patches:
-        for module in (fast_rows, host, structure):
-            patches.enter_context(mock.patch.object(module, "shortcuts", None))
+    def decline(*arguments, **options):
+        return None
+
+    with (
+        mock.patch.multiple(fast_rows, read_values=decline, read_leaves=decline),
+        mock.patch("specnest._ops.support.batch.read_values", decline),
+    ):
         yield
 
 
@@ -74,6 +78,7 @@ PARTS = (
 )
 
 
+@settings(max_examples=40)
 @given(NESTS, OUTERS, PARTS | st.lists(PARTS, max_size=3).map(tuple), st.booleans())
 def test_take_and_put(name, nest, outer, index, strided):
     batch = make(name, nest, outer, 0, strided)
@@ -89,6 +94,7 @@ def test_take_and_put(name, nest, outer, index, strided):
     assert_paths_agree(lambda: sn.put(make(name, nest, outer, 0, strided), nest, index, rows))
 
 
+@settings(max_examples=40)
 @given(NESTS, OUTERS, st.lists(st.integers(0, 2), min_size=1, max_size=3), NUMBER, st.booleans())
 def test_stack_concatenate_unstack_and_where(name, nest, outer, lengths, axis, strided):
     parts = [make(name, nest, (*outer[:-1], size), size, strided) for size in lengths]

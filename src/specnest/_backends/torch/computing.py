@@ -93,7 +93,7 @@ class TorchComputing(Backend):
         return None
 
     def pad(self, x: Any, shape: Dims) -> Any:
-        widths = []
+        widths: list[Any] = []
         for old, new in zip(x.shape, shape, strict=True):
             widths = [0, new - old, *widths]
         return _restore(torch.constant_pad_nd(_signed(x), widths), x.dtype)
