@@ -50,7 +50,7 @@ def read_batch(value: Any, spec: Any, xp: Backend | None = None) -> Batch:
 
     def read(record: Record, leaf: Any) -> Any:
         record.require_dense()
-        return adopt(xp, leaf, record.dtype, device)
+        return adopt(record.backend_within(xp), leaf, record.dtype, device)
 
     leaves = each_leaf(nest, read, leaves)
     return Batch(xp, nest, leaves, outer_of(xp, nest, leaves), device)

@@ -72,7 +72,7 @@ def read_items(
 
 def _read_leaf(xp: Backend, record: Record, leaf: Any, position: int, device: Any) -> Any:
     try:
-        array = adopt(xp, leaf, record.dtype, device)
+        array = adopt(record.backend_within(xp), leaf, record.dtype, device)
     except (TypeError, ValueError) as error:
         kind = TypeError if isinstance(error, TypeError) else ValueError
         raise kind(f"item {position}: {error}") from None
