@@ -1,10 +1,10 @@
 """What differs between versions of PyTorch, and the private names that we use."""
 
 import functools
-import importlib.util
+import os
 import re
 import sys
-from pathlib import Path
+from importlib.machinery import PathFinder
 from typing import Any, TypeVar
 
 from specnest._core.versions import parse_version
@@ -17,11 +17,14 @@ FULL_GRAPHS_FROM = (2, 11)
 
 def dynamo_is_too_old() -> bool:
     """Read from PyTorch's files, since we may be imported first and must not import it."""
+    package = PathFinder.find_spec("torch")
+    if package is None or package.origin is None:
+        return False
     try:
-        package = importlib.util.find_spec("torch")
-        text = Path(package.origin).with_name("version.py").read_text("utf-8")  # type: ignore[arg-type,union-attr]
-    except (AttributeError, ImportError, OSError, TypeError, ValueError):
-        return False  # not installed, or not as files
+        with open(os.path.join(os.path.dirname(package.origin), "version.py"), "rb") as file:
+            text = file.read().decode()
+    except OSError:  # it was packed into one file with the program
+        return False
     found = re.search(r"__version__ = (.*)", text)
     return found is not None and parse_version(found[1]) < FULL_GRAPHS_FROM
 
