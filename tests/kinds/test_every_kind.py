@@ -194,6 +194,7 @@ T = Dim("T")
         (Spec(3, "bool"), Spec(Dim("T", minimum=3), "bool"), "shape"),
         (Spec((3, 4), "bool"), Spec((T, T + 1), "bool"), "shape"),
         (Spec((T, T + 1), "bool"), Spec((T, None), "bool"), "shape"),
+        (Spec((T + 1, T + 2), "bool"), Spec((T, T + 1), "bool"), "shape"),
         (Spec(T + 1, "bool"), Spec(T, "bool"), "shape"),
     ],
 )

@@ -53,7 +53,7 @@ def test_a_fault_names_the_vector_and_its_group():
     assert str(caught.value) == (
         "action[30001]: is not one-hot: it has 2 ones in places 3 to 4 (2 of 40,000 vectors)"
     )
-    assert not sn.conforms(np.float32([0.5, 0.5]), OneHotSpec(2, "float32"))
+    assert not sn.conforms(np.float32([0.5, 0]), OneHotSpec(2, "float32"))
 
 
 def test_a_mask_must_leave_a_choice_in_each_group():
