@@ -10,7 +10,7 @@ import pytest
 
 import specnest as sn
 from specnest import Dim, GraphSpec, OneHotSpec, OneOfSpec, SequenceSpec, Spec, TextSpec
-from support import ROOT, need, to_numpy
+from support import ROOT, assert_same, need, to_numpy
 
 Pair = namedtuple("Pair", ["left", "right"])
 X, DIE = Spec((2,), "float32", -1, 1), Spec((), "int8", 1, 6)
@@ -240,3 +240,25 @@ def test_rows_move_as_they_do_in_a_list(nest):
     assert rows_of(sn.concatenate([batch, batch], nest)) == rows * 2
     assert rows_of(sn.take(sn.reshape_outer(batch, nest, (2, 2)), nest, 1)) == rows[2:]
     assert plain(sn.convert(batch, nest)) == plain(sn.clip(batch, nest)) == plain(batch)
+
+
+def test_specs_that_are_made_inside_compiled_code(mode):
+    def run(seed):
+        nest = {
+            "x": Spec((2,), "float32", 0, [1, 2]),
+            "gear": Spec((), "int32", 1, 3),
+            "key": OneHotSpec([2, 3]),
+            "row": Spec(("T",), "int8"),
+        }
+        batch = sn.sample_spec_nest(nest, seed, 4, sizes=SIZES, backend=mode.backend)
+        rows = sn.take(sn.concatenate([batch, sn.clip(batch, nest)], nest), nest, slice(1, 7))
+        rows = sn.convert(sn.reshape_outer(sn.normalize(rows, nest), nest, (2, -1)), nest)
+        return sn.flatten(rows, nest), sn.conforms(batch, nest), sn.stack([batch], nest)
+
+    assert_same(mode.run(run, np.int32(3)), run(3))
+
+
+def test_a_nest_frozen_in_compiled_code_outlives_it():
+    torch = need("torch")
+    make = torch.compile(lambda x: (x + 1, sn.freeze({"die": DIE})), backend="eager")
+    assert sn.zero_spec_nest(make(torch.ones(1))[1]) == {"die": 0}

@@ -284,7 +284,11 @@ def cached(nest: FrozenNest, compute: Callable[..., T], *options: object) -> T:
             each_leaf(nest, lambda record: record.require_eager("torch"))
         return _compute_ahead(compute, pinned(nest._paths), nest._keys, pinned(options))
     key = (compute, options)
-    found: T | None = nest._cache.get(key)
+    try:
+        found: T | None = nest._cache.get(key)
+    except AttributeError:  # it was frozen in compiled code, where no cache can be made
+        object.__setattr__(nest, "_cache", BoundedCache(_CACHED_PLANS_PER_NEST))
+        found = None
     if found is None:
         found = nest._cache.keep(key, with_default_floats(outside_graph(compute), nest, *options))
     return found

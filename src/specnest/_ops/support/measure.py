@@ -62,7 +62,7 @@ def measure(
             continue
         outers.append(_Claim(shape[:spare], path, inner, shape))
         for dim, size in zip(inner, shape[spare:], strict=True):
-            if type(dim) is not int and size is not None and (tie := tie_of(dim)):
+            if not isinstance(dim, int) and size is not None and (tie := tie_of(dim)):
                 named.setdefault(tie[0], []).append(_Claim((size - tie[1],), path, inner, shape))
     if named:
         for name, allowed in cached(nest, named_ranges):
