@@ -248,7 +248,7 @@ def test_specs_that_are_made_inside_compiled_code(mode):
             "x": Spec((2,), "float32", 0, [1, 2]),
             "gear": Spec((), "int32", 1, 3),
             "key": OneHotSpec([2, 3]),
-            "row": Spec(("T",), "int8"),
+            "row": Spec((Dim("T", maximum=9) + 1,), "int8"),
         }
         batch = sn.sample_spec_nest(nest, seed, 4, sizes=SIZES, backend=mode.backend)
         rows = sn.take(sn.concatenate([batch, sn.clip(batch, nest)], nest), nest, slice(1, 7))

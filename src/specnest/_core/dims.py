@@ -9,10 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from specnest._core.errors import brief
+from specnest._core.tracing import compiling, pinned
 from specnest._core.versions.torch import name_if_symbolic
 
 MAX_RANK = 32
 MAX_SIZE = 2**63 - 1
+_PINNED = "the fields of a Dim"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -113,7 +115,7 @@ def is_within(inner: SizeRange, outer: SizeRange) -> bool:
 
 
 def spell_range(sizes: SizeRange) -> str:
-    least, greatest = sizes
+    least, greatest = sizes.least, sizes.greatest
     if greatest is None:
         return f"at least {least:,}"
     if least == greatest:
@@ -166,7 +168,16 @@ def parse_shape(shape: Any, what: str = "shape") -> Shape:
     return tuple(dims)
 
 
+def pinned_shape(shape: Any) -> Any:
+    """For a precomputed function, to which Dynamo cannot pass a `Dim`. `parse_shape` reads it."""
+    if compiling() and isinstance(shape, tuple | list):
+        return pinned([(_PINNED, *fields_of(it)) if isinstance(it, Dim) else it for it in shape])
+    return pinned(shape)
+
+
 def _parse_dim(dim: Any, what: str) -> SpecDim:
+    if type(dim) is tuple and dim[:1] == (_PINNED,):
+        dim = dim_from_fields(*dim[1:])
     if isinstance(dim, Dim):
         return dim.name if dim == dim.name else dim
     if isinstance(dim, str) and dim:

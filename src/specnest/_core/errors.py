@@ -20,6 +20,8 @@ _brief.maxstring = _brief.maxother = 60
 
 def brief(value: object) -> str:
     """A one-line repr of bounded length."""
+    if compiling() and isinstance(value, str):  # PyTorch 2.11 cannot trace reprlib
+        return repr(value[:60])
     return " ".join(_brief.repr(value).splitlines())[:200]
 
 
@@ -57,8 +59,8 @@ def at_leaf(path: Path, error: Exception, kind: type[Exception] | None = None) -
     """The same kind of error, or the one given, with the leaf's path before its message."""
     kinds = (RaggedError, NotImplementedError, TypeError, ImportError)
     kind = kind or next((kind for kind in kinds if isinstance(error, kind)), ValueError)
-    if compiling():  # Dynamo cannot look into an error
-        return kind(f"{locate(path)}: {error}")
+    if compiling():  # Dynamo can read only an error's `args`, and in 2.11 cannot format it
+        return kind(f"{locate(path)}: {error.args[0] if error.args else ''}")
     # A leaf may hold nests of its own, whose errors have a path already.
     inner, cause = getattr(error, "_place", ((), str(error)))
     located = kind(f"{locate(path + inner)}: {cause}")

@@ -49,7 +49,7 @@ class _Found(NamedTuple):
 def _visit(node: Node, value: Any, path: Path, found: _Found) -> None:
     leaves, faults, is_leaf = found
     opened = open_container(value)
-    if node.form.kind == LEAF and is_leaf and is_leaf(len(leaves), value):
+    if node.form.kind == LEAF and is_leaf is not None and is_leaf(len(leaves), value):
         opened = None
     if fault := _mismatch(node.form, None if opened is None else opened[0], value, path):
         faults.append(fault)

@@ -12,7 +12,7 @@ import numpy as np
 from specnest._core import bounds
 from specnest._core.bounds import OPEN, Array, Packed
 from specnest._core.compiled import with_default_floats
-from specnest._core.dims import Shape, ShapeLike, parse_shape
+from specnest._core.dims import Shape, ShapeLike, parse_shape, pinned_shape
 from specnest._core.dtypes import parse_dtype
 from specnest._core.errors import brief
 from specnest._core.record import KIND_OF_DTYPE, Record
@@ -108,8 +108,8 @@ class Spec(BaseSpec):
         maximum: object = None,
         name: str | None = None,
     ) -> Self:
-        shape, minimum, maximum = pinned((shape, minimum, maximum))
-        return create(cls, dense_record, shape, dtype, minimum, maximum, name)
+        minimum, maximum = pinned((minimum, maximum))
+        return create(cls, dense_record, pinned_shape(shape), dtype, minimum, maximum, name)
 
     def _arguments(self) -> dict[str, Any]:
         options = {"minimum": self.minimum, "maximum": self.maximum, "name": self.name}
@@ -135,6 +135,7 @@ class Spec(BaseSpec):
 
 
 @precomputed
+@skip_autograph
 def create(cls: type[AnySpec], make_record: Callable[..., Record], *arguments: Any) -> AnySpec:
     """A spec of `make_record(*arguments)`, which no tracer sees being made."""
     return wrap(cls, make_record(*arguments))

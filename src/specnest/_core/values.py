@@ -50,4 +50,5 @@ def _commonest_outer(records: tuple[Record, ...], leaves: list[Any]) -> tuple[An
         shape = () if record.is_boxed else tuple(getattr(leaf, "shape", ()))
         if not record.is_boxed and leaf is not ABSENT and len(shape) >= len(record.shape):
             votes[shape[: len(shape) - len(record.shape)]] += 1
-    return max(votes, key=votes.__getitem__, default=())
+    # Not `max`, whose `key` PyTorch 2.11 cannot trace.
+    return [*sorted(votes, key=lambda outer: -votes[outer]), ()][0]

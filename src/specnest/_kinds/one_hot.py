@@ -14,7 +14,7 @@ from specnest._arrays import elements
 from specnest._arrays.columns import MAX_COLUMNS, Columns, columns_of
 from specnest._backends import NUMPY_BACKEND, Backend
 from specnest._core.bounds import Array
-from specnest._core.dims import Shape, ShapeLike, parse_shape, parse_size
+from specnest._core.dims import Shape, ShapeLike, parse_shape, parse_size, pinned_shape
 from specnest._core.dtypes import ORDERED, parse_dtype
 from specnest._core.errors import Path, Violation, brief
 from specnest._core.record import Checking, FlatForm, Making, Record, Request
@@ -47,7 +47,7 @@ class OneHotSpec(BaseSpec):
     def __new__(
         cls, counts: int | Iterable[int], dtype: object = "bool", *, shape: ShapeLike = ()
     ) -> Self:
-        return create(cls, _one_hot_record, *pinned((counts, shape)), dtype)
+        return create(cls, _one_hot_record, pinned(counts), pinned_shape(shape), dtype)
 
     @property
     def counts(self) -> tuple[int, ...]:

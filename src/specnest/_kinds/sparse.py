@@ -10,7 +10,7 @@ import numpy as np
 
 from specnest._backends import Backend
 from specnest._core.bounds import OPEN, Array, pack
-from specnest._core.dims import ShapeLike, is_static
+from specnest._core.dims import ShapeLike, is_static, pinned_shape
 from specnest._core.dtypes import LIMITS
 from specnest._core.errors import Path, Violation
 from specnest._core.record import KIND_OF_DTYPE, Checking, Making, Record, Request
@@ -37,7 +37,7 @@ class SparseSpec(BaseSpec):
 
     @skip_autograph
     def __new__(cls, shape: ShapeLike, dtype: object) -> Self:
-        return create(cls, _sparse_record, shape, dtype)
+        return create(cls, _sparse_record, pinned_shape(shape), dtype)
 
     @skip_autograph
     def replace(self, *, shape: ShapeLike = UNCHANGED, dtype: object = UNCHANGED) -> Self:

@@ -19,6 +19,7 @@ from specnest._core.dims import (
     is_within,
     parse_range,
     parse_shape,
+    pinned_shape,
 )
 from specnest._core.dtypes import parse_dtype
 from specnest._core.errors import Path, Violation, brief
@@ -64,7 +65,9 @@ class TextSpec(Spec):
         max_length: int | None = None,
         alphabet: Iterable[str] | None = None,
     ) -> Self:
-        return create(cls, _text_record, *pinned((shape, min_length, max_length, alphabet)))
+        return create(
+            cls, _text_record, pinned_shape(shape), *pinned((min_length, max_length, alphabet))
+        )
 
     @property
     def min_length(self) -> int:

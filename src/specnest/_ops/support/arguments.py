@@ -23,6 +23,7 @@ from specnest._core.dims import (
     is_static,
     parse_shape,
     parse_size,
+    pinned_shape,
     spell_range,
     tie_of,
 )
@@ -211,4 +212,4 @@ def deliver(xp: Backend, nest: FrozenNest, leaves: list[Any]) -> list[Any]:
 
 def hashable_dims(dims: ShapeLike) -> Any:
     """Dims for `cached`. Under Dynamo they stay as given, to be parsed where it does not look."""
-    return dims if compiling() else parse_shape(dims, "dims")
+    return pinned_shape(dims) if compiling() else parse_shape(dims, "dims")

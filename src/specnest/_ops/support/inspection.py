@@ -132,7 +132,7 @@ class Inspection:
             detail = f"expected a {wanted} array, got a {got} one"
             return Violation(leaf.path, "type", detail, got, wanted)
         got, wanted = leaf.xp.dtype(leaf.array), leaf.record.dtype
-        is_lenient = self._options.lenient_dtypes or not backend_of_array(leaf.array)
+        is_lenient = self._options.lenient_dtypes or backend_of_array(leaf.array) is None
         if got == wanted or (is_lenient and reads_as(got, wanted)):
             return None
         return Violation(leaf.path, "dtype", f"expected dtype {wanted}, got {got}", got, wanted)
