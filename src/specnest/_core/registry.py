@@ -60,7 +60,7 @@ class Reader(NamedTuple):
 
     def fingerprint(self, obj: object) -> Hashable | None:
         """Equal only for objects that read the same. `None` if there is no cheap way to tell."""
-        contents: list[Hashable] = []
+        contents: list[tuple[type, Hashable]] = []
         parts = [obj]
         for part in parts:
             reader = library_of(type(part))
