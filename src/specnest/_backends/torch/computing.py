@@ -63,10 +63,11 @@ class TorchComputing(Backend):
         return device is None or device.type != "mps"
 
     def positions(self, part: slice, size: Any, device: Any) -> Any:
-        if part.step is None or part.step > 0:  # `indices` would pin a symbolic size
+        if part.step is None or part.step > 0:
             return torch.arange(size, device=device)[part]
-        start, stop, step = part.indices(size)
-        return torch.arange(start, min(start, stop), step, device=device)
+        # PyTorch has no negative steps. `part.indices` would pin a symbolic size.
+        start, stop = [None if end is None else -1 - end for end in (part.start, part.stop)]
+        return torch.arange(size - 1, -1, -1, device=device)[start : stop : -part.step]
 
     def take_rows(self, x: Any, coordinates: list[Any]) -> Any:
         return _restore(_signed(x)[tuple(coordinates)], x.dtype)

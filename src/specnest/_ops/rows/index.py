@@ -84,7 +84,7 @@ def read_index(batch: Batch, index: Any) -> list[Entry]:
         _require_broadcastable([entry for entry in entries if _is_array(entry)])
     except (TypeError, RowError) as error:
         kind = RowError if isinstance(error, RowError) else TypeError
-        raise kind(f"{locate(batch.nest._paths[0])}: {error}") from None
+        raise kind(f"{locate(batch.nest._paths[0])}: {error.args[0]}") from None
     return entries
 
 
