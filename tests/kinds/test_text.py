@@ -1,3 +1,5 @@
+from collections import UserDict
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -91,3 +93,11 @@ def test_bad_arguments(options, error, message):
 
 def test_a_sparse_leaf_may_hold_strings():
     assert sn.SparseSpec((4,), "string") != Spec((4,), "string")
+
+
+@given(st.text("01x\0", max_size=4) | st.sampled_from([True, 1, b"1", np.str_("1"), np.array("1")]))
+def test_the_quick_verdict_on_one_string_is_the_plain_one(word):
+    nest = {"word": BITS, "x": Spec((), "float64")}
+    for x in (0.0, np.zeros(2)):
+        value = {"word": word, "x": x}
+        assert sn.conforms(value, nest) == sn.conforms(UserDict(value), nest)

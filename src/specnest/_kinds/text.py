@@ -224,6 +224,10 @@ class Text(Record):
             for kind, fault in sorted(first.items())
         ]
 
+    def allows(self, text: str) -> bool:
+        has_letters = self.alphabet is None or not text.strip(self.alphabet)
+        return has_letters and allows(self.lengths, len(text))
+
     def _faults_of(self, path: Path, item: object, letters: frozenset[str]) -> list[Violation]:
         if not isinstance(item, str | bytes):
             got = type(item).__name__

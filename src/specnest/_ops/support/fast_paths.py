@@ -17,6 +17,7 @@ from specnest._core.dtypes import FINITE_LIMITS, FORMATS, NUMPY
 from specnest._core.frozen import FrozenNest, build, cached
 from specnest._core.record import Record
 from specnest._core.tracing import compiling
+from specnest._kinds.text import Text
 from specnest._ops.support.arguments import deliver, plainly_fit
 from specnest._ops.support.host import (
     PICK,
@@ -32,6 +33,7 @@ from specnest._random import host
 
 # A leaf as `suspects` in shortcuts/within.h reads it: a dtype, a repeat and a table of bounds.
 _Check = tuple[np.dtype[Any], int, bytes | None]
+_ANY_BOOL: _Check = (NUMPY["bool"], 1, None)
 _NOTHING_PASSES: _Check = (NUMPY["string"], 1, None)
 
 
@@ -100,13 +102,20 @@ def conforms(nest: FrozenNest, value: Any, required: Dims | None, finite: bool) 
     if not shortcuts or nest._has_boxes or compiling():
         return False
     leaves = shortcuts.gather(nest._tree, value, array_types)
-    outer = None if leaves is None else shortcuts.outer_shape(leaves, nest._shapes)
+    if leaves is None:
+        return False
+    checks, strings = cached(nest, _checks_of_nest, finite)
+    for position, record in strings:
+        if not isinstance(leaves[position], str) or not record.allows(leaves[position]):
+            return False
+        leaves[position] = True  # an unbatched value that passes
+    outer = shortcuts.outer_shape(leaves, nest._shapes)
     if leaves and outer is None and (plan := plan_of(nest)):  # tensors on the host, maybe
         read = read_leaves((leaves,), plan, PICK)
         leaves, outer = (read[0][0], read[1]) if read else (leaves, None)
     if outer is None or (required is not None and not agree(required, outer)):
         return False
-    return not shortcuts.suspects(leaves, cached(nest, _checks, finite))
+    return not shortcuts.suspects(leaves, checks)
 
 
 def leaf_conforms(nest: FrozenNest, position: int, array: Array, finite: bool) -> bool:
@@ -114,6 +123,15 @@ def leaf_conforms(nest: FrozenNest, position: int, array: Array, finite: bool) -
     if not shortcuts:
         return False
     return not shortcuts.suspects([array], (cached(nest, _checks, finite)[position],))
+
+
+def _checks_of_nest(
+    nest: FrozenNest, finite: bool
+) -> tuple[tuple[_Check, ...], tuple[tuple[int, Text], ...]]:
+    """Also the leaves of one string, as many environments have, which Python checks."""
+    strings = {i: it for i, it in enumerate(nest._records) if isinstance(it, Text) and not it.shape}
+    checks = enumerate(cached(nest, _checks, finite))
+    return tuple(_ANY_BOOL if i in strings else check for i, check in checks), (*strings.items(),)
 
 
 def _checks(nest: FrozenNest, finite: bool) -> tuple[_Check, ...]:
