@@ -5,7 +5,8 @@ import typing as _typing
 
 from specnest._core.dims import Dim
 from specnest._core.errors import SpecError, Violation
-from specnest._core.frozen import FrozenNest, as_spec, freeze
+from specnest._core.freezing import as_spec, freeze
+from specnest._core.frozen import FrozenNest
 from specnest._core.registry import register_spec_type
 from specnest._core.spec import Spec
 from specnest._kinds.graph import GraphSpec

@@ -9,7 +9,8 @@ from specnest._backends import NUMPY_BACKEND
 from specnest._backends.base import Dims
 from specnest._core.bounds import Array
 from specnest._core.errors import brief, raise_for
-from specnest._core.frozen import FrozenNest, build, each_leaf, freeze
+from specnest._core.freezing import freeze
+from specnest._core.frozen import FrozenNest, build, each_leaf
 from specnest._core.record import Making, Record
 from specnest._core.tracing import skip_autograph
 from specnest._io.support.atomic import FilePath

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from specnest._core.errors import Path, spell_path
-from specnest._core.frozen import FrozenNest, freeze
+from specnest._core.freezing import freeze
+from specnest._core.frozen import FrozenNest
 from specnest._core.tracing import skip_autograph
 
 _HEADINGS = ("path", "shape", "dtype", "bounds", "bytes")

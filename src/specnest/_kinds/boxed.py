@@ -22,7 +22,8 @@ from specnest._core.bounds import Array
 from specnest._core.containers import NAMED_TUPLE, RECORD
 from specnest._core.dims import Shape
 from specnest._core.errors import Path, Violation, at_leaf, brief, each_at
-from specnest._core.frozen import FrozenNest, freeze, key_of_spec
+from specnest._core.freezing import freeze, key_of_spec
+from specnest._core.frozen import FrozenNest
 from specnest._core.record import Checking, Making, Record, Request
 from specnest._random.plan import draw_integers
 from specnest._random.stream import Draw, stream_of

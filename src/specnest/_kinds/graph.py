@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from specnest._backends import backend_of_array
 from specnest._core.dtypes import INTEGERS, LIMITS
 from specnest._core.errors import Violation
-from specnest._core.frozen import FrozenNest, as_spec, freeze
+from specnest._core.freezing import as_spec, freeze
+from specnest._core.frozen import FrozenNest
 from specnest._core.record import Checking, Making, Record
 from specnest._core.spec import UNCHANGED, BaseSpec, Spec, wrap
 from specnest._core.tracing import skip_autograph

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from specnest._core.dims import SizeRange, is_within, parse_range
 from specnest._core.errors import Step, Violation, brief
-from specnest._core.frozen import FrozenNest, as_spec
+from specnest._core.freezing import as_spec
+from specnest._core.frozen import FrozenNest
 from specnest._core.record import Checking, Making, Record
 from specnest._core.spec import UNCHANGED, BaseSpec, wrap
 from specnest._core.tracing import skip_autograph

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 from specnest._core import tree
 from specnest._core.containers import LEAF, Form
 from specnest._core.errors import Path, locate
-from specnest._core.frozen import FrozenNest, freeze
+from specnest._core.freezing import freeze
+from specnest._core.frozen import FrozenNest
 from specnest._core.match import describe_form, same_type
 from specnest._core.record import Record
 from specnest._core.spec import BaseSpec

@@ -5,7 +5,8 @@ from typing import Any
 
 from specnest._core import registry, tree
 from specnest._core.errors import Path, raise_for
-from specnest._core.frozen import FrozenNest, as_spec
+from specnest._core.freezing import as_spec
+from specnest._core.frozen import FrozenNest
 from specnest._core.match import match
 from specnest._core.spec import BaseSpec
 from specnest._core.tracing import skip_autograph

@@ -3,7 +3,8 @@
 from typing import Any
 
 from specnest._core.dims import ShapeLike, parse_shape, parse_size
-from specnest._core.frozen import FrozenNest, build, cached, each_leaf, freeze
+from specnest._core.freezing import freeze
+from specnest._core.frozen import FrozenNest, build, cached, each_leaf
 from specnest._core.record import Record
 from specnest._core.spec import BaseSpec, wrap
 from specnest._core.tracing import skip_autograph

@@ -3,7 +3,8 @@
 from typing import Any
 
 from specnest._core.errors import raise_for
-from specnest._core.frozen import freeze, gather
+from specnest._core.freezing import freeze
+from specnest._core.frozen import gather
 from specnest._core.tracing import skip_autograph
 from specnest._ops.support import fast_paths
 from specnest._ops.support.measure import backend_of_leaves, measure, outlines

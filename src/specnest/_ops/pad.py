@@ -6,7 +6,8 @@ from typing import Any
 from specnest._backends import NUMPY_BACKEND, Backend
 from specnest._core.dims import allows, spell_range, tie_of
 from specnest._core.errors import brief
-from specnest._core.frozen import FrozenNest, cached, each_leaf, freeze, named_ranges
+from specnest._core.freezing import freeze
+from specnest._core.frozen import FrozenNest, cached, each_leaf, named_ranges
 from specnest._core.record import Record
 from specnest._ops.support.arguments import choose_backend, least_sizes, parse_sizes
 from specnest._ops.support.batch import NestT, build_like

@@ -8,7 +8,8 @@ from specnest._arrays.columns import Choices
 from specnest._arrays.mask import masks_by_leaf
 from specnest._backends import NUMPY_BACKEND, BackendName
 from specnest._backends.base import Dims
-from specnest._core.frozen import FrozenNest, build, cached, each_leaf, freeze
+from specnest._core.freezing import freeze
+from specnest._core.frozen import FrozenNest, build, cached, each_leaf
 from specnest._core.record import Making, Record
 from specnest._core.tracing import outside_graph, skip_autograph
 from specnest._ops.support import arguments, fast_paths

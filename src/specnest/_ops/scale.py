@@ -13,7 +13,8 @@ from specnest._arrays.scaling import (
 )
 from specnest._backends import Backend
 from specnest._core.bounds import Packed
-from specnest._core.frozen import FrozenNest, build, cached, each_leaf, freeze
+from specnest._core.freezing import freeze
+from specnest._core.frozen import FrozenNest, build, cached, each_leaf
 from specnest._core.record import Record
 from specnest._ops.support import fast_values, steps
 from specnest._ops.support.arguments import deliver

@@ -6,7 +6,8 @@ from typing import Any
 
 from specnest._backends import Backend, backend_of_array
 from specnest._core.errors import brief, locate, raise_for
-from specnest._core.frozen import build, each_leaf, freeze, gather
+from specnest._core.freezing import freeze
+from specnest._core.frozen import build, each_leaf, gather
 from specnest._core.record import Record
 from specnest._ops.support import fast_rows
 from specnest._ops.support.arguments import deliver, least_sizes

@@ -3,7 +3,7 @@
 from typing import Any
 
 from specnest._core.errors import SpecError
-from specnest._core.frozen import freeze
+from specnest._core.freezing import freeze
 from specnest._ops.support import fast_paths
 from specnest._ops.support.entry import takes_data
 from specnest._ops.support.inspection import Inspection, Options, parse_required_dims

@@ -5,7 +5,8 @@ from typing import Any
 
 from specnest._backends import NUMPY_BACKEND, BackendName
 from specnest._backends.base import Dims
-from specnest._core.frozen import FrozenNest, build, cached, each_leaf, freeze
+from specnest._core.freezing import freeze
+from specnest._core.frozen import FrozenNest, build, cached, each_leaf
 from specnest._core.record import Making
 from specnest._core.tracing import skip_autograph
 from specnest._ops.support import arguments, fast_paths

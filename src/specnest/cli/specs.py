@@ -7,7 +7,8 @@ from typing import Any
 
 from specnest._core.containers import MAPPING, RECORD
 from specnest._core.errors import Path, brief, locate
-from specnest._core.frozen import FrozenNest, freeze
+from specnest._core.freezing import freeze
+from specnest._core.frozen import FrozenNest
 from specnest._core.tree import Node
 from specnest._io.files import is_pbtxt, load
 from specnest._io.json.writer import write_json

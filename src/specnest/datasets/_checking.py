@@ -12,7 +12,8 @@ from specnest._arrays.lazy.faults import faults_by_span
 from specnest._core.bounds import Array
 from specnest._core.dtypes import name_of
 from specnest._core.errors import Path, Violation
-from specnest._core.frozen import FrozenNest, freeze
+from specnest._core.freezing import freeze
+from specnest._core.frozen import FrozenNest
 from specnest._core.match import ABSENT
 from specnest._core.record import Checking, Record
 from specnest._ops.support import fast_paths

@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from specnest._core.errors import Path, Violation, brief
-from specnest._core.frozen import FrozenNest, build, each_leaf, freeze
+from specnest._core.freezing import freeze
+from specnest._core.frozen import FrozenNest, build, each_leaf
 from specnest._core.match import near_keys
 from specnest._core.record import Record
 from specnest._core.spec import BaseSpec, Spec

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 from specnest._arrays.lazy import LazyArray
 from specnest._core.bounds import Array
-from specnest._core.frozen import FrozenNest, freeze
+from specnest._core.freezing import freeze
+from specnest._core.frozen import FrozenNest
 from specnest._ops.summary import Summary, summarize_pieces
 from specnest.datasets._checking import unfit_leaves
 from specnest.datasets._inferring import Guessing, infer_spec

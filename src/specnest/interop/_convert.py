@@ -10,7 +10,8 @@ from specnest._core.bounds import Array
 from specnest._core.containers import LEAF, Form, is_tensordict, rebuild
 from specnest._core.dtypes import INTEGERS, LIMITS
 from specnest._core.errors import Path, at_leaf, each_at
-from specnest._core.frozen import FrozenNest, each_leaf, freeze
+from specnest._core.freezing import freeze
+from specnest._core.frozen import FrozenNest, each_leaf
 from specnest._core.record import Record
 from specnest._core.spec import Spec
 

@@ -17,7 +17,8 @@ import numpy as np
 from specnest._arrays.mask import masks_by_leaf
 from specnest._core.containers import MAPPING, NONE, RECORD, Form
 from specnest._core.dtypes import LIMITS
-from specnest._core.frozen import FrozenNest, freeze
+from specnest._core.freezing import freeze
+from specnest._core.frozen import FrozenNest
 from specnest._core.record import Record
 from specnest._core.registry import Reader, library_of
 from specnest._core.spec import Spec, as_scalar, with_fields

@@ -19,7 +19,8 @@ from specnest._core.dims import (
     parse_size,
     tie_of,
 )
-from specnest._core.frozen import FrozenNest, build, cached, each_leaf, freeze, named_ranges
+from specnest._core.freezing import freeze
+from specnest._core.frozen import FrozenNest, build, cached, each_leaf, named_ranges
 from specnest._core.record import Record
 from specnest._core.spec import Spec, dense_record
 from specnest._core.tracing import skip_autograph

@@ -10,7 +10,7 @@ from torchrl import data
 from specnest._backends import backend_named
 from specnest._core.containers import LIST, NONE, TUPLE, Form
 from specnest._core.errors import brief
-from specnest._core.frozen import as_spec
+from specnest._core.freezing import as_spec
 from specnest._core.record import Record
 from specnest._core.registry import Reader
 from specnest._core.spec import BaseSpec, Spec

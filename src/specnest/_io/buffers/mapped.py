@@ -16,7 +16,8 @@ from numpy.lib import format as npy
 from specnest._core.bounds import Array
 from specnest._core.dtypes import NUMPY
 from specnest._core.errors import brief, locate
-from specnest._core.frozen import FrozenNest, as_spec, freeze
+from specnest._core.freezing import as_spec, freeze
+from specnest._core.frozen import FrozenNest
 from specnest._core.match import match
 from specnest._core.record import Record
 from specnest._io.buffers import folder as folders

@@ -14,7 +14,8 @@ from specnest._core.containers import LEAF, LIST, NAMED_TUPLE, NONE, TUPLE, cano
 from specnest._core.dims import Dim, SpecDim
 from specnest._core.dtypes import FORMATS
 from specnest._core.errors import Path, at_leaf, brief
-from specnest._core.frozen import FrozenNest, freeze
+from specnest._core.freezing import freeze
+from specnest._core.frozen import FrozenNest
 from specnest._core.record import Record
 from specnest._core.spec import BaseSpec
 from specnest._core.tree import Node

@@ -17,7 +17,8 @@ from specnest._backends import (
 from specnest._backends.base import Dims
 from specnest._core.bounds import Array
 from specnest._core.errors import raise_for
-from specnest._core.frozen import FrozenNest, build, each_leaf, freeze
+from specnest._core.freezing import freeze
+from specnest._core.frozen import FrozenNest, build, each_leaf
 from specnest._core.match import ABSENT
 from specnest._core.record import Record
 from specnest._core.tracing import outside_graph

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from specnest._core.frozen import build, cached, freeze
+from specnest._core.freezing import freeze
+from specnest._core.frozen import build, cached
 from specnest._core.tracing import skip_autograph
 from specnest._ops.flatten import compiled
 from specnest._ops.flatten.decode import decode

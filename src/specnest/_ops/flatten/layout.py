@@ -8,7 +8,8 @@ import numpy as np
 from specnest._arrays.mask import masks_by_leaf, parts_of
 from specnest._core.containers import LEAF, MAPPING
 from specnest._core.errors import Path, brief, locate
-from specnest._core.frozen import FrozenNest, build, cached, each_leaf, freeze
+from specnest._core.freezing import freeze
+from specnest._core.frozen import FrozenNest, build, cached, each_leaf
 from specnest._core.record import Record
 from specnest._core.tracing import skip_autograph
 from specnest._core.tree import Node, paths_of

@@ -10,7 +10,8 @@ from specnest._backends import backend_of_array
 from specnest._backends.base import Dims
 from specnest._core.dims import is_static
 from specnest._core.errors import locate
-from specnest._core.frozen import each_leaf, freeze
+from specnest._core.freezing import freeze
+from specnest._core.frozen import each_leaf
 from specnest._core.record import Record
 from specnest._ops.rows.index import Index, is_view, read_index, select, tracer_of
 from specnest._ops.support import fast_rows

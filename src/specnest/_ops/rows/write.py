@@ -9,7 +9,8 @@ from specnest._arrays.checked_cast import as_dtype
 from specnest._backends import Backend, backend_of_array
 from specnest._core.containers import open_container
 from specnest._core.errors import Path, locate
-from specnest._core.frozen import each_leaf, freeze, gather
+from specnest._core.freezing import freeze
+from specnest._core.frozen import each_leaf, gather
 from specnest._core.record import Record
 from specnest._ops.rows.index import Index, Selection, read_index, select
 from specnest._ops.support import fast_rows

@@ -8,7 +8,8 @@ from typing import Any, NoReturn
 
 from specnest._core.bounds import Array
 from specnest._core.errors import brief
-from specnest._core.frozen import FrozenNest, build, each_leaf, freeze
+from specnest._core.freezing import freeze
+from specnest._core.frozen import FrozenNest, build, each_leaf
 from specnest._core.tracing import skip_autograph
 from specnest._ops.summary import combine, figures, stored
 from specnest._ops.summary.moments import Moments

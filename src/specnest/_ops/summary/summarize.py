@@ -7,7 +7,8 @@ from specnest._arrays.lazy import as_lazy, outline_of
 from specnest._backends import NUMPY_BACKEND, backend_of_array
 from specnest._core.bounds import Array
 from specnest._core.errors import raise_for
-from specnest._core.frozen import FrozenNest, each_leaf, freeze, gather
+from specnest._core.freezing import freeze
+from specnest._core.frozen import FrozenNest, each_leaf, gather
 from specnest._core.record import Record
 from specnest._ops.summary import moments
 from specnest._ops.summary.host import summarize_leaf

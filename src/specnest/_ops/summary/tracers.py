@@ -3,7 +3,8 @@
 import sys
 from typing import Any
 
-from specnest._core.frozen import FrozenNest, freeze
+from specnest._core.freezing import freeze
+from specnest._core.frozen import FrozenNest
 from specnest._core.tracing import compiling
 from specnest._core.tree import build
 from specnest._ops.summary.stored import AllMoments

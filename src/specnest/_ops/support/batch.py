@@ -11,7 +11,8 @@ from specnest._backends import NUMPY_BACKEND, Backend, backend_of_array, backend
 from specnest._backends.base import Dims
 from specnest._core.dtypes import FORMATS, LIMITS
 from specnest._core.errors import brief, raise_for
-from specnest._core.frozen import FrozenNest, build, each_leaf, freeze, gather
+from specnest._core.freezing import freeze
+from specnest._core.frozen import FrozenNest, build, each_leaf, gather
 from specnest._core.record import Record
 from specnest._core.tracing import compiling
 from specnest._ops.support.arguments import deliver

@@ -7,7 +7,8 @@ import numpy as np
 
 from specnest._arrays.lazy.base import SlicedArray
 from specnest._core.errors import Path
-from specnest._core.frozen import FrozenNest, freeze, gather
+from specnest._core.freezing import freeze
+from specnest._core.frozen import FrozenNest, gather
 from specnest._io.allocate import allocate
 from specnest._io.files import load
 from specnest._ops.outer_shape import get_outer_shape

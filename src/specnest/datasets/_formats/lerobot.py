@@ -11,7 +11,7 @@ import numpy as np
 
 from specnest._arrays.lazy import Hole, LazyArray
 from specnest._core.errors import Path, brief
-from specnest._core.frozen import freeze
+from specnest._core.freezing import freeze
 from specnest._io.features import lerobot
 from specnest._io.features.fields import Field
 from specnest._io.json import text

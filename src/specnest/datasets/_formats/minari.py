@@ -10,7 +10,8 @@ import numpy as np
 
 from specnest._arrays.lazy import Hole, LazyArray, Piece
 from specnest._core.errors import Path
-from specnest._core.frozen import FrozenNest, freeze
+from specnest._core.freezing import freeze
+from specnest._core.frozen import FrozenNest
 from specnest._core.spec import Spec
 from specnest._io.features import minari
 from specnest.datasets._formats import groups, hdf5, parquet
