@@ -293,10 +293,11 @@ def test_sparse_is_coalesced_coo():
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("layout", [torch.jagged, torch.strided], ids=str)
 @pytest.mark.parametrize("call", [sn.validate, sn.clip, lambda value, _: sn.infer([value])])
-def test_a_nested_tensor_is_named(layout, call):
+@pytest.mark.parametrize("dim", [None, "T"])
+def test_a_nested_tensor_is_named(layout, call, dim):
     nested = torch.nested.nested_tensor([torch.zeros(2, 3), torch.zeros(1, 3)], layout=layout)
     with pytest.raises(TypeError, match=r"x: .*items differ in shape"):
-        call({"x": nested}, {"x": Spec((None, 3), "float32")})
+        call({"x": nested}, {"x": Spec((dim, 3), "float32")})
 
 
 def test_a_dtensor_is_named():

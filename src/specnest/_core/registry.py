@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 from specnest._core.cache import forget_shared
 from specnest._core.errors import brief
 from specnest._core.spec import BaseSpec
-from specnest._core.tracing import precomputed
+from specnest._core.tracing import precomputed, skip_autograph
 
 Foreign = TypeVar("Foreign")
 
@@ -105,6 +105,7 @@ def _find_reader(cls: type) -> Reader | None:
     return None
 
 
+@skip_autograph
 def register_spec_type(cls: type[Foreign], read: Callable[[Foreign], object]) -> None:
     """Teach every function to take objects of `cls`, and of its subclasses, as specs.
 

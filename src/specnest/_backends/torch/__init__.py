@@ -28,9 +28,11 @@ class TorchBackend(TorchComputing):
     is_mutable = True
 
     def shape(self, x: Any) -> Dims:
-        if x.is_nested and x.layout == torch.strided:  # it has no `shape`
+        if not x.is_nested:
+            return tuple(x.shape)
+        if x.layout == torch.strided:  # it has no `shape`
             return (x.size(0), *[None] * (x.dim() - 1))
-        return tuple(x.shape)
+        return tuple([size if isinstance(size, int) else None for size in x.shape])
 
     def dtype(self, x: Any) -> str:
         return _NAMES.get(x.dtype) or str(x.dtype)
