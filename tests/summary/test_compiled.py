@@ -97,3 +97,9 @@ def test_sizes_that_only_a_running_graph_knows():
     empty = sn.zero_spec_nest(SPEC, (0,))
     assert_close(summarize(empty), sn.summarize(empty, SPEC))
     assert_close(summarize(BATCH), sn.summarize(BATCH, SPEC))
+
+
+def test_a_constant_mean_keeps_its_remainder(jax):
+    values = np.float32([4096, 4096.0005])
+    summary = sn.summarize(values, Spec((), "float32"))
+    np.testing.assert_allclose(jax.jit(summary.standardize)(values), [-1, 1], rtol=1e-5)

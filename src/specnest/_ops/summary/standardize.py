@@ -48,4 +48,9 @@ def _rescale_leaf(xp: Backend, x: Any, moments: Moments, layout: Layout, inverse
     if layout.shape != layout.aligned_shape:
         mean, rest, std = (xp.reshape(part, layout.aligned_shape) for part in (mean, rest, std))
     x = xp.cast(x, dtype)
-    return xp.cast((x * std + rest) + mean if inverse else ((x - mean) - rest) / std, layout.dtype)
+    if inverse:
+        return xp.cast((x * std + rest) + mean, layout.dtype)
+    centred = x - mean
+    if xp.is_traced(x):  # or XLA would add the two constants first, which rounds the rest away
+        centred = xp.where(x == x, centred, x)
+    return xp.cast((centred - rest) / std, layout.dtype)
