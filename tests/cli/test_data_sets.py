@@ -162,3 +162,23 @@ sys.exit(main(["check", "spec.json", "endless.h5"]))
             assert (child.wait(30), child.stderr.read()) == (130, "")
         finally:
             child.kill()
+
+
+@pytest.mark.parametrize("first", [{}, {"a": np.ones(3)}])
+def test_stats_of_a_leaf_that_the_first_file_lacks(first):
+    np.savez("0.npz", **first)
+    np.savez("1.npz", a=np.ones(3), late=np.full(3, 77.0))
+    result = run("stats 0.npz 1.npz")
+    assert (result.status, "77" in result.out) == (1, True)
+    assert "left out: 0.npz: late: missing" in result.out
+
+
+def test_stats_go_on_past_a_dtype_that_no_spec_has():
+    times = np.zeros(2, "datetime64[ms]")
+    result = run(f"stats {data_sets.write_parquet('t', {'at': times, 'x': np.full(2, 77.0)})}")
+    assert (result.status, "77" in result.out, "not checked: at" in result.out) == (0, True, True)
+
+
+def test_stats_name_the_fault_that_leaves_no_data():
+    os.truncate(cut := write_hdf5("cut", {"x": np.ones(3)}), 99)
+    assert "cut.h5: cannot be read" in run(f"stats {cut}").err

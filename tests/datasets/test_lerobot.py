@@ -8,6 +8,8 @@ import pytest
 
 import specnest as sn
 from specnest import Spec, datasets
+from support import need
+from support.command import run
 from support.data_sets import LENGTHS, places, robot_episodes, write_lerobot
 
 pytestmark = pytest.mark.parametrize("version", [2, 3])
@@ -112,3 +114,40 @@ def test_a_policys_features(version):
         (*list(IMAGES)[:1], "shape"),
     }
     assert "the file has 'observation.images.front' instead" in str(check([3], [3, 9, 9], "fronts"))
+
+
+def test_totals_that_differ(version):
+    report = datasets.check(write_lerobot("subset", version, total_episodes=30, total_frames=22))
+    assert (report.ok, report.unchecked.keys() - IMAGES) == (True, {("total_episodes",)})
+    meta = Path(write_lerobot("robot", version), "meta")
+    shutil.rmtree(meta / "episodes") if version == 3 else (meta / "episodes.jsonl").unlink()
+    assert datasets.check("robot").ok
+    min(Path("robot").glob("data/*/*")).unlink()
+    assert places(datasets.check("robot")) == [(None, (), "missing", None)]
+
+
+def change_actions(change):
+    """In the file of episode 0."""
+    pa, pq, file = need("pyarrow"), need("pyarrow.parquet"), min(Path("robot").glob("data/*/*"))
+    table = pq.read_table(file)
+    actions = change(pa, table["action"].to_pylist())
+    pq.write_table(table.drop_columns("action").append_column("action", actions), file)
+
+
+def test_bytes_where_numbers_are_declared(version):
+    write_lerobot("robot", version)
+    change_actions(lambda pa, rows: pa.array([b"x"] * len(rows)))
+    assert datasets.check("robot").totals.keys() == {(("action",), "dtype")}
+
+
+def test_stats_leave_out_just_the_faulty_episodes(version):
+    episodes = robot_episodes()
+    episodes[3] = {key: array[:-2] for key, array in episodes[3].items()}
+    write_lerobot("robot", version, episodes)
+    change_actions(lambda pa, rows: pa.array([None, *rows[1:]], pa.list_(pa.float32())))
+    result = run("stats robot --observed-spec seen.json --json")
+    fields = json.loads(result.out)
+    faults = [(x["source"]["episode"], x["kind"]) for x in fields["violations"]]
+    assert (fields["episodes"], faults) == (2, [(0, "null"), (3, "length")])
+    seen = sn.load("seen.json")["episode_index"]
+    assert (seen.minimum.item(), seen.maximum.item()) == (1, 2)

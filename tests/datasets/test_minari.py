@@ -100,3 +100,11 @@ def test_what_the_data_collector_records(monkeypatch, tmp_path):
     spaces = {"observation": env.observation_space, "action": env.action_space}
     assert "the file has 'actions' instead" in str(datasets.check("cart/push-v0", spaces))
     assert datasets.check("cart/push-v0", spaces, rename={f"{key}s": key for key in spaces}).ok
+
+
+def test_too_few_jpeg_frames():
+    def spoil(episode):
+        episode["observations"]["camera"] = episode["observations"]["camera"][:-2]
+
+    report = datasets.check(write_minari("set", "hdf5", spoil))
+    assert places(report) == [(2, ("observations", "camera"), "outer_shape", None)]

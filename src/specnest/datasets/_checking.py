@@ -19,6 +19,7 @@ from specnest._core.record import Checking, Record
 from specnest._ops.support import fast_paths
 from specnest._ops.support.inspection import parse_required_dims
 from specnest._ops.support.measure import agree, measure
+from specnest._ops.support.ragged import by_row_and_span
 from specnest.datasets._matching import as_stored, match_leaves
 from specnest.datasets._names import joined
 from specnest.datasets._protocol import (
@@ -30,7 +31,7 @@ from specnest.datasets._protocol import (
     Unreadable,
     recording,
 )
-from specnest.datasets._report import Fault, Report, Source, merge, report_of
+from specnest.datasets._report import Fault, Report, merge, report_of
 from specnest.datasets._running import Reading, run
 
 
@@ -51,6 +52,7 @@ def check_each(
     jobs, owners = [], []
     reports = [report_of(data_set.faults, rules.max_listed) for _, data_set in opened]
     for (name, data_set), report in zip(opened, reports, strict=True):
+        report.unchecked |= data_set.unchecked
         if (nest := data_set.declared if given is None else given) is not None:
             task = _Checker(nest, data_set.customs, rules, reading.rename)
             jobs += [(task, part) for part in data_set.parts]
@@ -82,8 +84,12 @@ class _Checker:
         faults = missing + ([] if self.rules.allow_extra_keys else extra)
         misshapen = self._shape_faults(episode, paths, leaves)
         located = [Fault.at(episode.source, *fault) for fault in misshapen]
-        unfit = {fault.path for fault in misshapen if fault.kind == "shape"}
         unreadable: list[Fault] = []
+        with recording(unreadable, episode.source, (), Unreadable):
+            arrays = [leaf if isinstance(leaf, LazyArray) else ABSENT for leaf in leaves]
+            found = by_row_and_span(self.nest, arrays, misshapen, episode.starts())
+            located = [Fault.at(episode.source_of(span), *fault) for span, fault in found]
+        unfit = {fault.path for fault in misshapen if fault.kind == "shape"}
         for position, (path, leaf) in enumerate(zip(self.nest._paths, leaves, strict=True)):
             if isinstance(leaf, LazyArray):
                 with recording(unreadable, episode.source, path, Unreadable):
@@ -102,10 +108,13 @@ class _Checker:
         for path, inner, stored, leaf in zip(
             self.nest._paths, self.nest._shapes, paths, leaves, strict=True
         ):
+            more = int(joined((stored or ())[:1]) in self.customs.one_row_more)
             if isinstance(leaf, Encoded):
                 faults += _frame_faults(path, inner, leaf)
+                if leaf.rows is not None and leaf.shape and len(leaf.shape) == len(inner):
+                    rows[path] = leaf.rows, more
             elif stored and isinstance(leaf, LazyArray) and len(leaf.shape) > len(inner):
-                rows[path] = leaf.shape[0], int(joined(stored[:1]) in self.customs.one_row_more)
+                rows[path] = leaf.shape[0], more
         dims = self.rules.outer_dims
         required = None if dims is None else parse_required_dims(dims)
         outlines = list(map(_outline, leaves, self.nest._shapes))
@@ -137,10 +146,9 @@ class _Checker:
                 return []
             return record.faults(checking, path, piece)
 
-        starts = [row for row, _ in episode.spans] or [0]
-        sources = [Source(episode.source.file, n) for _, n in episode.spans] or [episode.source]
+        starts = episode.starts()
         found = faults_by_span(path, array, record.shape, record.whole_dims, check, starts)
-        return [Fault.at(sources[span], *fault) for span, fault in found]
+        return [Fault.at(episode.source_of(span), *fault) for span, fault in found]
 
 
 def unfit_leaves(nest: FrozenNest, leaves: Sequence[Stored | None]) -> list[Violation]:

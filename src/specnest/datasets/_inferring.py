@@ -32,8 +32,9 @@ class Guessing(NamedTuple):
     outer_rank: int | None  # left out, it is the format's
     bounds: bool
     flat_keys: bool
-    # Whether, where neither says, each leaf's first dim is taken for its rows.
-    assumes_rows: bool = False
+    # Then the spec has every leaf that any episode has, and reading for the summary finds the
+    # faults. Where neither of the above says, each leaf's first dim is taken for its rows.
+    for_summary: bool = False
 
 
 class _Unfit(Exception):
@@ -59,6 +60,9 @@ def infer_spec(
                 on_fault(item)
                 continue
             source, found = item
+            if guessing.for_summary:
+                specs = _united(specs or {}, found)
+                continue
             try:
                 specs = found if specs is None else _merged(specs, found)
             except _Unfit as unfit:
@@ -77,21 +81,24 @@ class _Guesser:
     guessing: Guessing
 
     def __call__(self, episodes: Iterator[Episode | Fault]) -> list[tuple[Source, Specs] | Fault]:
-        return [self._guess(item) if isinstance(item, Episode) else item for item in episodes]
+        found: list[tuple[Source, Specs] | Fault] = []
+        for item in episodes:
+            found += self._guess(item) if isinstance(item, Episode) else [item]
+        return found
 
-    def _guess(self, episode: Episode) -> tuple[Source, Specs] | Fault:
+    def _guess(self, episode: Episode) -> Sequence[tuple[Source, Specs] | Fault]:
         rank, specs = self.guessing.outer_rank, {}
-        is_assumed = rank is None and not self.customs.outer_rank and self.guessing.assumes_rows
+        is_assumed = rank is None and not self.customs.outer_rank and self.guessing.for_summary
         rank = self.customs.outer_rank or int(is_assumed) if rank is None else rank
         paths, outer, faults = list(episode.leaves), None, list[Fault]()
         try:
             if self.customs.names_are_paths and not self.guessing.flat_keys:
                 paths = paths_spelt_by([name for (name,) in paths])
         except ValueError as error:
-            return Fault.at(episode.source, (), "unreadable", str(error))
+            return [Fault.at(episode.source, (), "unreadable", str(error))]
         for path, leaf in zip(paths, episode.leaves.values(), strict=True):
             if isinstance(leaf, Refused):
-                return Fault.at(episode.source, path, "unreadable", leaf.reason)
+                return [Fault.at(episode.source, path, "unreadable", leaf.reason)]
             if isinstance(leaf, Encoded):
                 if leaf.shape is not None:
                     specs[path] = Spec((None,) * (not rank) + leaf.shape, "uint8")
@@ -100,12 +107,12 @@ class _Guesser:
                 try:
                     if not is_assumed and not self.customs.one_row_more:
                         outer = _outer_shape(leaf, rank, outer)
-                    specs[path] = _spec_of(leaf, rank, self.guessing.bounds)
+                    specs[path] = _spec_of(leaf, rank, self.guessing)
                 except _Unfit as unfit:
                     faults.append(Fault.at(episode.source, path, *unfit.args))
-            if faults:
-                return faults[0]
-        return episode.source, specs
+            if faults and not (self.guessing.for_summary and faults[-1].kind == "dtype"):
+                return faults[-1:]
+        return [*faults, (episode.source, specs)]
 
 
 def _outer_shape(array: LazyArray, rank: int, earlier: tuple[int, ...] | None) -> tuple[int, ...]:
@@ -116,7 +123,8 @@ def _outer_shape(array: LazyArray, rank: int, earlier: tuple[int, ...] | None) -
     return outer
 
 
-def _spec_of(array: LazyArray, outer_rank: int, bounds: bool) -> Spec:
+def _spec_of(array: LazyArray, outer_rank: int, guessing: Guessing) -> Spec:
+    bounds = guessing.bounds
     try:
         dtype = parse_dtype(name_of(array.dtype))
     except TypeError as error:
@@ -125,8 +133,10 @@ def _spec_of(array: LazyArray, outer_rank: int, bounds: bool) -> Spec:
     spec = Spec((None,), dtype)
     if array.may_be_ragged or array.dtype == object or (bounds and dtype in ORDERED):
         seen: Spec | None = None
-        for piece in array.read(0):
+        for piece in array.fitting(0, [None] * len(shape)):
             if isinstance(piece, Hole):
+                if guessing.for_summary:
+                    continue
                 raise _Unfit(piece.kind, piece.detail, None, None, (piece.row,))
             if array.may_be_ragged:
                 shape = _common(shape, (array.shape[0], *piece.values.shape[1:]))
@@ -153,6 +163,16 @@ def _merged(earlier: Specs, found: Specs) -> Specs:
             detail = f"dtype {spec._record.dtype} differs from the earlier {old._record.dtype}"
             raise _Unfit(path, "dtype", detail)
     return {path: _widened(old, found[path]) for path, old in earlier.items()}
+
+
+def _united(earlier: Specs, found: Specs) -> Specs:
+    """Every leaf of either. Where they differ in rank or dtype, the earlier one holds."""
+    united = dict(earlier)
+    for path, spec in found.items():
+        old = united.setdefault(path, spec)
+        if (len(old.shape), old.dtype) == (len(spec.shape), spec.dtype):
+            united[path] = _widened(old, spec)
+    return united
 
 
 def _widened(a: Spec, b: Spec) -> Spec:

@@ -36,11 +36,21 @@ def as_stored(nest: FrozenNest) -> FrozenNest:
 
 
 def locate_leaves(
-    wanted: Sequence[Path], stored: Sequence[Path], rename: Mapping[str, str]
+    wanted: Sequence[Path],
+    stored: Sequence[Path],
+    rename: Mapping[str, str],
+    names_are_paths: bool = False,
 ) -> list[Path | None]:
-    """For each wanted path, the stored one that stands for it."""
-    by_name = {_renamed(joined(path), rename): path for path in stored}
-    return [None if name is None else by_name[name] for name in find_members(wanted, by_name)]
+    """For each wanted path, the stored one that stands for it. The very same path comes first."""
+    names = {path: _renamed(joined(path), rename) for path in stored}
+    new = {name for path, name in names.items() if name != joined(path)}
+    same = set() if names_are_paths else {x for x in wanted if x in names and names[x] not in new}
+    by_name = {name: path for path, name in names.items() if path not in same}
+    found = iter(find_members([path for path in wanted if path not in same], by_name))
+    return [
+        path if path in same else None if (name := next(found)) is None else by_name[name]
+        for path in wanted
+    ]
 
 
 def _renamed(name: str, rename: Mapping[str, str]) -> str:
@@ -53,7 +63,7 @@ def _renamed(name: str, rename: Mapping[str, str]) -> str:
 def match_leaves(
     nest: FrozenNest, leaves: Mapping[Path, Stored], customs: Customs, rename: Mapping[str, str]
 ) -> Matched:
-    paths = locate_leaves(nest._paths, list(leaves), rename)
+    paths = locate_leaves(nest._paths, list(leaves), rename, customs.names_are_paths)
     used = set(paths)
     unused = sorted((path for path in leaves if path not in used), key=joined)
     missing: list[Violation] = []

@@ -28,6 +28,7 @@ class Encoded(NamedTuple):
 
     reason: str
     shape: Shape | None = None  # of one frame, if the data set declares it
+    rows: int | None = None  # if the file tells them
 
 
 class Refused(NamedTuple):
@@ -51,6 +52,14 @@ class Episode(NamedTuple):
     def size(self) -> int:
         """In episodes."""
         return len({number for _, number in self.spans}) or 1
+
+    def starts(self) -> list[int]:
+        return [row for row, _ in self.spans] or [0]
+
+    def source_of(self, span: int | None) -> Source:
+        if span is None or not self.spans:
+            return self.source
+        return Source(self.source.file, self.spans[span][1])
 
     def unread(self) -> dict[Path, str]:
         return {path: x.reason for path, x in self.leaves.items() if isinstance(x, Encoded)}
@@ -82,6 +91,7 @@ class DataSet:
     declared: FrozenNest | None = None
     customs: Customs = dataclasses.field(default_factory=Customs)
     element_names: Mapping[Path, Sequence[str]] = dataclasses.field(default_factory=dict)
+    unchecked: Mapping[Path, str] = dataclasses.field(default_factory=dict)  # of the metadata
 
 
 class Format(Protocol):

@@ -5,8 +5,11 @@ import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from specnest._arrays.lazy import LazyArray
+from specnest._arrays.lazy import Hole, LazyArray
+from specnest._arrays.lazy.base import dims_to_keep
+from specnest._arrays.lazy.faults import split_rows
 from specnest._core.bounds import Array
+from specnest._core.errors import Path
 from specnest._core.freezing import freeze
 from specnest._core.frozen import FrozenNest
 from specnest._ops.summary import Summary, summarize_pieces
@@ -14,7 +17,7 @@ from specnest.datasets._checking import unfit_leaves
 from specnest.datasets._inferring import Guessing, infer_spec
 from specnest.datasets._matching import as_stored, match_leaves
 from specnest.datasets._protocol import Customs, DataSet, Episode, recording
-from specnest.datasets._report import Fault, Report, merge, report_of
+from specnest.datasets._report import Fault, Report, merge, report_of, stop_at
 from specnest.datasets._running import Reading, run
 
 
@@ -33,21 +36,23 @@ def summarize_all(
     on_fault: Callable[[Fault], None],
 ) -> Summarized:
     """An episode with a fault is left out, unless `on_fault` raises."""
+    report = Report()
     for _, data_set in opened:
+        report.unchecked |= data_set.unchecked
         for fault in data_set.faults:
             on_fault(fault)
     if spec is None:
         spec = next((x.declared for _, x in opened if x.declared is not None), None)
     if spec is None:
-        guessing = Guessing(outer_rank, bounds=False, flat_keys=False, assumes_rows=True)
-        spec = infer_spec(opened, guessing, reading, lambda fault: None)  # it will be met again
+        spec, skipped = _inferred(opened, outer_rank, reading)
+        report.unchecked |= skipped
     nest = as_stored(freeze(spec))
     jobs = [
         (_Summarizer(nest, data_set.customs, quantiles, reading.rename), part)
         for _, data_set in opened
         for part in data_set.parts
     ]
-    total, report = None, Report()
+    total = None
     with contextlib.closing(run(jobs, reading)) as results:
         for summary, found in results:
             for fault in found.violations:
@@ -57,6 +62,24 @@ def summarize_all(
     if total is None:
         total = summarize_pieces(nest, [None] * len(nest._paths), quantiles=quantiles)
     return Summarized(nest, total, report)
+
+
+def _inferred(
+    opened: Sequence[tuple[str, DataSet]], outer_rank: int | None, reading: Reading
+) -> tuple[Any, dict[Path, str]]:
+    """The spec, and why it lacks the leaves whose dtype no spec can have."""
+    guessing = Guessing(outer_rank, bounds=False, flat_keys=False, for_summary=True)
+    faults: list[Fault] = []  # they will be met again, if there is anything to summarise
+    try:
+        spec = infer_spec(opened, guessing, reading, faults.append)
+    except ValueError:
+        if not faults:
+            raise
+        stop_at(faults[0])
+    paths = set(freeze(spec)._paths)
+    if faults and not paths:
+        stop_at(faults[0])
+    return spec, {x.path: x.detail for x in faults if x.kind == "dtype" and x.path not in paths}
 
 
 def _added(a: Summary | None, b: Summary | None) -> Summary | None:
@@ -77,7 +100,8 @@ class _Summarizer:
                 faults.append(item)
             elif (summary := self._summarize(item, faults)) is not None:
                 total = _added(total, summary)
-                merge(report, Report(unchecked=item.unread(), episodes=item.size()), 0)
+                kept = {number for _, number in item.spans} - _left_out(faults)
+                merge(report, Report(unchecked=item.unread(), episodes=len(kept) or 1), 0)
         merge(report, report_of(faults, len(faults)), len(faults))
         return total, report
 
@@ -87,14 +111,50 @@ class _Summarizer:
         if unfit := missing or unfit_leaves(self.nest, leaves):
             faults += [Fault.at(episode.source, *fault) for fault in unfit]
             return None
-        failures: list[Fault] = []
+        numbers = {episode.source_of(span).episode for span in range(len(episode.starts()))}
+        # A fault can turn up after other leaves of its episode were counted, so then start again.
+        while numbers - (left_out := _left_out(faults)):
+            found: dict[int | str | None, Fault] = {}
+            failures: list[Fault] = []
+            every = [
+                self._pieces(episode, at, leaf, left_out, found, failures)
+                if isinstance(leaf, LazyArray)
+                else None
+                for at, leaf in enumerate(leaves)
+            ]
+            summary = summarize_pieces(self.nest, every, quantiles=self.quantiles)
+            faults += [*found.values(), *failures[:1]]
+            if failures or not found:
+                return None if failures else summary
+        return None
 
-        def pieces(position: int) -> Iterable[Array]:
-            if isinstance(leaf := leaves[position], LazyArray) and not failures:
-                with recording(failures, episode.source, self.nest._paths[position], ValueError):
-                    yield from leaf.pieces(self.nest._shapes[position])
+    def _pieces(
+        self,
+        episode: Episode,
+        position: int,
+        leaf: LazyArray,
+        left_out: set[int | str | None],
+        found: dict[int | str | None, Fault],
+        failures: list[Fault],
+    ) -> Iterable[Array]:
+        """Without the episodes that are left out. `found` gains a bad row of each other one."""
+        path, inner = self.nest._paths[position], self.nest._shapes[position]
+        starts = episode.starts()
+        with recording(failures, episode.source, path, ValueError):
+            for piece in leaf.fitting(dims_to_keep(inner), inner):
+                if isinstance(piece, Hole):
+                    for span, low, _ in split_rows(starts, piece.row, piece.row + piece.rows):
+                        if (source := episode.source_of(span)).episode not in left_out:
+                            fields = piece.kind, piece.detail, None, None, (low - starts[span],)
+                            found.setdefault(source.episode, Fault.at(source, path, *fields))
+                elif episode.spans and left_out:
+                    row = piece.start[0]
+                    for span, low, high in split_rows(starts, row, row + len(piece.values)):
+                        if episode.source_of(span).episode not in left_out:
+                            yield piece.values[low - row : high - row]
+                else:
+                    yield piece.values
 
-        every = [pieces(at) if isinstance(x, LazyArray) else None for at, x in enumerate(leaves)]
-        summary = summarize_pieces(self.nest, every, quantiles=self.quantiles)
-        faults += failures
-        return None if failures else summary
+
+def _left_out(faults: list[Fault]) -> set[int | str | None]:
+    return {fault.source.episode for fault in faults}

@@ -55,8 +55,10 @@ class ArrowArray(ArrowColumn):
 
     def batches(self, rows: int) -> Iterator[Column]:
         for chunk in self._chunks:
-            for start in range(0, len(chunk), rows):
-                yield chunk.slice(start, rows)
+            # The first rows can be far shorter than the others.
+            step = max(min(rows, base.PIECE_BYTES * len(chunk) // max(chunk.nbytes, 1)), 1)
+            for start in range(0, len(chunk), step):
+                yield chunk.slice(start, step)
 
 
 def _joined(batches: list[Column]) -> list[Column]:

@@ -57,8 +57,7 @@ class LazyArray(abc.ABC):
         Given the shape `inner` of the leaf's spec, only outer dims and leading dims of unknown
         size are cut, and rows may differ in the dims of unknown size.
         """
-        known = itertools.dropwhile(lambda dim: not isinstance(dim, int), inner or ())
-        for piece in self.fitting(len(list(known)), inner or ()):
+        for piece in self.fitting(dims_to_keep(inner or ()), inner or ()):
             if isinstance(piece, Hole):
                 raise ValueError(f"row {piece.row:,} {piece.detail}")
             yield piece.values
@@ -69,9 +68,19 @@ class LazyArray(abc.ABC):
         for piece in self.read(whole_dims):
             if self.may_be_ragged and isinstance(piece, Piece):
                 rows, got = len(piece.values), piece.values.shape[1:]
+                if 0 in got:  # an empty list has whatever dims are expected inside it
+                    pairs = list(zip(wanted, self.shape[1:], strict=True))[got.index(0) + 1 :]
+                    inside = [a if isinstance(a, int) else b for a, b in pairs]
+                    got = (*got[: got.index(0) + 1], *inside)
+                    piece = Piece(piece.start, piece.values.reshape(rows, *got))
                 if any(isinstance(a, int) and a != b for a, b in zip(wanted, got, strict=True)):
                     piece = Hole(piece.start[0], rows, "shape", f"has shape {got}, not {wanted}")
             yield piece
+
+
+def dims_to_keep(inner: Sequence[object]) -> int:
+    """How many of a spec's dims there are from the first one of known size on."""
+    return len(list(itertools.dropwhile(lambda dim: not isinstance(dim, int), inner)))
 
 
 class SlicedArray(LazyArray):

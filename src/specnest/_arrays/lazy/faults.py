@@ -50,7 +50,7 @@ def _faults_of(
     path: Path, piece: Piece | Hole, check: Check, starts: Sequence[int], has_rows: bool
 ) -> Iterator[tuple[int, Violation]]:
     if isinstance(piece, Hole):
-        for span, low, high in _spans(starts, piece.row, piece.row + piece.rows):
+        for span, low, high in split_rows(starts, piece.row, piece.row + piece.rows):
             index, detail = (low - starts[span],), f"{piece.detail} (1 of 1 rows)"
             yield span, Violation(path, piece.kind, detail, None, None, index, high - low)
         return
@@ -59,7 +59,7 @@ def _faults_of(
         yield from ((0, fault) for fault in faults)
         return
     row, rows = piece.start[0], len(piece.values)
-    for span, low, high in _spans(starts, row, row + rows):
+    for span, low, high in split_rows(starts, row, row + rows):
         start = (low - starts[span], *piece.start[1:])
         for fault in faults if high - low == rows else check(piece.values[low - row : high - row]):
             if fault.index:
@@ -67,7 +67,7 @@ def _faults_of(
             yield span, fault
 
 
-def _spans(starts: Sequence[int], low: int, high: int) -> Iterator[tuple[int, int, int]]:
+def split_rows(starts: Sequence[int], low: int, high: int) -> Iterator[tuple[int, int, int]]:
     """Each span that has some of these rows, and which."""
     first, stop = bisect.bisect_right(starts, low) - 1, bisect.bisect_left(starts, high)
     edges = [low, *starts[first + 1 : stop], high]

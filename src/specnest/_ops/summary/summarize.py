@@ -17,6 +17,7 @@ from specnest._ops.summary.result import Summary, make_summary
 from specnest._ops.support.batch import adopt, read_batch
 from specnest._ops.support.entry import takes_data
 from specnest._ops.support.measure import measure
+from specnest._ops.support.ragged import by_row
 
 
 @takes_data("value")
@@ -36,7 +37,7 @@ def summarize(value: Any, spec: Any, *, quantiles: bool = False) -> Summary:
     nest = freeze(spec)
     leaves = gather(nest, value)
     if any(as_lazy(leaf) is not None for leaf in leaves):
-        raise_for(measure(nest, list(map(outline_of, leaves)))[1])
+        raise_for(by_row(nest, leaves, measure(nest, list(map(outline_of, leaves)))[1]))
         return summarize_pieces(nest, each_leaf(nest, _pieces, leaves), quantiles=quantiles)
     batch = read_batch(value, nest)
     xp, float_dtype = batch.xp, float_dtype_on(batch.xp, batch.device)

@@ -60,7 +60,8 @@ class Hdf5Group:
         if (layout := settings.get_layout()) == h5py.h5d.VIRTUAL or settings.get_external_count():
             raise Refusal("its values are kept in other files, which are not opened")
         if dtype.subdtype or (dtype.kind == "O" and not h5py.check_string_dtype(dtype)):
-            return Encoded("each row is an array of its own, such as an encoded image")
+            reason = "each row is an array of its own, such as an encoded image"
+            return Encoded(reason, rows=shape[0] if shape else None)
         if dtype.kind not in "iuf" or not shape:
             return base.SlicedArray(h5py.Dataset(found))
         chunk = settings.get_chunk() if layout == h5py.h5d.CHUNKED else None

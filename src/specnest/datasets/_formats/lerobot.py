@@ -5,11 +5,12 @@ import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 
 from specnest._arrays.lazy import Hole, LazyArray
+from specnest._core.dims import Shape
 from specnest._core.errors import Path, brief
 from specnest._core.freezing import freeze
 from specnest._io.features import lerobot
@@ -23,6 +24,7 @@ from specnest.datasets._report import Fault, Source
 _CUSTOMS = Customs(1, optional=("timestamp", "frame_index", "episode_index", "index", "task_index"))
 _INFO = os.path.join("meta", "info.json")
 _FOLDERS_DEEP = 3
+_EPISODE_FILE = re.compile(r"episode_([0-9]{1,18})\.parquet$")
 _PLACEHOLDER = re.compile(r"\{(\w+)(?::(0?[0-9]?d))?\}")
 
 
@@ -30,6 +32,7 @@ class _Layout(NamedTuple):
     """How the features are stored."""
 
     scalars: list[Path]  # of shape [1], which are plain columns
+    numbers: dict[Path, Shape]
     encoded: dict[Path, Encoded]
 
 
@@ -39,6 +42,16 @@ class _Listed(NamedTuple):
     number: int
     length: int
     fields: dict[str, int]  # for the template of its file's name
+
+
+class _Bytes(LazyArray):
+    """A binary column where numbers are declared, which is a fault of its dtype."""
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self.shape, self.dtype = shape, np.dtype("S1")
+
+    def read(self, whole_dims: int) -> NoReturn:
+        raise ValueError("it holds bytes, where info.json declares numbers")
 
 
 def recognises(place: Place) -> bool:
@@ -58,17 +71,54 @@ def open_data_set(place: Place, episodes: str | None) -> DataSet:
         for key, feature in features.items()
         if (encoding := lerobot.encoding_of(feature))
     }
-    parts = []
-    for name, lengths in _data_files(place, info, faults).items():
-        file, episode = place / name, re.search(r"episode_([0-9]{1,18})\.parquet$", name)
+    numbers: dict[Path, Shape] = {
+        (key,): spec.shape
+        for key, spec in specs.items()
+        if (key,) not in encoded and spec._record.dtype != "string"
+    }
+    parts, layout, files = [], _Layout(scalars, numbers, encoded), _data_files(place, info, faults)
+    for name, lengths in files.items():
+        file, episode = place / name, _EPISODE_FILE.search(name)
         source = Source(file.shown, int(episode[1]) if episode else None)
-        read = functools.partial(_read, file, source, _Layout(scalars, encoded), lengths)
+        read = functools.partial(_read, file, source, layout, lengths)
         parts.append(Part(source, file.size(), read))
-    if not parts and not faults and info.value.get("total_episodes"):
-        faults.append(Fault.at(Source(place.shown), (), "missing", "it has no data files"))
+    notes = {} if faults else _compare_totals(place, info, files, faults)
     names = {(key,): lerobot.element_names(feature) for key, feature in features.items()}
     named: dict[Path, list[str]] = {path: found for path, found in names.items() if found}
-    return DataSet(parts, faults, freeze(specs), _CUSTOMS, named)
+    return DataSet(parts, faults, freeze(specs), _CUSTOMS, named, notes)
+
+
+def _compare_totals(
+    place: Place, info: Field, files: Mapping[str, dict[int, int] | None], faults: list[Fault]
+) -> dict[Path, str]:
+    """Notes on the totals that differ. A subset lists its own episodes, and keeps the totals."""
+    lengths = [length for listed in files.values() for length in (listed or {}).values()]
+    found = {"total_episodes": len(lengths), "total_frames": sum(lengths)}
+    if not lengths:
+        unreadable: list[Fault] = []
+        for name in files:
+            with recording(unreadable, Source(name)), open_parquet(place / name) as leaves:
+                is_one = _EPISODE_FILE.search(name)
+                if not (count := 1 if is_one else len({number for _, number in _spans(leaves)})):
+                    return {}
+                found["total_episodes"] += count
+                found["total_frames"] += _rows(leaves)
+        if unreadable:  # reading them will say what is wrong
+            return {}
+    notes: dict[Path, str] = {}
+    for key, count in found.items():
+        if isinstance(said := info.value.get(key), int) and said != count:
+            if key == "total_episodes" and count < said and not lengths:
+                detail = f"info.json counts {said:,} episodes, but its files have {count:,}"
+                detail = detail if files else "it has no data files"
+                faults.append(Fault.at(Source(place.shown), (), "missing", detail, count, said))
+                return {}
+            notes[key,] = f"info.json says {said:,}, but there are {count:,}"
+    return notes
+
+
+def _rows(leaves: Mapping[Path, Stored]) -> int:
+    return next((x.shape[0] for x in leaves.values() if isinstance(x, LazyArray)), 0)
 
 
 def _data_files(place: Place, info: Field, faults: list[Fault]) -> dict[str, dict[int, int] | None]:
@@ -149,13 +199,18 @@ def _read(
         yield Fault.at(source, (), "missing", "the metadata lists this file, but it is not there")
         return
     with open_parquet(file) as leaves:
-        rows = next((x.shape[0] for x in leaves.values() if isinstance(x, LazyArray)), 0)
+        rows = _rows(leaves)
         spans = _spans(leaves) if source.episode is None else [(0, int(source.episode))]
         if lengths is not None and (spans or not rows):
             yield from _length_faults(file, spans, rows, lengths)
         for path in layout.scalars:
             if isinstance(column := leaves.get(path), LazyArray) and len(column.shape) == 1:
                 leaves[path] = Reshaped(column, rows, (1,))
+        for path, shape in layout.numbers.items():
+            if isinstance(leaves.get(path), Encoded):
+                leaves[path] = _Bytes(
+                    (rows, *(dim if isinstance(dim, int) else 0 for dim in shape))
+                )
         for path, encoded in layout.encoded.items():
             if encoded.reason == "video" or path in leaves:  # videos are in files of their own
                 leaves[path] = encoded

@@ -149,8 +149,12 @@ def _as_declared(
         path, shape, is_image = shapes.get(name, (path, None, False))
         if path[0] == "infos":
             path, leaf = ("infos",), Encoded("Minari declares no spec for them")
-        elif is_image and (isinstance(leaf, Encoded) or _holds_bytes(leaf, is_table)):
-            leaf = Encoded("JPEG", shape)
+        elif is_image and isinstance(leaf, Encoded):
+            may_be_padded = is_table and path[0] != "observations"
+            leaf = Encoded("JPEG", shape, None if may_be_padded else leaf.rows)
+        elif is_image and isinstance(leaf, LazyArray) and not is_table and len(leaf.shape) == 2:
+            # Where all frames take as many bytes, HDF5 has them as one plain array.
+            leaf = Encoded("JPEG", shape, leaf.shape[0])
         elif isinstance(leaf, LazyArray) and is_table:
             # Each row is flat, and what has no final observation has a last row of padding.
             rows = max(leaf.shape[0] - (path[0] != "observations"), 0)
@@ -161,11 +165,6 @@ def _as_declared(
             leaf = _AsFloats(leaf)
         leaves[path] = leaf
     return leaves
-
-
-def _holds_bytes(leaf: Stored, is_table: bool) -> bool:
-    """Where all frames take as many bytes, HDF5 has them as one plain array."""
-    return not is_table and isinstance(leaf, LazyArray) and len(leaf.shape) == 2
 
 
 class _AsFloats(LazyArray):

@@ -55,13 +55,17 @@ def _read(place: Place) -> Iterator[Episode]:
 
 @contextlib.contextmanager
 def open_parquet(place: Place) -> Iterator[dict[Path, Stored]]:
-    with require_pyarrow().OSFile(place.inside()) as stream:
+    pyarrow = require_pyarrow()
+    with pyarrow.OSFile(place.inside()) as stream:
         file = require("pyarrow.parquet", "parquet").ParquetFile(
             stream, buffer_size=_BUFFER_BYTES, pre_buffer=False, page_checksum_verification=True
         )
+        # The schema's own `empty_table` fails on extension types.
+        schema, rows = file.schema_arrow, file.metadata.num_rows
+        empty = pyarrow.table([pyarrow.nulls(0, field.type) for field in schema], schema.names)
         yield {
             path: column if isinstance(column, Encoded) else _ParquetColumn(file, path, column)
-            for path, column in _columns(file.schema_arrow.empty_table(), ())
+            for path, column in _columns(empty, (), rows)
         }
 
 
@@ -74,32 +78,45 @@ def open_arrow(place: Place) -> Iterator[dict[Path, Stored]]:
         table.validate(full=True)  # Arrow trusts offsets, and a damaged one would crash it
         yield {
             path: column if isinstance(column, Encoded) else ArrowArray(column)
-            for path, column in _columns(table, ())
+            for path, column in _columns(table, (), len(table))
         }
 
 
-def _columns(table: Any, path: Path) -> Iterator[tuple[Path, Any]]:
+def _columns(table: Any, path: Path, rows: int) -> Iterator[tuple[Path, Any]]:
     types = require_pyarrow().types
     for name, column in (members_of(table) or {}).items():
         members = members_of(column)
         is_binary = types.is_binary(column.type) or types.is_large_binary(column.type)
         # The datasets library keeps an image, a sound or a video in a struct of these two.
         if is_binary or (members and members.keys() == {"bytes", "path"}):
-            yield (*path, name), Encoded("encoded bytes")
+            yield (*path, name), Encoded("encoded bytes", rows=rows)
         elif members is None:
             yield (*path, name), column
         else:
-            yield from _columns(column, (*path, name))
+            yield from _columns(column, (*path, name), rows)
 
 
 class _ParquetColumn(ArrowColumn):
     def __init__(self, file: Any, path: Path, empty: Any) -> None:
         self._file, self._path = file, path
         rows = file.metadata.num_rows
-        super().__init__(rows, empty.combine_chunks())
+        super().__init__(rows, empty.chunk(0) if empty.num_chunks else empty.combine_chunks())
         if self.may_be_ragged and rows:  # only the values tell the lengths of such lists
             super().__init__(rows, next(self.batches(1)))
-            super().__init__(rows, next(self.batches(min(self.rows_in_a_piece(), SAMPLED_ROWS))))
+            sampled = min(super().rows_in_a_piece(), SAMPLED_ROWS)
+            super().__init__(rows, next(self.batches(sampled)))
+
+    def rows_in_a_piece(self) -> int:
+        """The first rows can be far shorter than the others, so go by the row groups too."""
+        most, metadata = super().rows_in_a_piece(), self._file.metadata
+        if self.may_be_ragged:
+            paths = enumerate(self._file.reader.column_paths)
+            own = [at for at, path in paths if tuple(path[: len(self._path)]) == self._path]
+            for group in map(metadata.row_group, range(metadata.num_row_groups)):
+                values = sum(group.column(at).num_values for at in own)
+                if nbytes := values * base.bytes_of_item(self.dtype):
+                    most = min(most, base.PIECE_BYTES * group.num_rows // nbytes)
+        return max(most, 1)
 
     def batches(self, rows: int) -> Iterator[Column]:
         done = 0
