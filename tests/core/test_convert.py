@@ -75,7 +75,8 @@ def _edges(dtype):
     numbers = [number for number in [*numbers, math.inf, math.nan] if _fits(number, dtype)]
     if dtype not in FLOATS:
         return numbers
-    return np.unique(np.array(numbers, float).astype(Spec((), dtype).dtype).astype(float)).tolist()
+    rounded = np.array(numbers, float).astype(Spec((), dtype).dtype).astype(float)
+    return list(dict.fromkeys(rounded.tolist()))  # np.unique may change a NaN's bits in NumPy 1
 
 
 def _fits(number, dtype):
