@@ -297,3 +297,13 @@ def _masked(**mask):
 def test_refusals(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize("dtype", ["int64", "uint64"])
+@pytest.mark.parametrize("bounds", [(None, None), (0, None), (2**29, None), (None, 2**30)])
+def test_an_open_end_is_the_spec_dtypes_in_32_bit_jax_too(dtype, bounds):
+    jnp, value = need("jax.numpy"), np.array([2**30], dtype)
+    layout = sn.FlatLayout(Spec((), dtype, *bounds), normalize=True)
+    vector = layout.flatten(value)
+    np.testing.assert_allclose(layout.flatten(jnp.asarray(value)), vector, atol=1e-6)
+    assert layout.unflatten(jnp.asarray(vector)).tolist() == layout.unflatten(vector).tolist()

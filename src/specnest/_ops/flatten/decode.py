@@ -17,7 +17,7 @@ from specnest._core.errors import brief
 from specnest._core.frozen import FrozenNest, build, cached, each_leaf
 from specnest._core.record import Record
 from specnest._core.tracing import precomputed
-from specnest._ops.flatten.plan import Coding, Options, Shift, Unequal, make_plan
+from specnest._ops.flatten.plan import Coding, Options, Shift, Unequal, make_plan, plan_for
 from specnest._ops.flatten.segments import Segments, best_places, reduce_each, spread
 from specnest._ops.support.arguments import deliver
 from specnest._ops.support.batch import adopt
@@ -29,7 +29,7 @@ def decode(vector: Any, spec: FrozenNest, options: Options, masks: list[Any] | N
         raise TypeError(f"vector must be an array, got {brief(vector)}")
     device = xp.device_of(vector)
     nest = xp.as_storable(spec, device)
-    plan = cached(nest, make_plan, *options)
+    plan = plan_for(xp, spec, nest, options)
     vector = adopt(xp, vector, xp.dtype(vector), device)
     dims = xp.dims(vector)
     if not dims or (isinstance(dims[-1], int) and dims[-1] != plan.size):

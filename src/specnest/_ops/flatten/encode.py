@@ -9,7 +9,7 @@ from specnest._arrays.columns import Columns
 from specnest._arrays.scaling import Scale, to_unit_range
 from specnest._backends import Backend
 from specnest._core.dtypes import INTEGERS, LIMITS
-from specnest._core.frozen import FrozenNest, cached, each_leaf
+from specnest._core.frozen import FrozenNest, each_leaf
 from specnest._core.record import Record
 from specnest._ops.flatten.plan import (
     Coding,
@@ -17,8 +17,8 @@ from specnest._ops.flatten.plan import (
     Shift,
     Unequal,
     exact_up_to,
-    make_plan,
     parse_vector_dtype,
+    plan_for,
 )
 from specnest._ops.flatten.segments import reduce_each, spread
 from specnest._ops.support.batch import read_batch
@@ -30,7 +30,7 @@ def encode(value: object, spec: FrozenNest, options: Options) -> Any:
     dtype = parse_vector_dtype(options[0])
     if dtype == "float64" and xp.index_dtype() == "int32":
         raise TypeError(f"{xp.name} holds no float64 while its 64-bit mode is off")
-    plan = cached(nest, make_plan, dtype, *options[1:])
+    plan = plan_for(xp, spec, nest, (dtype, *options[1:]))
 
     def encode_leaf(record: Record, x: Any, coding: Coding, shape: tuple[Any, ...]) -> Any:
         if not agree(shape, dims := xp.dims(x)[len(outer) :]):

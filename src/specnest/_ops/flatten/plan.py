@@ -7,9 +7,10 @@ import numpy as np
 
 from specnest._arrays.columns import MAX_COLUMNS, Columns
 from specnest._arrays.scaling import Scale, scale_between, scale_of_floats, working_dtype
+from specnest._backends import Backend
 from specnest._core.bounds import Array, Packed, pack
 from specnest._core.dtypes import FORMATS, INTEGERS, LIMITS, parse_dtype
-from specnest._core.frozen import FrozenNest, each_leaf
+from specnest._core.frozen import FrozenNest, cached, each_leaf
 from specnest._core.record import Record
 from specnest._ops.flatten.segments import Segments, segments_of
 from specnest._ops.support.arguments import Sizes, lay_out
@@ -73,17 +74,19 @@ def make_plan(
     normalize: bool,
     order: tuple[int, ...] | None,
     sizes: Sizes | None,
+    stated: FrozenNest | None = None,
 ) -> Plan:
     """The plan for these `Options`.
 
     `one_hot` has a flag for each leaf. The functions pass one for all, which also gives every
-    element of a leaf the same places. With no `sizes`, dims may stay unknown.
+    element of a leaf the same places. With no `sizes`, dims may stay unknown. `stated` is the
+    user's spec, if `nest` has narrower dtypes.
     """
     name, count = parse_vector_dtype(dtype), len(nest._records)
     shapes = nest._shapes if sizes is None else lay_out(nest, sizes).shapes
     flags = one_hot if isinstance(one_hot, tuple) else (one_hot,) * count
 
-    def code(record: Record, shape: Any, is_one_hot: bool) -> Coding:
+    def code(record: Record, shape: Any, is_one_hot: bool, original: Record) -> Coding:
         form = record.flat_form()
         if form.groups:
             return Coding(groups=segments_of(np.array(form.groups)))
@@ -92,11 +95,24 @@ def make_plan(
             return Coding(columns=record.columns()) if is_padded else _one_hot(record, shape)
         if form.parts == 2:
             return Coding(is_complex=True, is_in_range=False)
-        return _scaled(record, name) if normalize else _numbers(record, name)
+        return _scaled(record, original, name) if normalize else _numbers(record, name)
 
-    codings = tuple(each_leaf(nest, code, shapes, flags))
+    codings = tuple(
+        each_leaf(nest, code, shapes, flags, (nest if stated is None else stated)._records)
+    )
     plan = Plan(name, codings, tuple(range(count)) if order is None else order)
     return plan if sizes is None else _with_places(plan, shapes)
+
+
+def plan_for(xp: Backend, spec: FrozenNest, stored: FrozenNest, options: Options) -> Plan:
+    """The plan for `stored`, which is the spec as `xp` holds it."""
+    if xp.index_dtype() == "int32":
+        return cached(spec, _narrow_plan, stored, options)
+    return cached(stored, make_plan, *options)
+
+
+def _narrow_plan(spec: FrozenNest, stored: FrozenNest, options: Options) -> Plan:
+    return make_plan(stored, *options, stated=spec)
 
 
 def _with_places(plan: Plan, shapes: Any) -> Plan:
@@ -161,7 +177,8 @@ def _distance(low: Array, high: Array) -> Array:
     return high.astype(np.uint64) - low.astype(np.uint64)
 
 
-def _scaled(record: Record, dtype: str) -> Coding:
+def _scaled(record: Record, original: Record, dtype: str) -> Coding:
+    """Integers are scaled by the bounds of `original`, so that every backend gives one vector."""
     work = working_dtype(record.dtype, dtype)
     if record.is_scalable:
         if (scale := scale_of_floats(record, work)) is None:
@@ -172,10 +189,11 @@ def _scaled(record: Record, dtype: str) -> Coding:
     # A bound that floats round could be overstepped, unless the dtype ends there anyway.
     ends = np.concatenate([low[low != least], high[high != greatest]])
     if not ends.size or max(-int(ends.min()), int(ends.max())) <= reach:
-        return Coding(scale=scale_between(low, high, work))
+        return Coding(scale=scale_between(*original.bounds, work))
     by = np.minimum(np.maximum(np.zeros(1, record.dtype), low), high)
     by = by.reshape(np.broadcast_shapes(low.shape, high.shape))
     low, high = np.asarray(low - by), np.asarray(high - by)
     signed = record.dtype.removeprefix("u")
     shift = Shift(pack(by.view(signed), signed), pack(low, record.dtype), pack(high, record.dtype))
+    low, high = (np.asarray(end - by.astype(original.dtype)) for end in original.bounds)
     return Coding(scale=scale_between(low, high, work), shift=shift)
