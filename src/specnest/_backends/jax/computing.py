@@ -22,6 +22,11 @@ class JaxComputing(Backend):
     def take(self, table: Any, indices: Any) -> Any:
         return jax_versions.take(table, indices)
 
+    def positions(self, part: slice, size: Any, device: Any) -> Any:
+        if isinstance(size, int):
+            return super().positions(part, size, device)
+        return self.np.arange(size)[part]  # a symbolic size
+
     def put_rows(self, x: Any, coordinates: list[Any], rows: Any) -> Any:
         return x.at[tuple(coordinates)].set(rows)
 

@@ -87,6 +87,11 @@ class TorchComputing(Backend):
         owner = x if x._base is None else x._base
         if torch.is_grad_enabled() and owner.is_leaf and owner.requires_grad:
             return "is a leaf that requires grad, which can be changed only under torch.no_grad()"
+        if torch.is_grad_enabled() and (x.requires_grad or new.requires_grad) and _is_sealed(x):
+            return (
+                "is a view from unstack, unbind, split or no_grad, through which PyTorch cannot "
+                "record a write; detach the rows, or write into the batch itself"
+            )
         if x.numel() and any(
             size > 1 and not step for size, step in zip(x.shape, x.stride(), strict=True)
         ):
@@ -139,6 +144,12 @@ class TorchComputing(Backend):
 
     def complex(self, parts: Any) -> Any:
         return torch.complex(parts[..., 0], parts[..., 1])
+
+
+def _is_sealed(x: Any) -> bool:
+    """Whether it is a view that autograd lets no one change. There is no public way to ask."""
+    origin_of = getattr(torch._C._autograd, "_get_creation_meta", None)
+    return x._base is not None and origin_of is not None and origin_of(x).name != "DEFAULT"
 
 
 def _signed(x: Any) -> Any:

@@ -104,6 +104,8 @@ def _read_part(batch: Batch, part: Any, axis: int) -> list[Entry]:
         _require_in_range(part, axis, size)
         return [part]
     if isinstance(part, list | tuple | range):
+        if compiling() and (entries := _read_constants(batch, part, axis)) is not None:
+            return entries
         part = _read_list(batch, part)
     part = as_traceable(batch.xp, part, batch.device)
     if (owner := backend_of_array(part)) is None or owner.stored_values(part) is not None:
@@ -117,14 +119,48 @@ def _read_part(batch: Batch, part: Any, axis: int) -> list[Entry]:
         return [part]
     array = owner.to_host(part)
     if dtype == "bool":
-        if not agree(array.shape, batch.outer[axis : axis + array.ndim]):
-            raise RowError(
-                f"a bool index of shape {array.shape} does not fit the outer shape {batch.outer}"
-            )
-        return list(np.nonzero(array))
+        return _read_flags(batch, array, axis)
     for extreme in (array.min(), array.max()) if array.size else ():
         _require_in_range(int(extreme), axis, size)
     return [array.astype(np.int64) if array.ndim else int(array)]
+
+
+def _read_flags(batch: Batch, flags: Array, axis: int) -> list[Entry]:
+    xp, sizes = batch.xp, _sizes_under_flags(batch, flags.shape, axis)
+    if is_static(sizes):
+        return list(np.nonzero(flags))
+    message = f"{locate(batch.nest._paths[0])}: the bool index does not fit the outer shape"
+    vectors = [xp.from_host(vector, batch.device) for vector in np.nonzero(flags)]
+    return [xp.assuming_equal(vector, flags.shape, sizes, message) for vector in vectors]
+
+
+def _sizes_under_flags(batch: Batch, shape: Dims, axis: int) -> Dims:
+    if not agree(shape, sizes := batch.outer[axis : axis + len(shape)]):
+        raise RowError(f"a bool index of shape {shape} does not fit the outer shape {batch.outer}")
+    return sizes
+
+
+def _read_constants(batch: Batch, items: Any, axis: int) -> list[Entry] | None:
+    """Lists of ints or bools under Dynamo, which can look at them only before they are tensors."""
+    level, shape = [items], []
+    while len(level) > 0 and all(isinstance(row, list | tuple | range) for row in level):
+        if any(len(row) != len(level[0]) for row in level):
+            raise _no_index("lists of different lengths")
+        shape.append(len(level[0]))
+        level = [item for row in level for item in row]
+
+    def tensor(places: list[int]) -> Any:
+        return batch.xp.np.tensor(places, dtype=batch.xp.np.int64, device=batch.device)
+
+    if all(_is_int(item) for item in level):
+        for item in level:
+            _require_in_range(item, axis, batch.outer[axis])
+        return [tensor(level).reshape(shape)]
+    if not all(isinstance(item, bool) for item in level):
+        return None
+    _sizes_under_flags(batch, tuple(shape), axis)
+    chosen = tensor([place for place, flag in enumerate(level) if flag])
+    return [chosen // math.prod(shape[i + 1 :]) % size for i, size in enumerate(shape)]
 
 
 def _no_index(got: str) -> TypeError:
@@ -226,4 +262,5 @@ def _places(xp: Backend, entry: Entry, size: Any, device: Any) -> Any:
         array = xp.from_host(entry, device)
     else:
         array = xp.move(xp.cast(entry, xp.index_dtype()), device)
-    return xp.where(array < 0, array + size, array)
+    # A traced place that is out of range stays so, or the framework would wrap it a second time.
+    return xp.where((array < 0) & (array >= -size), array + size, array)
