@@ -265,3 +265,11 @@ def test_refusals(value, error, message):
 def test_a_number_is_no_string(value):
     with pytest.raises(TypeError, match="expected string values"):
         sn.convert(value, Spec((), "string"))
+
+
+def test_a_dim_that_an_empty_list_hides_has_a_size_that_is_allowed():
+    steps = sn.Dim("T", minimum=2)
+    spec = {"a": Spec((steps + 1,), "int8"), "m": Spec((), "int8")}
+    assert sn.convert({"a": [], "m": []}, spec)["a"].shape == (0, 3)
+    spec["m"] = Spec((steps,), "int8")
+    assert sn.convert({"a": [], "m": np.zeros((0, 5))}, spec)["a"].shape == (0, 6)

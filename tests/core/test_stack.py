@@ -137,3 +137,7 @@ def test_out_may_hold_the_rows_themselves(name):
 def test_python_scalars_beside_arrays(mode):
     got = mode.run(lambda x: sn.stack([1.0, x, 2], Spec((), "float32")), np.float32(7))
     assert_same(got, np.float32([1, 7, 2]))
+
+
+def test_a_string_keeps_a_nul_at_its_end():
+    assert sn.stack(["a\0", "a"], sn.TextSpec(alphabet="a\0")).tolist() == ["a\0", "a"]

@@ -21,7 +21,7 @@ from specnest._core import tree
 from specnest._core.bounds import Array
 from specnest._core.containers import NAMED_TUPLE, RECORD
 from specnest._core.dims import Shape
-from specnest._core.errors import Path, Violation, at_leaf, brief, each_at
+from specnest._core.errors import Path, SpecError, Violation, at_leaf, brief, each_at
 from specnest._core.freezing import freeze, key_of_spec
 from specnest._core.frozen import FrozenNest
 from specnest._core.record import Checking, Making, Record, Request
@@ -29,6 +29,8 @@ from specnest._random.plan import draw_integers
 from specnest._random.stream import Draw, stream_of
 
 AnyBoxed = TypeVar("AnyBoxed", bound="Boxed")
+# Makes a new part of a value from its path in the value, the part, its nest and its outer dims.
+MapPart = Callable[[Path, Any, FrozenNest, Dims], Any]
 
 MAX_NESTING = 24
 TOO_NESTED = f"sequences, unions and graphs are nested more than {MAX_NESTING} deep"
@@ -100,8 +102,8 @@ class Boxed(Record):
         """Of one value, with paths that begin at it."""
 
     @abc.abstractmethod
-    def map_value(self, value: Any, function: Callable[[Any, FrozenNest], Any]) -> object:
-        """The same value, with `function(part, nest)` in place of each part that has a nest."""
+    def map_value(self, value: Any, function: MapPart) -> object:
+        """The same value, with the function's result in place of each part that has a nest."""
 
     # Boxes
 
@@ -144,11 +146,21 @@ class Boxed(Record):
             return array[()]
         return tuple([self.deliver(xp, array[row, ...]) for row in range(len(array))])
 
-    def map_inner(self, array: Array, function: Callable[[Any, FrozenNest], Any]) -> Array:
+    def map_inner(self, array: Array, function: Callable[[Any, FrozenNest, Dims], Any]) -> Array:
         def map_one(index: tuple[int, ...], value: object) -> object:
             if faults := self.faults_of(Checking(False, _trust), value):
                 raise at_leaf(index + faults[0].path, ValueError(faults[0].detail))
-            return self.map_value(value, function)
+
+            def map_part(path: Path, part: Any, nest: FrozenNest, outer: Dims) -> Any:
+                try:
+                    return function(part, nest, outer)
+                except SpecError as error:
+                    fault = error.violations[0]
+                    raise at_leaf(index + path + fault.path, ValueError(fault.detail)) from None
+                except (TypeError, ValueError) as error:
+                    raise at_leaf(index + path, error) from None
+
+            return self.map_value(value, map_part)
 
         return _boxes([map_one(*box) for box in np.ndenumerate(array)], array.shape)
 

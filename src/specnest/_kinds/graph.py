@@ -14,7 +14,7 @@ from specnest._core.frozen import FrozenNest
 from specnest._core.record import Checking, Making, Record
 from specnest._core.spec import UNCHANGED, BaseSpec, Spec, wrap
 from specnest._core.tracing import skip_autograph
-from specnest._kinds.boxed import Boxed, structure_fault, within
+from specnest._kinds.boxed import Boxed, MapPart, structure_fault, within
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -139,11 +139,12 @@ class Graph(Boxed):
         )
         return faults + within(("edges",), edge_faults) + within(("edge_links",), link_faults)
 
-    def map_value(self, value: Any, function: Callable[[Any, FrozenNest], Any]) -> object:
+    def map_value(self, value: Any, function: MapPart) -> object:
         nodes, edges, links = value
-        nodes = function(nodes, self.nests[0])
+        nodes = function(("nodes",), nodes, self.nests[0], (None,))
         if edges is not None:
-            edges, links = function(edges, self.nests[1]), function(links, _links(None))
+            edges = function(("edges",), edges, self.nests[1], (None,))
+            links = function(("edge_links",), links, _links(None, _link_dtype(links)), (None,))
         return graph_class()(nodes, edges, links)
 
     def file_fields(self) -> dict[str, Any]:
@@ -156,10 +157,15 @@ class Graph(Boxed):
         return isinstance(other, Graph) and self.has_edges >= other.has_edges
 
 
+def _link_dtype(links: Any) -> str:
+    """Links may be of any integer dtype."""
+    xp = backend_of_array(links)
+    return xp.dtype(links) if xp and xp.dtype(links) in INTEGERS else "int32"
+
+
 def _link_faults(checking: Checking, links: Any, nodes: Any, rows: Any) -> list[Violation]:
     """`nodes` is their number, if it is known, and `rows` the outer shape of the edges."""
-    xp = backend_of_array(links)
-    dtype = xp.dtype(links) if xp and xp.dtype(links) in INTEGERS else "int32"
+    dtype = _link_dtype(links)
     count = min(nodes, LIMITS[dtype][1] + 1) if isinstance(nodes, int) else None
     link_rows, faults = checking.inspect_inner(links, _links(count, dtype), rows)
     if not faults and count == 0 and link_rows and link_rows[0]:

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from specnest._backends import backend_of_array_or_scalar
 from specnest._core.dtypes import INTEGERS
 from specnest._core.errors import Step, Violation, brief
 from specnest._core.freezing import as_spec
-from specnest._core.frozen import FrozenNest
 from specnest._core.record import Checking, Making, Record
 from specnest._core.spec import BaseSpec, wrap
 from specnest._core.tracing import skip_autograph
-from specnest._kinds.boxed import Boxed, structure_fault, within
+from specnest._kinds.boxed import Boxed, MapPart, structure_fault, within
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -90,8 +89,8 @@ class OneOf(Boxed):
             return [Violation((0,), "bounds", detail, index, (0, last))]
         return within((1,), checking.inspect_inner(value[1], self.nests[index], ())[1])
 
-    def map_value(self, value: Any, function: Callable[[Any, FrozenNest], Any]) -> object:
-        return int(value[0]), function(value[1], self.nests[int(value[0])])
+    def map_value(self, value: Any, function: MapPart) -> object:
+        return int(value[0]), function((1,), value[1], self.nests[int(value[0])], ())
 
     def file_fields(self) -> dict[str, Any]:
         return {"kind": self.kind, "options": list(self.nests)}

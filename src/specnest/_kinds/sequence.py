@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from specnest._core.dims import SizeRange, is_within, parse_range
 from specnest._core.errors import Step, Violation, brief
 from specnest._core.freezing import as_spec
-from specnest._core.frozen import FrozenNest
 from specnest._core.record import Checking, Making, Record
 from specnest._core.spec import UNCHANGED, BaseSpec, wrap
 from specnest._core.tracing import skip_autograph
-from specnest._kinds.boxed import Boxed, structure_fault, within
+from specnest._kinds.boxed import Boxed, MapPart, structure_fault, within
 from specnest._kinds.lengths import length_faults, longest_sample, spell_lengths
 
 if TYPE_CHECKING:
     from typing_extensions import Self
+
+_MOST_MADE_ITEMS = 1_000_000
 
 
 class SequenceSpec(BaseSpec):
@@ -121,6 +122,22 @@ class SequenceOf(Boxed):
         # Each level multiplies the size of a sample, so the outer levels of a deep one are short.
         return [(least, min(longest, least + 2) if self.nesting > 2 else longest)]
 
+    @property
+    def least_items(self) -> int:
+        """How many items its smallest value holds, at any depth, that are made one by one."""
+        item = self.nests[0]
+        if self.is_stacked and not item._has_boxes:
+            return 0
+        inner = sum(it.least_items for it in item._records if isinstance(it, SequenceOf))
+        return self.lengths.least * (1 + inner)
+
+    def require_samplable(self, making: Making) -> None:
+        super().require_samplable(making)
+        if (items := self.least_items) > _MOST_MADE_ITEMS:
+            raise ValueError(
+                f"a value would hold at least {items:,} items; the limit is {_MOST_MADE_ITEMS:,}"
+            )
+
     def make(self, making: Making, counts: list[int], seed: int) -> object:
         (length,) = counts
         if self.is_stacked:
@@ -138,10 +155,10 @@ class SequenceOf(Boxed):
             faults += within((position,), checking.inspect_inner(item, self.nests[0], ())[1])
         return faults
 
-    def map_value(self, value: Any, function: Callable[[Any, FrozenNest], Any]) -> object:
+    def map_value(self, value: Any, function: MapPart) -> object:
         if self.is_stacked:
-            return function(value, self.nests[0])
-        return tuple([function(item, self.nests[0]) for item in value])
+            return function((), value, self.nests[0], (None,))
+        return tuple([function((i,), item, self.nests[0], ()) for i, item in enumerate(value)])
 
     def file_fields(self) -> dict[str, Any]:
         return {"kind": self.kind, **self.options(), "item": self.nests[0]}

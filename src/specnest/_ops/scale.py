@@ -12,6 +12,7 @@ from specnest._arrays.scaling import (
     working_dtype,
 )
 from specnest._backends import Backend
+from specnest._backends.base import Dims
 from specnest._core.bounds import Packed
 from specnest._core.freezing import freeze
 from specnest._core.frozen import FrozenNest, build, cached, each_leaf
@@ -65,15 +66,22 @@ def _apply(
     action: int,
     function: Callable[[Backend, Record, Any, Any], Any],
     constants: Callable[[FrozenNest], tuple[Any, ...]],
+    required: Dims | None = None,
 ) -> NestT:
     """`action` in compiled loops if they take the value, and else `function` for each leaf."""
     nest = freeze(spec)
-    result: NestT = fast_values.map_values(nest, value, action, constants)
-    if result is not None:
-        return result
-    xp, nest, leaves, _, _ = read_batch(value, nest)
+    if required is None:
+        result: NestT = fast_values.map_values(nest, value, action, constants)
+        if result is not None:
+            return result
+    xp, nest, leaves, _, _ = read_batch(value, nest, required=required)
+
+    def apply_to_part(part: Any, inner: FrozenNest, outer: Dims) -> Any:
+        return _apply(part, inner, action, function, constants, outer)
 
     def apply(record: Record, leaf: Any, entry: object) -> Any:
+        if record.is_boxed:
+            return record.map_inner(leaf, apply_to_part)
         owner = record.backend_within(xp)
         with owner.broadcasting():
             new = function(owner, record, leaf, entry)
@@ -90,7 +98,7 @@ def _bounds(nest: FrozenNest) -> tuple[Any, ...]:
 
 def _clip(xp: Backend, record: Record, x: Any, bounds: Bounds | None) -> Any:
     x = cast_to_nearest(xp, x, record.dtype)
-    return record.map_inner(x, clip) if bounds is None else clip_to(xp, x, *bounds)
+    return x if bounds is None else clip_to(xp, x, *bounds)
 
 
 def _scales(nest: FrozenNest) -> tuple[Scale | None, ...]:
@@ -99,13 +107,13 @@ def _scales(nest: FrozenNest) -> tuple[Scale | None, ...]:
 
 def _normalize(xp: Backend, record: Record, x: Any, scale: Scale | None) -> Any:
     if scale is None:
-        return record.map_inner(x, normalize)
+        return x
     wide = cast_to_nearest(xp, x, scale.low.dtype)
     return xp.cast(to_unit_range(xp, wide, scale), record.dtype)
 
 
 def _denormalize(xp: Backend, record: Record, x: Any, scale: Scale | None) -> Any:
     if scale is None:
-        return record.map_inner(x, denormalize)
+        return x
     wide = cast_to_nearest(xp, x, scale.low.dtype)
     return xp.cast(from_unit_range(xp, wide, scale), record.dtype)

@@ -16,6 +16,7 @@ from specnest._backends import (
 )
 from specnest._backends.base import Dims
 from specnest._core.bounds import Array
+from specnest._core.dims import SpecDim, tie_of
 from specnest._core.errors import raise_for
 from specnest._core.freezing import freeze
 from specnest._core.frozen import FrozenNest, build, each_leaf
@@ -24,8 +25,9 @@ from specnest._core.record import Record
 from specnest._core.tracing import outside_graph
 from specnest._ops.convert.reading import gather_loosely
 from specnest._ops.support import fast_values
-from specnest._ops.support.arguments import deliver
+from specnest._ops.support.arguments import deliver, least_sizes
 from specnest._ops.support.batch import device_of_leaves
+from specnest._ops.support.boxes import map_inside
 from specnest._ops.support.entry import must_leave_graph, takes_data
 from specnest._ops.support.measure import agree, backend_of_leaves, measure
 
@@ -63,13 +65,23 @@ def convert(
     nest = freeze(spec)
     if device is None and (converted := fast_values.convert(nest, value, backend)) is not None:
         return converted
-    again = functools.partial(
-        convert, backend=backend, device=device, allow_extra_keys=allow_extra_keys
-    )
+    return _convert(backend, device, allow_extra_keys, value, nest, None)
+
+
+def _convert(
+    backend: BackendName | None,
+    device: Any,
+    allow_extra_keys: bool,
+    value: object,
+    nest: FrozenNest,
+    required: Dims | None,
+) -> Any:
+    """`required` is the outer shape of a value inside another, with `None` for a free size."""
+    again = functools.partial(_convert, backend, device, allow_extra_keys)
     leaves = gather_loosely(nest, value, allow_extra_keys)
     xp = _choose_backend(nest, leaves, backend, device)
     if must_leave_graph(xp):
-        return outside_graph(again)(value, spec)
+        return outside_graph(again)(value, nest, required)
     is_moved = device is not None
     if is_moved or (device := device_of_leaves(xp, leaves)) is None:
         device = xp.parse_device(device)
@@ -83,16 +95,20 @@ def convert(
 
     def place(record: Record, x: Any, leaf: Any) -> Any:
         if record.is_boxed:
-            return record.map_inner(_with_tuples(record.to_array(leaf, outer or ())), again)
+            return map_inside(record, _with_tuples(record.to_array(leaf, outer or ())), again)
         holder = record.backend_within(xp)
         if backend_of_array(x) is not holder:
             return holder.share(x, device)
         return xp.to_device(x, device) if is_moved and holder is xp else x
 
-    arrays = _with_hidden_dims(nest, leaves, each_leaf(nest, cast, leaves))
-    outer, faults = measure(nest, arrays)
+    arrays = _with_hidden_dims(nest, leaves, each_leaf(nest, cast, leaves), required)
+    outer, faults = measure(nest, arrays, required)
     raise_for(faults)
-    arrays = xp.checked(outer, nest, each_leaf(nest, place, arrays, leaves))
+    arrays = each_leaf(nest, place, arrays, leaves)
+    if nest._has_boxes or required is not None:  # only now has every leaf a shape
+        outer, faults = measure(nest, arrays)
+        raise_for(faults)
+    arrays = xp.checked(outer, nest, arrays)
     return build(nest, deliver(xp, nest, arrays), outer or ())
 
 
@@ -147,7 +163,9 @@ def _with_tuples(boxes: Array) -> Array:
     return np.fromiter(items, object, boxes.size).reshape(boxes.shape)
 
 
-def _with_hidden_dims(nest: FrozenNest, leaves: list[Any], arrays: list[Any]) -> list[Any]:
+def _with_hidden_dims(
+    nest: FrozenNest, leaves: list[Any], arrays: list[Any], required: Dims | None
+) -> list[Any]:
     """An empty list shows no dims after its 0. Take them from the spec and the other leaves."""
     shapes = [_owner(x).shape(x) or () for x in arrays]
     is_cut = [
@@ -160,13 +178,20 @@ def _with_hidden_dims(nest: FrozenNest, leaves: list[Any], arrays: list[Any]) ->
         _least_outer(shape, inner) if cut else shape[: max(0, len(shape) - len(inner))]
         for shape, inner, cut in zip(shapes, nest._shapes, is_cut, strict=True)
     ]
-    outer = max(outers, key=len)
-    sizes: dict[object, int] = {}
+    outer = sorted([*outers, (0,) * len(required or ())], key=lambda dims: -len(dims))[0]
+    sizes = least_sizes(nest)
     for shape, inner in zip(shapes, nest._shapes, strict=True):
-        sizes.update(zip(inner, shape[len(outer) :], strict=False))
+        for dim, size in zip(inner, shape[len(outer) :], strict=False):
+            if (tie := tie_of(dim)) and size is not None:
+                sizes[tie[0]] = size - tie[1]
+
+    def size_of(dim: SpecDim) -> int:
+        if tie := tie_of(dim):
+            return max(0, sizes[tie[0]] + tie[1])
+        return dim if isinstance(dim, int) else 0
 
     def restore(record: Record, x: Any, shape: Dims, cut: bool) -> Any:
-        whole = (*outer, *[d if isinstance(d, int) else sizes.get(d, 0) for d in record.shape])
+        whole = (*outer, *[size_of(dim) for dim in record.shape])
         return _owner(x).reshape(x, shape + whole[len(shape) :]) if cut else x
 
     return each_leaf(nest, restore, arrays, shapes, is_cut)

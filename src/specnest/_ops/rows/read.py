@@ -17,6 +17,7 @@ from specnest._ops.rows.index import Index, is_view, read_index, select, tracer_
 from specnest._ops.support import fast_rows
 from specnest._ops.support.arguments import parse_outer_dims
 from specnest._ops.support.batch import Batch, NestT, build_like, read_batch, require_dtypes
+from specnest._ops.support.boxes import copy_inside
 from specnest._ops.support.entry import takes_data
 
 
@@ -50,7 +51,7 @@ def take(value: NestT, spec: Any, index: Index) -> NestT:
 
     def take_leaf(record: Record, leaf: Any) -> Any:
         on = record.backend_within(xp)
-        rows = on.take_rows(leaf, selection.coordinates_for(on, device))
+        rows = copy_inside(record, on.take_rows(leaf, selection.coordinates_for(on, device)))
         return on.reshape(rows, (*selection.shape, *on.dims(leaf)[len(entries) :]))
 
     return build_like(xp, nest, each_leaf(nest, take_leaf, leaves), value)

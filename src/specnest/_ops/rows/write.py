@@ -15,6 +15,7 @@ from specnest._core.record import Record
 from specnest._ops.rows.index import Index, Selection, read_index, select
 from specnest._ops.support import fast_rows
 from specnest._ops.support.batch import NestT, as_traceable, build_like, read_batch, require_dtypes
+from specnest._ops.support.boxes import copy_inside
 from specnest._ops.support.entry import takes_data
 from specnest._ops.support.host import are_copies
 from specnest._ops.support.measure import agree
@@ -99,8 +100,9 @@ def _prepare(record: Record, path: Path, selection: Selection, target: Any, sour
     if xp is None or isinstance(target, np.generic):
         raise TypeError(f"buffer must hold arrays, got {type(target).__name__}")
     target, device = xp.as_array(target), xp.device_of(target)
-    rows = source
-    if not record.is_boxed:
+    if record.is_boxed:
+        rows = copy_inside(record, source, may_cast=True)
+    else:
         rows = as_dtype(xp, as_traceable(xp, source, device), record.dtype, device)
         rows = xp.move(rows, device)
     row_shape = xp.dims(target)[len(selection.sizes) :]

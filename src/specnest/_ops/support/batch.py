@@ -15,6 +15,7 @@ from specnest._core.freezing import freeze
 from specnest._core.frozen import FrozenNest, build, each_leaf, gather
 from specnest._core.record import Record
 from specnest._core.tracing import compiling
+from specnest._core.values import line_up
 from specnest._ops.support.arguments import deliver
 from specnest._ops.support.host import LOOK, read_values
 from specnest._ops.support.measure import backend_of_leaves, measure
@@ -31,18 +32,29 @@ class Batch(NamedTuple):
     device: Any
 
 
-def read_batch(value: Any, spec: Any, xp: Backend | None = None) -> Batch:
+def read_batch(
+    value: Any, spec: Any, xp: Backend | None = None, required: Dims | None = None
+) -> Batch:
     """Check the structure and the shapes, and make each leaf an array of one framework.
 
-    That is `xp` if all the leaves are NumPy's.
+    That is `xp` if all the leaves are NumPy's. `required` is the outer shape of a value inside
+    another, with `None` for a size that is free.
     """
     nest = freeze(spec)
-    if xp is None and (seen := read_values(nest, (value,), LOOK, any_dtype=True)):
+    if (
+        xp is None
+        and required is None
+        and (seen := read_values(nest, (value,), LOOK, any_dtype=True))
+    ):
         xp, leaves = seen[2], seen[0][0]
         device = xp.device_of(leaves[0])
         return Batch(xp, xp.as_storable(nest, device), leaves, seen[1], device)
-    leaves = gather(nest, value)
-    known, faults = measure(nest, leaves)
+    if required is None:
+        leaves = gather(nest, value)
+    else:
+        leaves, faults = line_up(nest._tree, nest._paths, nest._records, value, False, required)
+        raise_for(faults)
+    known, faults = measure(nest, leaves, required)
     raise_for(faults)
     own = backend_of_leaves(leaves)
     xp, leaves = xp if xp and own is NUMPY_BACKEND else own, own.checked(known, nest, leaves)
@@ -94,6 +106,8 @@ def backend_for_dtype(xp: Backend, dtype: str) -> Backend:
 def adopt(xp: Backend, leaf: Any, dtype: str, device: Any) -> Any:
     """A dense leaf as an array of `xp`. A Python scalar takes `dtype` if that can hold it."""
     xp, owner = backend_for_dtype(xp, dtype), backend_of_array(leaf)
+    if isinstance(leaf, str | bytes) and leaf[-1:] in ("\0", b"\0"):
+        return xp.from_host(np.array(leaf, object), device)  # a fixed width would drop the NUL
     if owner is None:
         return xp.scalar(leaf, _dtype_for(leaf, dtype), device)
     if owner.stored_values(leaf) is not None:

@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 from specnest._backends import Backend, backend_of_array
 from specnest._backends.base import Dims
-from specnest._core.errors import SpecError, Violation, brief, raise_for
+from specnest._core.errors import SpecError, Violation, brief, each_at, raise_for
 from specnest._core.frozen import FrozenNest, each_leaf, gather
 from specnest._core.record import Record
 from specnest._ops.support.batch import adopt, device_of_leaves
+from specnest._ops.support.boxes import copy_inside
 from specnest._ops.support.measure import agree, backend_of_leaves, measure
 
 
@@ -59,6 +60,9 @@ def read_items(
         outer, faults = measure(nest, rows[position])
         raise_for(_in_item(position, faults))
         rows[position] = xp.checked(outer, nest, rows[position])
+    for position in range(len(rows) if nest._has_boxes else 0):
+        paths = [(position, *path) for path in nest._paths]
+        rows[position] = each_at(paths, copy_inside, nest._records, rows[position])
     nest = xp.as_storable(nest, device)
 
     def read(record: Record, column: Sequence[Any]) -> list[Any]:
