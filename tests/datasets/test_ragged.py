@@ -31,11 +31,12 @@ def lists(*lengths):
     ],
 )
 def test_named_dims_hold_in_each_row(a, b, bad):
-    written({"a": lists(*a), "b": lists(*b)})
+    table = written({"a": lists(*a), "b": lists(*b)})
     spec = dict.fromkeys("ab", Spec((sn.Dim("T", maximum=3),), "float64"))
     found = datasets.check("t.parquet", spec).violations
     assert [(*v.path, *v.index, v.count) for v in found if v.kind == "named_dim"] == bad
     assert len(found) == len(bad)
+    assert sn.conforms(table, spec) == (not bad)
 
 
 @pytest.mark.parametrize("empty", [1, 70])
@@ -45,6 +46,7 @@ def test_an_empty_row_fits_any_dims_inside_it(empty):
     assert not datasets.check("t.parquet", {"a": Spec((None, 3), "float64")}).ok
     assert datasets.summarize("t.parquet", spec).mean["a"].ravel().tolist() == [1, 2]
     assert sn.summarize(table, spec).mean["a"].ravel().tolist() == [1, 2]
+    assert sn.conforms(table, spec)
     if empty == 1:
         assert datasets.infer("t.parquet") == sn.infer([table], outer_rank=1) == spec
 

@@ -20,7 +20,7 @@ from specnest._core.frozen import FrozenNest
 from specnest._core.record import Checking, Record
 from specnest._core.tracing import compiling
 from specnest._core.values import line_up
-from specnest._ops.support import fast_paths
+from specnest._ops.support import fast_paths, ragged
 from specnest._ops.support.arguments import parse_outer_dims
 from specnest._ops.support.measure import agree, backend_of_leaves, measure, outlines
 
@@ -66,6 +66,8 @@ class Inspection:
         )
         self._leaves = outlines(self._given)
         self._outer, misshapen = measure(nest, self._leaves, required, self._sizes)
+        if not compiling():
+            misshapen = ragged.by_row(nest, self._given, misshapen)
         self._faults = faults + misshapen
         # On a device or in a trace, with elements still to be checked.
         self._elsewhere: list[_Leaf] = []
