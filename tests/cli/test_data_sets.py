@@ -182,3 +182,19 @@ def test_stats_go_on_past_a_dtype_that_no_spec_has():
 def test_stats_name_the_fault_that_leaves_no_data():
     os.truncate(cut := write_hdf5("cut", {"x": np.ones(3)}), 99)
     assert "cut.h5: cannot be read" in run(f"stats {cut}").err
+
+
+@pytest.mark.parametrize("listed", [0, 1])
+def test_a_damaged_npz_file_is_an_error_however_few_faults_are_listed(listed):
+    Path("cut.npz").write_bytes(b"PK")
+    result = run(f"check spec.json cut.npz --max-listed {listed}")
+    assert (result.status, "cut.npz" in result.err) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [("-o ./seen.json --force", "different files"), ("--margin -1", "--margin: expected")],
+)
+def test_stats_refuse_bad_options_before_they_read(options, cause):
+    result = run(f"stats absent.npz --observed-spec seen.json {options}")
+    assert (result.status, cause in result.err) == (2, True)

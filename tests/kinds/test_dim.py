@@ -22,6 +22,13 @@ def test_a_plain_dim_is_its_name():
     assert pickle.loads(pickle.dumps(T - 1)) == T - 1
 
 
+def test_an_offset_is_any_integer_but_no_bool():
+    assert T - np.uint8(1) == T + np.int8(-1) == T - 1
+    for offset in (True, 1.0):
+        with pytest.raises(TypeError):
+            T - offset
+
+
 def test_validate_honours_ties_and_ranges(mode):
     def verdicts(*values):
         return [sn.conforms(value, EPISODE) for value in values]

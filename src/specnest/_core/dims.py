@@ -54,7 +54,9 @@ class Dim:
     __radd__ = __add__
 
     def __sub__(self, offset: int) -> "Dim":
-        return self + -offset
+        if isinstance(offset, bool) or not isinstance(offset, int | np.integer):
+            return NotImplemented
+        return self + -int(offset)  # an unsigned NumPy integer would wrap
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, str | Dim) and fields_of(self) == fields_of(other)

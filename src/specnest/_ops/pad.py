@@ -22,6 +22,8 @@ def pad(
 ) -> tuple[NestT, dict[str, Any]]:
     """Stack items whose named dims differ, with zeros after the end of each.
 
+    The padding is 0 whatever the bounds, and has no 1 in a one-hot leaf, so it may not validate.
+
     Args:
         values: Nests in the spec's dtypes. Only their named dims may differ.
         spec: The spec of each.

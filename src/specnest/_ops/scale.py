@@ -29,6 +29,8 @@ Bounds = tuple[Packed, Packed]
 def clip(value: NestT, spec: object) -> NestT:
     """The nearest value within the bounds, in the spec's dtypes. A NaN stays NaN.
 
+    Each element is clipped alone, so a one-hot leaf with two ones keeps both.
+
     Example:
         >>> sn.clip(np.array([-3, 2, 300]), sn.Spec((), "uint8", 1, 9))
         array([1, 2, 9], dtype=uint8)

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 from argparse import Namespace
 from collections.abc import Iterator
 from typing import Any
@@ -58,10 +59,18 @@ def check(args: Namespace) -> Result:
         lines += fault_lines(report, f"{path}: ", hint) or [f"{path}: ok"]
         lines += unchecked_lines(report, f"{path}: ")
         if data_set.customs.names_are_paths:  # scripts rely on status 2 for a damaged .npz file
-            errors += [str(fault) for fault in report.violations if fault.kind == "unreadable"]
+            errors += _damage(path, report)
     ok = all(report.ok for report in reports)
     text = "\n".join(lines) if len(errors) < len(paths) else ""
     return Result(not ok, {"ok": ok, "files": files}, text, "\n".join(errors[:1]))
+
+
+def _damage(path: str, report: Report) -> list[str]:
+    """Why the file cannot be read, if so, even where no fault is listed."""
+    if all(kind != "unreadable" for _, kind in report.totals):
+        return []
+    listed = (str(fault) for fault in report.violations if fault.kind == "unreadable")
+    return [next(listed, f"{path}: cannot be read")]
 
 
 def _report_fields(report: Report) -> dict[str, Any]:
@@ -100,6 +109,8 @@ def stats(args: Namespace) -> Result:
         raise ValueError(f"{args.output}: the name must end in .html or .json")
     if args.observed_spec is not None:
         require_spec_suffix(args.observed_spec)
+        if args.output and os.path.realpath(args.output) == os.path.realpath(args.observed_spec):
+            raise ValueError(f"{args.output}: --output and --observed-spec need different files")
     require_free(args.output, args.force)
     require_free(args.observed_spec, args.force)
     has_spec = len(args.data) > 1 and is_spec_source(args.data[0])

@@ -1,6 +1,7 @@
 """The options that several commands share."""
 
 import argparse
+import math
 
 SPEC_HELP = "a .json or .pbtxt file, gym:ENV_ID, or a data set"
 DATA_HELP = "data sets: .npz, HDF5, Parquet, Zarr, or folders of LeRobot, Minari or allocate"
@@ -73,6 +74,12 @@ def whole_number(text: str) -> int:
     if not text.strip().isdecimal():
         raise argparse.ArgumentTypeError(f"expected a whole number, 0 or more; got {text!r}")
     return int(text)
+
+
+def share(text: str) -> float:
+    if not 0 <= (number := float(text)) < math.inf:
+        raise argparse.ArgumentTypeError(f"expected a finite number, 0 or more; got {text!r}")
+    return number
 
 
 def _count(text: str) -> int:

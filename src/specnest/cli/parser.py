@@ -147,7 +147,7 @@ def _add_stats(stats: argparse.ArgumentParser) -> None:
     )
     stats.add_argument(
         "--margin",
-        type=float,
+        type=options.share,
         default=0.0,
         metavar="SHARE",
         help="widen that range by this share of it (default: 0)",
