@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import specnest as sn
 from specnest import Spec
 from specnest._core.compiled import requested, shortcuts
-from specnest._ops.flatten import compiled as compiled_flatten
+from specnest._ops.flatten import fast_paths as fast_flatten
 from specnest._ops.support import fast_values
 from support import BACKENDS, INTEGERS, assert_same, corpus, leaves, need, to_backend, to_numpy
 
@@ -53,7 +53,7 @@ def _outcome(call, declines):
     """The result or the error's text, and whether the loops gave it."""
     watcher = Watcher(declines)
     with contextlib.ExitStack() as stack, np.errstate(all="ignore"):
-        for module in (fast_values, compiled_flatten):
+        for module in (fast_values, fast_flatten):
             stack.enter_context(mock.patch.object(module, "shortcuts", watcher))
         try:
             result = call()

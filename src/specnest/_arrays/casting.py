@@ -8,6 +8,7 @@ import numpy as np
 from specnest._backends import Backend
 from specnest._core.bounds import Packed, pack, round_inward
 from specnest._core.dtypes import COMPLEX_PARTS, FINITE_LIMITS, FORMATS, INTEGERS, LIMITS
+from specnest._core.errors import Path, Violation
 from specnest._core.tracing import remembered
 
 # A value can be read as any dtype of its own rank or above.
@@ -22,6 +23,12 @@ _RANKS = {
 def reads_as(source: str, target: str) -> bool:
     """Whether values of one dtype mean the same in another, range and rounding aside."""
     return source == target or _RANKS.get(source, 4) <= _RANKS.get(target, -1)
+
+
+def dtype_fault(path: Path, got: str, wanted: str, is_lenient: bool) -> Violation | None:
+    if got == wanted or (is_lenient and reads_as(got, wanted)):
+        return None
+    return Violation(path, "dtype", f"expected dtype {wanted}, got {got}", got, wanted)
 
 
 @remembered

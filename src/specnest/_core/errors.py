@@ -136,6 +136,11 @@ class SpecError(ValueError):
         return type(self), (self.violations,), self.__dict__
 
 
+def within(path: Path, faults: list[Violation]) -> list[Violation]:
+    """The same faults, seen from outside `path`."""
+    return [fault._replace(path=path + fault.path) for fault in faults]
+
+
 def raise_for(violations: list[Violation]) -> None:
     """Raise `TypeError` for a wrong type of container or leaf, `SpecError` for other faults."""
     for violation in violations:

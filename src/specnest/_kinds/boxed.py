@@ -21,7 +21,7 @@ from specnest._core import tree
 from specnest._core.bounds import Array
 from specnest._core.containers import NAMED_TUPLE, RECORD
 from specnest._core.dims import Shape
-from specnest._core.errors import Path, SpecError, Violation, at_leaf, brief, each_at
+from specnest._core.errors import Path, SpecError, Violation, at_leaf, brief, each_at, within
 from specnest._core.freezing import freeze, key_of_spec
 from specnest._core.frozen import FrozenNest
 from specnest._core.record import Checking, Making, Record, Request
@@ -220,10 +220,6 @@ class Boxed(Record):
     def key(self) -> tuple[Any, ...]:
         nests = [(it._tree, it._backend, *map(key_of_spec, it._specs)) for it in self.nests]
         return self.kind, self, *nests
-
-
-def within(path: Path, faults: list[Violation]) -> list[Violation]:
-    return [fault._replace(path=path + fault.path) for fault in faults]
 
 
 def structure_fault(wanted: str, value: object) -> list[Violation]:

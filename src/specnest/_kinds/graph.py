@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from specnest._backends import backend_of_array
 from specnest._core.dtypes import INTEGERS, LIMITS
-from specnest._core.errors import Violation
+from specnest._core.errors import Violation, within
 from specnest._core.freezing import as_spec, freeze
 from specnest._core.frozen import FrozenNest
 from specnest._core.record import Checking, Making, Record
 from specnest._core.spec import UNCHANGED, BaseSpec, Spec, wrap
 from specnest._core.tracing import skip_autograph
-from specnest._kinds.boxed import Boxed, MapPart, structure_fault, within
+from specnest._kinds.boxed import Boxed, MapPart, structure_fault
 
 if TYPE_CHECKING:
     from typing_extensions import Self

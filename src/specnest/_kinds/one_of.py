@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 from specnest._backends import backend_of_array_or_scalar
 from specnest._core.dtypes import INTEGERS
-from specnest._core.errors import Step, Violation, brief
+from specnest._core.errors import Step, Violation, brief, within
 from specnest._core.freezing import as_spec
 from specnest._core.record import Checking, Making, Record
 from specnest._core.spec import BaseSpec, wrap
 from specnest._core.tracing import skip_autograph
-from specnest._kinds.boxed import Boxed, MapPart, structure_fault, within
+from specnest._kinds.boxed import Boxed, MapPart, structure_fault
 
 if TYPE_CHECKING:
     from typing_extensions import Self

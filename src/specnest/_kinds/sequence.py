@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from specnest._core.dims import SizeRange, is_within, parse_range
-from specnest._core.errors import Step, Violation, brief
+from specnest._core.errors import Step, Violation, brief, within
 from specnest._core.freezing import as_spec
 from specnest._core.record import Checking, Making, Record
 from specnest._core.spec import UNCHANGED, BaseSpec, wrap
 from specnest._core.tracing import skip_autograph
-from specnest._kinds.boxed import Boxed, MapPart, structure_fault, within
+from specnest._kinds.boxed import Boxed, MapPart, structure_fault
 from specnest._kinds.lengths import length_faults, longest_sample, spell_lengths
 
 if TYPE_CHECKING:

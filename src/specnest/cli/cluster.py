@@ -30,6 +30,7 @@ def executor(jobs: int | None, scheduler: str | None) -> Iterator[Executor | Non
             )
         client = distributed.Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
         try:
+            # Not pure: a file may have changed since the cluster last read it.
             yield stack.enter_context(client).get_executor(pure=False)
         except distributed.KilledWorker as error:
             raise OSError(

@@ -58,7 +58,7 @@ def check(args: Namespace) -> Result:
         hint = "; --json lists all" * (len(report.violations) == report.count())
         lines += fault_lines(report, f"{path}: ", hint) or [f"{path}: ok"]
         lines += unchecked_lines(report, f"{path}: ")
-        if data_set.customs.names_are_paths:  # scripts rely on status 2 for a damaged .npz file
+        if data_set.conventions.names_are_paths:  # scripts rely on status 2 for a damaged .npz file
             errors += _damage(path, report)
     ok = all(report.ok for report in reports)
     text = "\n".join(lines) if len(errors) < len(paths) else ""

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from specnest._arrays.casting import reads_as
+from specnest._arrays.casting import dtype_fault
 from specnest._arrays.lazy import LazyArray
 from specnest._arrays.lazy.faults import faults_by_span
 from specnest._core.bounds import Array
@@ -23,7 +23,7 @@ from specnest._ops.support.ragged import by_row_and_span
 from specnest.datasets._matching import as_stored, match_leaves
 from specnest.datasets._names import joined
 from specnest.datasets._protocol import (
-    Customs,
+    Conventions,
     DataSet,
     Encoded,
     Episode,
@@ -54,7 +54,7 @@ def check_each(
     for (name, data_set), report in zip(opened, reports, strict=True):
         report.unchecked |= data_set.unchecked
         if (nest := data_set.declared if given is None else given) is not None:
-            task = _Checker(nest, data_set.customs, rules, reading.rename)
+            task = _Checker(nest, data_set.conventions, rules, reading.rename)
             jobs += [(task, part) for part in data_set.parts]
             owners += [report] * len(data_set.parts)
         elif data_set.parts:
@@ -67,7 +67,7 @@ def check_each(
 @dataclasses.dataclass(frozen=True)
 class _Checker:
     nest: FrozenNest
-    customs: Customs
+    conventions: Conventions
     rules: Rules
     rename: Mapping[str, str]
 
@@ -79,7 +79,9 @@ class _Checker:
         return report
 
     def _check(self, episode: Episode) -> Report:
-        paths, missing, extra = match_leaves(self.nest, episode.leaves, self.customs, self.rename)
+        paths, missing, extra = match_leaves(
+            self.nest, episode.leaves, self.conventions, self.rename
+        )
         leaves = [None if path is None else episode.leaves[path] for path in paths]
         faults = missing + ([] if self.rules.allow_extra_keys else extra)
         misshapen = self._shape_faults(episode, paths, leaves)
@@ -98,7 +100,7 @@ class _Checker:
         located.sort(key=lambda fault: order.get(fault.path, -1))
         of_keys = [Fault.at(episode.source, *fault) for fault in faults]
         report = report_of(of_keys + located + unreadable[:1], self.rules.max_listed)
-        report.episodes, report.unchecked = episode.size(), episode.unread()
+        report.episodes, report.unchecked = episode.episode_count(), episode.unread()
         return report
 
     def _shape_faults(
@@ -108,7 +110,7 @@ class _Checker:
         for path, inner, stored, leaf in zip(
             self.nest._paths, self.nest._shapes, paths, leaves, strict=True
         ):
-            more = int(joined((stored or ())[:1]) in self.customs.one_row_more)
+            more = int(joined((stored or ())[:1]) in self.conventions.one_row_more)
             if isinstance(leaf, Encoded):
                 faults += _frame_faults(path, inner, leaf)
                 if leaf.rows is not None and leaf.shape and len(leaf.shape) == len(inner):
@@ -118,7 +120,7 @@ class _Checker:
         dims = self.rules.outer_dims
         required = None if dims is None else parse_required_dims(dims)
         outlines = list(map(_outline, leaves, self.nest._shapes))
-        if not (rows and self.customs.one_row_more):
+        if not (rows and self.conventions.one_row_more):
             return faults + measure(self.nest, outlines, required)[1]
         # Here leaves are meant to differ in their number of rows, so those are compared apart.
         _, found = measure(self.nest, outlines, (None,))
@@ -134,7 +136,7 @@ class _Checker:
     ) -> list[Fault]:
         nest, rules = self.nest, self.rules
         path, record = nest._paths[position], nest._records[position]
-        lenient = rules.lenient_dtypes or joined(path[:1]) in self.customs.any_number_type
+        lenient = rules.lenient_dtypes or joined(path[:1]) in self.conventions.any_number_type
         if not rules.shapes_only and (mistyped := _dtype_faults(path, record, array, lenient)):
             return [Fault.at(episode.source, *fault) for fault in mistyped]
         if not has_its_shape or (rules.shapes_only and not array.may_be_ragged):
@@ -162,10 +164,8 @@ def unfit_leaves(nest: FrozenNest, leaves: Sequence[Stored | None]) -> list[Viol
 
 
 def _dtype_faults(path: Path, record: Record, array: LazyArray, lenient: bool) -> list[Violation]:
-    got, wanted = name_of(array.dtype), record.dtype
-    if got == wanted or (lenient and reads_as(got, wanted)):
-        return []
-    return [Violation(path, "dtype", f"expected dtype {wanted}, got {got}", got, wanted)]
+    fault = dtype_fault(path, name_of(array.dtype), record.dtype, lenient)
+    return [fault] if fault else []
 
 
 def _outline(array: Stored | None, inner: Sequence[object]) -> object:

@@ -14,7 +14,7 @@ from specnest._core.spec import Spec
 from specnest._ops.infer import infer
 from specnest.datasets._names import nest_of, paths_spelt_by
 from specnest.datasets._protocol import (
-    Customs,
+    Conventions,
     DataSet,
     Encoded,
     Episode,
@@ -52,7 +52,7 @@ def infer_spec(
     for _, data_set in opened:
         for fault in data_set.faults:
             on_fault(fault)
-        jobs += [(_Guesser(data_set.customs, guessing), part) for part in data_set.parts]
+        jobs += [(_Guesser(data_set.conventions, guessing), part) for part in data_set.parts]
     specs: Specs | None = None
     with contextlib.closing(run(jobs, reading)) as results:
         for item in itertools.chain.from_iterable(results):
@@ -77,7 +77,7 @@ def infer_spec(
 
 @dataclasses.dataclass(frozen=True)
 class _Guesser:
-    customs: Customs
+    conventions: Conventions
     guessing: Guessing
 
     def __call__(self, episodes: Iterator[Episode | Fault]) -> list[tuple[Source, Specs] | Fault]:
@@ -88,11 +88,11 @@ class _Guesser:
 
     def _guess(self, episode: Episode) -> Sequence[tuple[Source, Specs] | Fault]:
         rank, specs = self.guessing.outer_rank, {}
-        is_assumed = rank is None and not self.customs.outer_rank and self.guessing.for_summary
-        rank = self.customs.outer_rank or int(is_assumed) if rank is None else rank
+        is_assumed = rank is None and not self.conventions.outer_rank and self.guessing.for_summary
+        rank = self.conventions.outer_rank or int(is_assumed) if rank is None else rank
         paths, outer, faults = list(episode.leaves), None, list[Fault]()
         try:
-            if self.customs.names_are_paths and not self.guessing.flat_keys:
+            if self.conventions.names_are_paths and not self.guessing.flat_keys:
                 paths = paths_spelt_by([name for (name,) in paths])
         except ValueError as error:
             return [Fault.at(episode.source, (), "unreadable", str(error))]
@@ -105,7 +105,7 @@ class _Guesser:
                 continue
             with recording(faults, episode.source, path, Unreadable):
                 try:
-                    if not is_assumed and not self.customs.one_row_more:
+                    if not is_assumed and not self.conventions.one_row_more:
                         outer = _outer_shape(leaf, rank, outer)
                     specs[path] = _spec_of(leaf, rank, self.guessing)
                 except _Unfit as unfit:

@@ -10,7 +10,7 @@ from specnest._core.match import near_keys
 from specnest._core.record import Record
 from specnest._core.spec import BaseSpec, Spec
 from specnest.datasets._names import find_members, joined, path_of
-from specnest.datasets._protocol import Customs, Encoded, Refused, Stored
+from specnest.datasets._protocol import Conventions, Encoded, Refused, Stored
 
 # Each search for a near name reads all the others.
 _MOST_HINTS = 20
@@ -61,9 +61,12 @@ def _renamed(name: str, rename: Mapping[str, str]) -> str:
 
 
 def match_leaves(
-    nest: FrozenNest, leaves: Mapping[Path, Stored], customs: Customs, rename: Mapping[str, str]
+    nest: FrozenNest,
+    leaves: Mapping[Path, Stored],
+    conventions: Conventions,
+    rename: Mapping[str, str],
 ) -> Matched:
-    paths = locate_leaves(nest._paths, list(leaves), rename, customs.names_are_paths)
+    paths = locate_leaves(nest._paths, list(leaves), rename, conventions.names_are_paths)
     used = set(paths)
     unused = sorted((path for path in leaves if path not in used), key=joined)
     missing: list[Violation] = []
@@ -85,9 +88,11 @@ def match_leaves(
         path
         for path in unused
         if not isinstance(leaves[path], Encoded | Refused)
-        and joined(path[:1]) not in customs.optional
+        and joined(path[:1]) not in conventions.optional
     ]
-    places = map(path_of, map(joined, extra)) if customs.names_are_paths else _tops(extra, paths)
+    places = (
+        map(path_of, map(joined, extra)) if conventions.names_are_paths else _tops(extra, paths)
+    )
     return Matched(paths, missing, [Violation(x, "extra", "not in the spec") for x in places])
 
 

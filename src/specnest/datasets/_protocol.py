@@ -49,8 +49,7 @@ class Episode(NamedTuple):
     # Where a table holds several episodes: the first row of each, and its number.
     spans: Sequence[tuple[int, int]] = ()
 
-    def size(self) -> int:
-        """In episodes."""
+    def episode_count(self) -> int:
         return len({number for _, number in self.spans}) or 1
 
     def starts(self) -> list[int]:
@@ -73,7 +72,7 @@ class Part(NamedTuple):
     read: Callable[[], Iterator[Episode | Fault]]
 
 
-class Customs(NamedTuple):
+class Conventions(NamedTuple):
     """What a format does otherwise than a plain file of arrays."""
 
     outer_rank: int = 0  # how many leading dims are known to be rows
@@ -89,7 +88,7 @@ class DataSet:
     parts: Sequence[Part] = ()
     faults: Sequence[Fault] = ()  # found while the parts were listed
     declared: FrozenNest | None = None
-    customs: Customs = dataclasses.field(default_factory=Customs)
+    conventions: Conventions = dataclasses.field(default_factory=Conventions)
     element_names: Mapping[Path, Sequence[str]] = dataclasses.field(default_factory=dict)
     unchecked: Mapping[Path, str] = dataclasses.field(default_factory=dict)  # of the metadata
 

@@ -16,7 +16,7 @@ from specnest._ops.summary import Summary, summarize_pieces
 from specnest.datasets._checking import unfit_leaves
 from specnest.datasets._inferring import Guessing, infer_spec
 from specnest.datasets._matching import as_stored, match_leaves
-from specnest.datasets._protocol import Customs, DataSet, Episode, recording
+from specnest.datasets._protocol import Conventions, DataSet, Episode, recording
 from specnest.datasets._report import Fault, Report, merge, report_of, stop_at
 from specnest.datasets._running import Reading, run
 
@@ -48,7 +48,7 @@ def summarize_all(
         report.unchecked |= skipped
     nest = as_stored(freeze(spec))
     jobs = [
-        (_Summarizer(nest, data_set.customs, quantiles, reading.rename), part)
+        (_Summarizer(nest, data_set.conventions, quantiles, reading.rename), part)
         for _, data_set in opened
         for part in data_set.parts
     ]
@@ -89,7 +89,7 @@ def _added(a: Summary | None, b: Summary | None) -> Summary | None:
 @dataclasses.dataclass(frozen=True)
 class _Summarizer:
     nest: FrozenNest
-    customs: Customs
+    conventions: Conventions
     quantiles: bool
     rename: Mapping[str, str]
 
@@ -106,7 +106,7 @@ class _Summarizer:
         return total, report
 
     def _summarize(self, episode: Episode, faults: list[Fault]) -> Summary | None:
-        paths, missing, _ = match_leaves(self.nest, episode.leaves, self.customs, self.rename)
+        paths, missing, _ = match_leaves(self.nest, episode.leaves, self.conventions, self.rename)
         leaves = [None if path is None else episode.leaves[path] for path in paths]
         if unfit := missing or unfit_leaves(self.nest, leaves):
             faults += [Fault.at(episode.source, *fault) for fault in unfit]

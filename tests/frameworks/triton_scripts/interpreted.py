@@ -72,6 +72,7 @@ def conforms(x, spec, **options):
     with (
         mock.patch.object(BACKEND, "all_between", all_between),
         mock.patch.object(BACKEND, "on_host", return_value=False),
+        mock.patch.object(BACKEND, "runs_plainly", return_value=False),  # or the C would answer
     ):
         return sn.conforms(x, spec, **options), answers[0] is not None
 

@@ -94,7 +94,7 @@ class SlicedArray(LazyArray):
         chunk = getattr(self._source, "chunks", None)
         held = 0
         for box in boxes(self.shape, self.dtype, whole_dims, chunk):
-            values = as_dtype(self._source[box], self.dtype)
+            values = as_native(self._source[box], self.dtype)
             yield Piece(corner(box), values)
             if (held := held + values.nbytes) >= _MAPPED_BYTES:
                 _release(self._source)
@@ -118,7 +118,7 @@ def native(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return dtype if dtype.isnative else dtype.newbyteorder("=")
 
 
-def as_dtype(values: object, dtype: np.dtype[Any]) -> Array:
+def as_native(values: object, dtype: np.dtype[Any]) -> Array:
     array = np.asarray(values, dtype)
     return array.view(dtype) if dtype.kind in _NUMBERS else array
 

@@ -1,9 +1,26 @@
-/* Shapes and zeros for all the NumPy leaves of a nest in one call. */
+/* What the shortcuts share about NumPy arrays, and the shapes and zeros of a whole nest. */
 #pragma once
 #include <float.h>
 #include <math.h>
 
 #include "nests.h"
+
+/* Other threads may run during work on more elements than this. */
+#define LONG_JOB 16384
+#define PAUSE_IF_LONG(elements) ((elements) > LONG_JOB ? PyEval_SaveThread() : NULL)
+#define RESUME(thread) ((thread) ? PyEval_RestoreThread(thread) : (void)0)
+
+/* None, since the Python code meets the same fault and names its leaf. An interrupt still gets out. */
+static PyObject *decline(void) {
+    if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_Exception)) return NULL;
+    PyErr_Clear();
+    Py_RETURN_NONE;
+}
+
+static bool is_contiguous_array(PyObject *obj, int rank) {
+    return PyArray_Check(obj) && PyArray_NDIM((PyArrayObject *)obj) == rank &&
+           PyArray_ISCARRAY_RO((PyArrayObject *)obj);
+}
 
 static bool are_parallel(PyObject *list, PyObject *tuple) {
     if (PyList_Check(list)) return is_tuple(tuple, PyList_GET_SIZE(list));
@@ -91,9 +108,7 @@ static PyObject *zeros(PyObject *module, PyObject *const *args, Py_ssize_t given
         if (array) PyList_SET_ITEM(arrays, i, array);
         else Py_CLEAR(arrays);
     }
-    if (arrays) return arrays;
-    PyErr_Clear(); /* the Python code meets the same fault, and names its leaf */
-    Py_RETURN_NONE;
+    return arrays ? arrays : decline();
 }
 
 /* A leaf's memory, if it is contiguous, aligned and of the given dtype. */

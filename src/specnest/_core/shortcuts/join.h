@@ -30,7 +30,7 @@ static bool joined_shape(Shape *shape, const Parts *parts, Py_ssize_t i) {
 static void join_leaf(const Parts *parts, Py_ssize_t i, PyArrayObject *target) {
     size_t total = bytes_from(target, 0), stride = bytes_from(target, parts->axis), offset = 0;
     char *to = PyArray_DATA(target);
-    BEGIN_COPY(total);
+    PyThreadState *thread = PAUSE_IF_LONG_COPY(total);
     for (Py_ssize_t part = 0; part < parts->count; part++) {
         PyArrayObject *array = array_at(parts->nests[part], i);
         size_t bytes = bytes_from(array, parts->axis);
@@ -40,7 +40,7 @@ static void join_leaf(const Parts *parts, Py_ssize_t i, PyArrayObject *target) {
         }
         offset += bytes;
     }
-    END_COPY();
+    RESUME(thread);
 }
 
 static bool make_contiguous(PyObject *arrays) {

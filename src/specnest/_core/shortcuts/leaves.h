@@ -128,13 +128,6 @@ static bool read_in_place(Reader *reader, PyObject *leaves, PyObject *plan, Shap
     return PyList_GET_SIZE(leaves) > 0;
 }
 
-/* None, since the Python code meets the same fault and names its leaf. An interrupt still gets out. */
-static PyObject *decline(void) {
-    if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_Exception)) return NULL;
-    PyErr_Clear();
-    Py_RETURN_NONE;
-}
-
 /* read_values(values, tree, plan, use, any_dtype, types, tensor_class, numpy_backend)
    -> (the leaves of each value, the first one's outer shape, their backend), or None,
       or NotImplemented if only the containers stand in the way.

@@ -1,6 +1,6 @@
 /* The figures of a summary for each column of a table, in two passes and with no temporary. */
 #pragma once
-#include "common.h"
+#include "arrays.h"
 
 #include <math.h>
 
@@ -161,11 +161,6 @@ static bool all_tiles_portable(Table table, char kind, size_t size) {
 
 AVX2 static bool all_tiles_avx2(Table table, char kind, size_t size) {
     return all_tiles(table, kind, size);
-}
-
-static bool is_contiguous_array(PyObject *obj, int rank) {
-    return PyArray_Check(obj) && PyArray_NDIM((PyArrayObject *)obj) == rank &&
-           PyArray_ISCARRAY_RO((PyArrayObject *)obj);
 }
 
 /* moments(table, low, high) -> (figures, extremes), or None. The bounds have one entry a column. */

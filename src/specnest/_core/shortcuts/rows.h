@@ -3,9 +3,8 @@
 #include "index.h"
 #include "overlap.h"
 
-/* Other threads may run during a long copy, as they do in NumPy. */
-#define BEGIN_COPY(bytes) PyThreadState *paused = (bytes) > (1 << 16) ? PyEval_SaveThread() : NULL
-#define END_COPY() if (paused) PyEval_RestoreThread(paused)
+/* A copy counts as work on elements of four bytes. */
+#define PAUSE_IF_LONG_COPY(bytes) PAUSE_IF_LONG((bytes) / 4)
 
 /* A copy of a constant size is an instruction, and of any other a call. */
 INLINE void copy_row(char *to, const char *from, size_t bytes) {
@@ -64,13 +63,13 @@ INLINE void move_rows(const Selection *rows, PyArrayObject *buffer, PyArrayObjec
     size_t bytes = bytes_from(buffer, rows->rank), count = (size_t)rows->count;
     size_t together = are_consecutive(rows) ? count : 1;
     char *scattered = PyArray_DATA(buffer), *next = PyArray_DATA(packed);
-    BEGIN_COPY(count * bytes);
+    PyThreadState *thread = PAUSE_IF_LONG_COPY(count * bytes);
     for (size_t i = 0; i < count; i += together, next += bytes) {
         char *row = scattered + (size_t)rows->at[i] * bytes;
         if (i + 2 < count) prefetch_row(scattered + (size_t)rows->at[i + 2] * bytes, bytes);
         copy_row(is_put ? row : next, is_put ? next : row, together * bytes);
     }
-    END_COPY();
+    RESUME(thread);
 }
 
 /* take(arrays, outer, index, tensors) -> (new arrays, their outer shape), or None
@@ -132,9 +131,9 @@ static PyObject *choose_leaf(PyArrayObject *flags, PyArrayObject *a, PyArrayObje
     size_t bytes = bytes_from(a, rank), count = bytes_from(flags, 0);
     const char *flag = PyArray_DATA(flags), *from[] = {PyArray_DATA(b), PyArray_DATA(a)};
     char *to = PyArray_DATA((PyArrayObject *)chosen);
-    BEGIN_COPY(count * bytes);
+    PyThreadState *thread = PAUSE_IF_LONG_COPY(count * bytes);
     for (size_t i = 0; i < count; i++) copy_row(to + i * bytes, from[flag[i] != 0] + i * bytes, bytes);
-    END_COPY();
+    RESUME(thread);
     return chosen;
 }
 

@@ -157,11 +157,6 @@ static bool run_step(const Step *step, Manner manner, char *to, Element target, 
     return true;
 }
 
-/* Other threads may run during work on more elements than this. */
-#define LONG_JOB 16384
-#define PAUSE_IF_LONG(elements) ((elements) > LONG_JOB ? PyEval_SaveThread() : NULL)
-#define RESUME(thread) ((thread) ? PyEval_RestoreThread(thread) : (void)0)
-
 static inline bool is_plain_array(PyObject *obj) {
     PyArrayObject *array = (PyArrayObject *)obj;
     return PyArray_CheckExact(obj) && PyArray_ISCARRAY_RO(array) &&

@@ -96,10 +96,10 @@ def _convert(
     def place(record: Record, x: Any, leaf: Any) -> Any:
         if record.is_boxed:
             return map_inside(record, _with_tuples(record.to_array(leaf, outer or ())), again)
-        holder = record.backend_within(xp)
-        if backend_of_array(x) is not holder:
-            return holder.share(x, device)
-        return xp.to_device(x, device) if is_moved and holder is xp else x
+        leaf_backend = record.backend_within(xp)
+        if backend_of_array(x) is not leaf_backend:
+            return leaf_backend.share(x, device)
+        return xp.to_device(x, device) if is_moved and leaf_backend is xp else x
 
     arrays = _with_hidden_dims(nest, leaves, each_leaf(nest, cast, leaves), required)
     outer, faults = measure(nest, arrays, required)

@@ -6,7 +6,7 @@ from typing import Any
 from specnest._core.freezing import freeze
 from specnest._core.frozen import build, cached
 from specnest._core.tracing import skip_autograph
-from specnest._ops.flatten import compiled
+from specnest._ops.flatten import fast_paths
 from specnest._ops.flatten.decode import decode
 from specnest._ops.flatten.encode import encode
 from specnest._ops.flatten.plan import Options, make_plan
@@ -39,7 +39,7 @@ def flatten(
         array([0., 1., 0., 7., 8.], dtype=float32)
     """
     nest, options = freeze(spec), (dtype, bool(one_hot), False, None, None)
-    vector = compiled.encode(value, nest, options)
+    vector = fast_paths.encode(value, nest, options)
     return encode(value, nest, options) if vector is None else vector
 
 
@@ -57,7 +57,7 @@ def unflatten(
         {'a': array(1, dtype=int32)}
     """
     nest, options = freeze(spec), _options(one_hot, sizes)
-    value = compiled.decode(vector, nest, options, None)
+    value = fast_paths.decode(vector, nest, options, None)
     return decode(vector, nest, options, None) if value is None else value
 
 

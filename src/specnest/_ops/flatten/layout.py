@@ -13,7 +13,7 @@ from specnest._core.frozen import FrozenNest, build, cached, each_leaf
 from specnest._core.record import Record
 from specnest._core.tracing import skip_autograph
 from specnest._core.tree import Node, paths_of
-from specnest._ops.flatten import compiled
+from specnest._ops.flatten import fast_paths
 from specnest._ops.flatten.decode import decode
 from specnest._ops.flatten.encode import encode
 from specnest._ops.flatten.plan import Options, make_plan, parse_vector_dtype
@@ -106,7 +106,7 @@ class FlatLayout:
             array([[1., 0., 0., 0., 1.],
                    [0., 1., 1., 0., 0.]], dtype=float32)
         """
-        vector = compiled.encode(value, self._nest, self._options)
+        vector = fast_paths.encode(value, self._nest, self._options)
         return encode(value, self._nest, self._options) if vector is None else vector
 
     @takes_data("self", "vector")
@@ -125,7 +125,7 @@ class FlatLayout:
             {'move': array(0, dtype=int32)}
         """
         masks = None if mask is None else masks_by_leaf(self._nest._tree, mask)
-        value = compiled.decode(vector, self._nest, self._options, masks)
+        value = fast_paths.decode(vector, self._nest, self._options, masks)
         return decode(vector, self._nest, self._options, masks) if value is None else value
 
     def __setattr__(self, name: str, value: object = None) -> NoReturn:

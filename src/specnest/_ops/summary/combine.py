@@ -9,7 +9,7 @@ from specnest._core.record import Record
 from specnest._ops.summary import moments, sketch
 from specnest._ops.summary.layout import layout_of
 from specnest._ops.summary.moments import Moments
-from specnest._ops.summary.pairs import owner_of
+from specnest._ops.summary.pairs import backend_of_figure
 from specnest._ops.summary.sketch import Sketch
 from specnest._ops.summary.stored import AllMoments, AllSketches, sketch_on_host
 
@@ -43,7 +43,7 @@ def _merge_moments(record: Record, a: Moments | None, b: Moments | None) -> Mome
         return b if a is None else a
     layout = layout_of(record)
     model = (a if _claim(a) >= _claim(b) else b).mean.value
-    xp = owner_of(model)
+    xp = backend_of_figure(model)
     place = xp, xp.device_of(model), xp.dtype(model)
     return moments.merge(xp, moments.moved(a, layout, *place), moments.moved(b, layout, *place))
 
@@ -51,7 +51,7 @@ def _merge_moments(record: Record, a: Moments | None, b: Moments | None) -> Mome
 def _claim(figures: Moments) -> int:
     """The result goes where a trace needs it, else where it loses no bits, else to a framework."""
     x: Any = figures.mean.value
-    xp = owner_of(x)
+    xp = backend_of_figure(x)
     return 4 * xp.is_traced(x) + 2 * (xp.dtype(x) == "float64") + (xp is not NUMPY_BACKEND)
 
 

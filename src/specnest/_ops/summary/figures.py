@@ -10,14 +10,14 @@ from specnest._core.record import Record
 from specnest._ops.summary import sketch
 from specnest._ops.summary.layout import layout_of
 from specnest._ops.summary.moments import Moments
-from specnest._ops.summary.pairs import Pair, owner_of
+from specnest._ops.summary.pairs import Pair, backend_of_figure
 from specnest._ops.summary.sketch import Sketch
 from specnest._ops.summary.stored import on_host, sketch_on_host
 
 
 def whole_number(count: Pair) -> Any:
     """As int64, or as the best that a backend without 64 bits has."""
-    xp = owner_of(count.value)
+    xp = backend_of_figure(count.value)
     if xp.dtype(count.value) == "float64":
         return xp.as_array(xp.cast(count.value, "int64"))
     if xp.is_traced(count.value):
@@ -30,7 +30,7 @@ def whole_number(count: Pair) -> Any:
 
 def unless_empty(moments: Moments, figure: Any) -> Any:
     """A copy, in which a float is NaN if the element had no finite value."""
-    xp = owner_of(figure)
+    xp = backend_of_figure(figure)
     if (dtype := xp.dtype(figure)) not in FORMATS:
         return xp.copy(figure)
     return xp.where(
@@ -48,6 +48,6 @@ def quantile(q: float, record: Record, moments: Moments | None, sample: Sketch) 
     if q in (0, 1):
         found = exact.maximum if q else exact.minimum
     model = moments.mean.value
-    xp = owner_of(model)
+    xp = backend_of_figure(model)
     found = np.where(exact.count.value > 0, found, np.nan).astype(xp.dtype(model))
     return xp.from_host(found, xp.device_of(model))

@@ -12,9 +12,9 @@ from specnest._ops.summary.pairs import (
     Pair,
     add,
     add_counts,
+    backend_of_figure,
     choose,
     exact_sum,
-    owner_of,
     split_integers,
     transfer,
     transfer_pair,
@@ -168,7 +168,7 @@ def merge(xp: Backend, a: Moments, b: Moments) -> Moments:
 
 def moved(moments: Moments, layout: Layout, xp: Backend, device: Any, float_dtype: str) -> Moments:
     """The figures as arrays of this backend, device and width."""
-    dtype, owner = layout.extreme_dtype(float_dtype), owner_of(moments.minimum)
+    dtype, owner = layout.extreme_dtype(float_dtype), backend_of_figure(moments.minimum)
     is_here = owner is xp and xp.device_of(moments.minimum) == device
     if is_here and (xp.dtype(moments.mean.value), xp.dtype(moments.minimum)) == (
         float_dtype,

@@ -48,7 +48,7 @@ def split_integers(xp: Backend, x: Any, dtype: str) -> tuple[Any, Any]:
     return xp.cast(xp.cast(signed - fine, xp.dtype(x)), dtype), xp.cast(fine, dtype)
 
 
-def owner_of(x: Any) -> Backend:
+def backend_of_figure(x: Any) -> Backend:
     if (xp := backend_of_array(x)) is None:
         raise TypeError(f"this Summary holds a {type(x).__name__} in place of an array")
     return xp
@@ -56,7 +56,7 @@ def owner_of(x: Any) -> Backend:
 
 def transfer(x: Any, xp: Backend, device: Any) -> Any:
     """An array of any backend as one of `xp`."""
-    owner = owner_of(x)
+    owner = backend_of_figure(x)
     if owner is xp:
         return xp.move(x, device)
     if owner.is_traced(x):
@@ -66,7 +66,7 @@ def transfer(x: Any, xp: Backend, device: Any) -> Any:
 
 def transfer_pair(pair: Pair, xp: Backend, device: Any, dtype: str) -> Pair:
     """A pair of any backend and width as one of `xp` and `dtype`, as precise as that allows."""
-    owner = owner_of(pair.value)
+    owner = backend_of_figure(pair.value)
     if owner.dtype(pair.value) == "float64" and dtype == "float32":
         value = owner.cast(pair.value, dtype)
         lost = pair.value - owner.cast(value, "float64")

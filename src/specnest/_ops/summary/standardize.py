@@ -8,7 +8,7 @@ from specnest._core.frozen import FrozenNest, build, each_leaf
 from specnest._core.record import Record
 from specnest._ops.summary.layout import Layout, layout_of
 from specnest._ops.summary.moments import Moments
-from specnest._ops.summary.pairs import owner_of, transfer, transfer_pair
+from specnest._ops.summary.pairs import backend_of_figure, transfer, transfer_pair
 from specnest._ops.summary.stored import AllMoments
 from specnest._ops.support.arguments import deliver
 from specnest._ops.support.batch import read_batch
@@ -38,7 +38,7 @@ def _rescale_leaf(xp: Backend, x: Any, moments: Moments, layout: Layout, inverse
     if not reads_as(given, layout.dtype):
         raise TypeError(f"cannot read {given} values as {layout.dtype}")
     dtype = "float64" if "float64" in (given, layout.dtype) else "float32"
-    owner = owner_of(moments.std.value)
+    owner = backend_of_figure(moments.std.value)
     one = owner.scalar(1.0, owner.dtype(moments.std.value), owner.device_of(moments.std.value))
     std = owner.where(moments.std.value < LEAST_DEVIATION, one, moments.std.value)
     std = xp.cast(

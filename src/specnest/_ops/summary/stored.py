@@ -13,7 +13,7 @@ from specnest._core.frozen import FrozenNest, each_leaf
 from specnest._core.record import Record
 from specnest._ops.summary.layout import Layout, layout_of
 from specnest._ops.summary.moments import Moments, moved
-from specnest._ops.summary.pairs import Pair, exact_sum, owner_of, transfer
+from specnest._ops.summary.pairs import Pair, backend_of_figure, exact_sum, transfer
 from specnest._ops.summary.sketch import Sketch
 
 VERSION_KEY, VERSION = "specnest_summary", 1
@@ -39,7 +39,7 @@ def on_host(moments: Moments, layout: Layout) -> Moments:
 
 def sketch_on_host(sketch: Sketch) -> Sketch:
     """A sketch is made of NumPy arrays, but JAX may have been asked to move them."""
-    if owner_of(sketch.values).is_traced(sketch.values):
+    if backend_of_figure(sketch.values).is_traced(sketch.values):
         raise TypeError("quantiles are not for compiled code: summarize without quantiles=True")
     values, weights = (transfer(x, NUMPY_BACKEND, None) for x in sketch)
     return Sketch(values, weights.astype(np.float64, copy=False))

@@ -60,11 +60,6 @@ def plan_of(nest: FrozenNest) -> Plan | None:
     return (cached(nest, make_plan) or None) if shortcuts and not compiling() else None
 
 
-def leaves_in(nest: FrozenNest, value: object) -> list[Any]:
-    """`gather`, for a nest that is known to have a plan."""
-    return shortcuts.gather(nest._tree, value, array_types) or gather(nest, value)
-
-
 def read_values(
     nest: FrozenNest,
     values: tuple[Any, ...],
@@ -128,8 +123,7 @@ def deliver_host(
         arrays = xp.share_all(arrays)
     elif not outer and has_scalars(nest):
         arrays = deliver(xp, nest, arrays)
-    built = shortcuts.build(nest._tree, arrays, like)
-    return tree.build(nest._tree, iter(arrays), outer, like) if built is NotImplemented else built
+    return build_plainly(nest._tree, arrays, outer, like)
 
 
 def has_scalars(nest: FrozenNest) -> bool:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from specnest._arrays import lazy
-from specnest._arrays.casting import reads_as
+from specnest._arrays.casting import dtype_fault
 from specnest._backends import (
     NUMPY_BACKEND,
     Backend,
@@ -133,11 +133,8 @@ class Inspection:
             got, wanted = ("sparse", "dense") if is_sparse else ("dense", "sparse")
             detail = f"expected a {wanted} array, got a {got} one"
             return Violation(leaf.path, "type", detail, got, wanted)
-        got, wanted = leaf.xp.dtype(leaf.array), leaf.record.dtype
         is_lenient = self._options.lenient_dtypes or backend_of_array(leaf.array) is None
-        if got == wanted or (is_lenient and reads_as(got, wanted)):
-            return None
-        return Violation(leaf.path, "dtype", f"expected dtype {wanted}, got {got}", got, wanted)
+        return dtype_fault(leaf.path, leaf.xp.dtype(leaf.array), leaf.record.dtype, is_lenient)
 
     def all_faults(self) -> list[Violation]:
         """Those of structure first, then each leaf's. The elements of traced arrays are unseen."""

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from specnest._backends import Backend, backend_of_array
 from specnest._backends.base import Dims
-from specnest._core.errors import SpecError, Violation, brief, each_at, raise_for
+from specnest._core.errors import SpecError, brief, each_at, raise_for, within
 from specnest._core.frozen import FrozenNest, each_leaf, gather
 from specnest._core.record import Record
 from specnest._ops.support.batch import adopt, device_of_leaves
@@ -35,14 +35,10 @@ def gather_items(nest: FrozenNest, items: Sequence[Any]) -> tuple[list[Any], ...
         for item in items:
             rows.append(gather(nest, item))
     except SpecError as error:
-        raise SpecError(_in_item(len(rows), error.violations)) from None
+        raise SpecError(within((len(rows),), error.violations)) from None
     except TypeError as error:
         raise TypeError(f"item {len(rows)}: {error}") from None
     return tuple(rows)
-
-
-def _in_item(position: int, faults: list[Violation]) -> list[Violation]:
-    return [fault._replace(path=(position, *fault.path)) for fault in faults]
 
 
 def read_items(
@@ -58,7 +54,7 @@ def read_items(
     rows = list(rows)
     for position in range(measured):
         outer, faults = measure(nest, rows[position])
-        raise_for(_in_item(position, faults))
+        raise_for(within((position,), faults))
         rows[position] = xp.checked(outer, nest, rows[position])
     for position in range(len(rows) if nest._has_boxes else 0):
         paths = [(position, *path) for path in nest._paths]

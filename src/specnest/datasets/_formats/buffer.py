@@ -13,7 +13,7 @@ from specnest._io.allocate import allocate
 from specnest._io.files import load
 from specnest._ops.outer_shape import get_outer_shape
 from specnest.datasets._place import Place
-from specnest.datasets._protocol import Customs, DataSet, Episode, Part, Stored
+from specnest.datasets._protocol import Conventions, DataSet, Episode, Part, Stored
 from specnest.datasets._report import Source
 
 
@@ -26,7 +26,7 @@ def open_data_set(place: Place, episodes: str | None) -> DataSet:
     declared = freeze(load((place / "spec.json").inside()))
     outer = get_outer_shape(allocate(declared, path=place.inside(), mode="r"), declared)
     part = Part(Source(place.shown), nbytes, functools.partial(_read, place, declared))
-    return DataSet([part], declared=declared, customs=Customs(outer_rank=len(outer)))
+    return DataSet([part], declared=declared, conventions=Conventions(outer_rank=len(outer)))
 
 
 def _read(place: Place, declared: FrozenNest) -> Iterator[Episode]:

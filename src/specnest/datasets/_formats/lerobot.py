@@ -18,10 +18,20 @@ from specnest._io.features.fields import Field
 from specnest._io.json import text
 from specnest.datasets._formats.parquet import Reshaped, open_parquet, require_pyarrow
 from specnest.datasets._place import Place, natural_order
-from specnest.datasets._protocol import Customs, DataSet, Encoded, Episode, Part, Stored, recording
+from specnest.datasets._protocol import (
+    Conventions,
+    DataSet,
+    Encoded,
+    Episode,
+    Part,
+    Stored,
+    recording,
+)
 from specnest.datasets._report import Fault, Source
 
-_CUSTOMS = Customs(1, optional=("timestamp", "frame_index", "episode_index", "index", "task_index"))
+_CONVENTIONS = Conventions(
+    1, optional=("timestamp", "frame_index", "episode_index", "index", "task_index")
+)
 _INFO = os.path.join("meta", "info.json")
 _FOLDERS_DEEP = 3
 _EPISODE_FILE = re.compile(r"episode_([0-9]{1,18})\.parquet$")
@@ -85,7 +95,7 @@ def open_data_set(place: Place, episodes: str | None) -> DataSet:
     notes = {} if faults else _compare_totals(place, info, files, faults)
     names = {(key,): lerobot.element_names(feature) for key, feature in features.items()}
     named: dict[Path, list[str]] = {path: found for path, found in names.items() if found}
-    return DataSet(parts, faults, freeze(specs), _CUSTOMS, named, notes)
+    return DataSet(parts, faults, freeze(specs), _CONVENTIONS, named, notes)
 
 
 def _compare_totals(

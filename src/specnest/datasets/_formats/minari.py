@@ -18,7 +18,7 @@ from specnest.datasets._formats import groups, hdf5, parquet
 from specnest.datasets._names import joined
 from specnest.datasets._place import Place
 from specnest.datasets._protocol import (
-    Customs,
+    Conventions,
     DataSet,
     Encoded,
     Episode,
@@ -35,7 +35,7 @@ _STEP = {
     "terminations": Spec((), "bool"),
     "truncations": Spec((), "bool"),
 }
-_CUSTOMS = Customs(
+_CONVENTIONS = Conventions(
     outer_rank=1,
     optional=tuple(_STEP),
     one_row_more=("observations",),
@@ -75,7 +75,7 @@ def open_data_set(place: Place, episodes: str | None) -> DataSet:
         detail = f"the metadata counts {total:,} episodes, but this one is not there"
         for number in itertools.islice(missing, _MOST_MISSING):
             faults.append(Fault.at(Source(where.shown, number), (), "missing", detail))
-    return DataSet(parts, faults, declared, _CUSTOMS)
+    return DataSet(parts, faults, declared, _CONVENTIONS)
 
 
 # By the names that lead to a leaf: its path, its shape, and whether it may be JPEG.

@@ -14,7 +14,7 @@ from specnest._core.bounds import Array
 from specnest._core.dtypes import NUMPY
 from specnest._core.errors import Path, brief
 from specnest.datasets._place import Place, Refusal
-from specnest.datasets._protocol import Customs, DataSet, Episode, Part
+from specnest.datasets._protocol import Conventions, DataSet, Episode, Part
 from specnest.datasets._report import Source
 
 
@@ -24,7 +24,7 @@ def recognises(place: Place) -> bool:
 
 def open_data_set(place: Place, episodes: str | None) -> DataSet:
     part = Part(Source(place.shown), place.size(), functools.partial(_read, place))
-    return DataSet([part], customs=Customs(names_are_paths=True))
+    return DataSet([part], conventions=Conventions(names_are_paths=True))
 
 
 def _read(place: Place) -> Iterator[Episode]:
@@ -79,7 +79,7 @@ class _Member(LazyArray):
 
     def _next(self, stream: IO[bytes], shape: tuple[int, ...]) -> Array:
         data = stream.read(math.prod(shape) * self._stored.itemsize)
-        return base.as_dtype(np.ndarray(shape, self._stored, data), self.dtype)
+        return base.as_native(np.ndarray(shape, self._stored, data), self.dtype)
 
     def _gather(self, box: base.Box) -> Array:
         gathered = np.empty(base.sizes(box), self.dtype)

@@ -11,7 +11,7 @@ from specnest._core.errors import Path, brief
 from specnest._core.groups import members_of
 from specnest.datasets._place import Place
 from specnest.datasets._protocol import (
-    Customs,
+    Conventions,
     DataSet,
     Encoded,
     Episode,
@@ -36,7 +36,7 @@ def recognises(place: Place) -> bool:
 def open_data_set(place: Place, episodes: str | None) -> DataSet:
     require_pyarrow()
     part = Part(Source(place.shown), place.size(), functools.partial(_read, place))
-    return DataSet([part], customs=Customs(outer_rank=1))
+    return DataSet([part], conventions=Conventions(outer_rank=1))
 
 
 def require_pyarrow() -> Any:
