@@ -162,8 +162,8 @@ class Record(abc.ABC):
         """The nests inside it, by what stands for each in a path."""
         return {}
 
-    def map_inner(self, array: Array, function: Callable[[Any, FrozenNest], Any]) -> Array:
-        """The same values, with `function(part, nest)` for each part that has such a nest."""
+    def map_inner(self, array: Array, function: Callable[[Any, FrozenNest, Dims], Any]) -> Array:
+        """The same values, with `function(part, nest, outer)` for each part that has a nest."""
         return array
 
     # Making values
