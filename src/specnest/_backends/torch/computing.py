@@ -8,7 +8,7 @@ from specnest._backends.base import Backend, Dims
 from specnest._backends.torch.arrays import DTYPES, wrap
 from specnest._core import compiled
 from specnest._core.dtypes import NUMPY
-from specnest._core.versions.torch import is_recording_or_faking, view_as_dtype
+from specnest._core.versions.torch import is_recording_or_faking, is_sealed_view, view_as_dtype
 
 # PyTorch stores the wide unsigned types but computes little with them, so we go through these.
 _SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
@@ -87,7 +87,7 @@ class TorchComputing(Backend):
         owner = x if x._base is None else x._base
         if torch.is_grad_enabled() and owner.is_leaf and owner.requires_grad:
             return "is a leaf that requires grad, which can be changed only under torch.no_grad()"
-        if torch.is_grad_enabled() and (x.requires_grad or new.requires_grad) and _is_sealed(x):
+        if torch.is_grad_enabled() and (x.requires_grad or new.requires_grad) and is_sealed_view(x):
             return (
                 "is a view from unstack, unbind, split or no_grad, through which PyTorch cannot "
                 "record a write; detach the rows, or write into the batch itself"
@@ -144,12 +144,6 @@ class TorchComputing(Backend):
 
     def complex(self, parts: Any) -> Any:
         return torch.complex(parts[..., 0], parts[..., 1])
-
-
-def _is_sealed(x: Any) -> bool:
-    """Whether it is a view that autograd lets no one change. There is no public way to ask."""
-    origin_of = getattr(torch._C._autograd, "_get_creation_meta", None)
-    return x._base is not None and origin_of is not None and origin_of(x).name != "DEFAULT"
 
 
 def _signed(x: Any) -> Any:

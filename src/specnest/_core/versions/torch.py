@@ -88,6 +88,15 @@ def is_transformed(tensor: Any) -> bool:
     return is_wrapped is not None and is_wrapped(tensor)
 
 
+def is_sealed_view(tensor: Any) -> bool:
+    """Whether it is a view that autograd lets no one change. There is no public way to ask."""
+    if getattr(tensor, "_base", None) is None:
+        return False
+    autograd = getattr(sys.modules["torch"]._C, "_autograd", None)
+    origin_of = getattr(autograd, "_get_creation_meta", None)
+    return origin_of is not None and origin_of(tensor).name != "DEFAULT"
+
+
 def view_as_dtype(tensor: Any, dtype: Any) -> Any:
     """`tensor.view(dtype)`, which `torch.vmap` could not batch in 2.11 and before."""
     try:
