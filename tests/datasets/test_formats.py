@@ -156,6 +156,7 @@ def test_each_group_can_be_an_episode(write):
     assert datasets.summarize(path, episodes="data/*").count["a"].tolist() == [16, 15]
     assert "no group matches 'dta/*'" in str(datasets.check(path, spec, episodes="dta/*"))
     assert "are 'data/*' its episodes?" in str(datasets.check(path, spec))
+    assert "episode has 'demo_1/a' instead" in str(datasets.check(path, spec, episodes="data"))
 
 
 def test_a_million_faults_make_a_short_report():
@@ -220,6 +221,9 @@ def test_mistakes_of_the_caller_are_errors():
             datasets.check(path)
     with pytest.raises(FileNotFoundError):
         datasets.check("absent.h5", SPEC)
+    for spec in (SPEC, sn.freeze(SPEC), Spec((), "int8"), [SPEC]):
+        with pytest.raises(TypeError, match="the data comes before the spec"):
+            datasets.check(spec, "a.npz")
 
 
 @pytest.mark.parametrize(

@@ -79,9 +79,7 @@ class _Checker:
         return report
 
     def _check(self, episode: Episode) -> Report:
-        paths, missing, extra = match_leaves(
-            self.nest, episode.leaves, self.conventions, self.rename
-        )
+        paths, missing, extra = match_leaves(self.nest, episode, self.conventions, self.rename)
         leaves = [None if path is None else episode.leaves[path] for path in paths]
         faults = missing + ([] if self.rules.allow_extra_keys else extra)
         misshapen = self._shape_faults(episode, paths, leaves)

@@ -10,7 +10,7 @@ from specnest._core.match import near_keys
 from specnest._core.record import Record
 from specnest._core.spec import BaseSpec, Spec
 from specnest.datasets._names import find_members, joined, path_of
-from specnest.datasets._protocol import Conventions, Encoded, Refused, Stored
+from specnest.datasets._protocol import Conventions, Encoded, Episode, Refused
 
 # Each search for a near name reads all the others.
 _MOST_HINTS = 20
@@ -61,11 +61,9 @@ def _renamed(name: str, rename: Mapping[str, str]) -> str:
 
 
 def match_leaves(
-    nest: FrozenNest,
-    leaves: Mapping[Path, Stored],
-    conventions: Conventions,
-    rename: Mapping[str, str],
+    nest: FrozenNest, episode: Episode, conventions: Conventions, rename: Mapping[str, str]
 ) -> Matched:
+    leaves, is_whole_file = episode.leaves, episode.source.episode is None
     paths = locate_leaves(nest._paths, list(leaves), rename, conventions.names_are_paths)
     used = set(paths)
     unused = sorted((path for path in leaves if path not in used), key=joined)
@@ -77,7 +75,7 @@ def match_leaves(
             unread = (x for x in above if isinstance(leaves.get(x), Encoded | Refused))
             paths[position] = next(unread, None)
         if paths[position] is None:
-            hint = _hint(wanted, unused) if len(missing) < _MOST_HINTS else ""
+            hint = _hint(wanted, unused, is_whole_file) if len(missing) < _MOST_HINTS else ""
             missing.append(Violation(wanted, "missing", f"missing{hint}"))
     missing += [
         Violation(path, "unreadable", leaf.reason)
@@ -96,10 +94,12 @@ def match_leaves(
     return Matched(paths, missing, [Violation(x, "extra", "not in the spec") for x in places])
 
 
-def _hint(wanted: Path, unused: list[Path]) -> str:
+def _hint(wanted: Path, unused: list[Path], is_whole_file: bool) -> str:
     candidates = unused[:_MOST_CANDIDATES]
     for path in candidates:
         if wanted and len(path) > len(wanted) and path[-len(wanted) :] == wanted:
+            if not is_whole_file:
+                return f"; the episode has {brief(joined(path))} instead"
             pattern = joined((*path[: -len(wanted) - 1], "*"))
             return f"; the file has {brief(joined(path))}: are {brief(pattern)} its episodes?"
     near = near_keys(joined(wanted), [joined(path) for path in candidates])

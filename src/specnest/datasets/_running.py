@@ -4,7 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, Future
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from specnest._arrays.lazy import Hole, LazyArray, Piece
 from specnest.datasets._formats import open_data_set
@@ -30,7 +30,13 @@ class Reading(NamedTuple):
 
 
 def open_all(paths: Paths, reading: Reading) -> list[tuple[str, DataSet]]:
-    names = [paths] if isinstance(paths, str | bytes | os.PathLike) else list(paths)
+    is_many = isinstance(paths, Iterable) and not isinstance(paths, str | bytes | Mapping)
+    names: list[Any] = list(paths) if is_many else [paths]  # type: ignore[arg-type]
+    for name in names:
+        if not isinstance(name, str | bytes | os.PathLike):
+            raise TypeError(
+                f"expected a path, got {type(name).__name__}; the data comes before the spec"
+            )
     if not names:
         raise ValueError("no path was given")
     return [(name, open_data_set(name, reading.episodes)) for name in map(os.fsdecode, names)]

@@ -106,7 +106,7 @@ class _Summarizer:
         return total, report
 
     def _summarize(self, episode: Episode, faults: list[Fault]) -> Summary | None:
-        paths, missing, _ = match_leaves(self.nest, episode.leaves, self.conventions, self.rename)
+        paths, missing, _ = match_leaves(self.nest, episode, self.conventions, self.rename)
         leaves = [None if path is None else episode.leaves[path] for path in paths]
         if unfit := missing or unfit_leaves(self.nest, leaves):
             faults += [Fault.at(episode.source, *fault) for fault in unfit]
