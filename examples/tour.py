@@ -11,11 +11,12 @@ observation = {
 }
 action = {"grip": sn.Spec((), "int32", 0, 2), "torque": sn.Spec((3,), "float32", -5, 5)}
 spec = {"observation": observation, "action": action}
+print("The spec of a robot's step")
 print(sn.describe(spec))
 
 legal = {"action": {"grip": np.array([True, False, True])}}
 batch = sn.sample_spec_nest(spec, seed=0, outer_dims=32, mask=legal)
-print(f"\nSample 32 steps, with grip 1 masked out, by the {sn.kernel_info().kernel} kernel")
+print("\nSample 32 steps, never choosing grip 1")
 print("  grip:", batch["action"]["grip"][:8], " task:", batch["observation"]["task"][:3])
 
 buffer = sn.allocate(spec, 1000)
