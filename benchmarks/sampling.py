@@ -88,10 +88,10 @@ def growth(small: Workload, large: Workload) -> dict[str, float]:
     return {name: pair["large"] / pair["small"] for name, pair in times.items()}
 
 
-def import_milliseconds() -> float:
+def import_milliseconds(then: str = "pass") -> float:
     code = (
-        "import time, numpy, ml_dtypes; begin = time.perf_counter(); import specnest; "
-        "print(1000 * (time.perf_counter() - begin))"
+        "import time, numpy, ml_dtypes; begin = time.perf_counter(); import specnest as sn; "
+        f"{then}; print(1000 * (time.perf_counter() - begin))"
     )
     return min(float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(7))
 
@@ -131,6 +131,7 @@ def main() -> None:
         {n: peak_memory(w) for n, w in (WORKLOADS | {"control x10": GROWTH["rows"][0]}).items()},
         {name: growth(*sizes) for name, sizes in GROWTH.items()},
         import_milliseconds(),
+        import_milliseconds("sn.sample_spec_nest(sn.Spec((3,), 'float32'), 0)"),
         jax.default_backend(),
     )
     print(report.markdown(results))

@@ -15,14 +15,9 @@ from specnest._kinds.one_of import OneOfSpec
 from specnest._kinds.sequence import SequenceSpec
 from specnest._kinds.sparse import SparseSpec
 from specnest._kinds.text import TextSpec
-from specnest._ops.outer_dims import add_outer_dims, remove_outer_dims
-from specnest._ops.outer_shape import get_outer_shape
-from specnest._ops.sample import sample_spec_nest
-from specnest._ops.validate import conforms, validate
-from specnest._ops.zeros import zero_spec_nest
 from specnest._random.host import kernel_info, set_num_threads
 
-# These are loaded on first use, which halves the time of `import specnest`.
+# Operations are loaded on first use, to keep `import specnest` quick.
 _LOADED_LATER = {
     "_io.allocate": ("allocate",),
     "_io.describe": ("describe",),
@@ -32,12 +27,17 @@ _LOADED_LATER = {
     "_ops.flatten": ("FlatLayout", "flat_slices", "flatten", "unflatten"),
     "_ops.infer": ("infer",),
     "_ops.leaves": ("leaves", "map_leaves"),
+    "_ops.outer_dims": ("add_outer_dims", "remove_outer_dims"),
+    "_ops.outer_shape": ("get_outer_shape",),
     "_ops.pad": ("pad",),
     "_ops.rows": ("put", "reshape_outer", "take"),
+    "_ops.sample": ("sample_spec_nest",),
     "_ops.scale": ("clip", "denormalize", "normalize"),
     "_ops.stack": ("concatenate", "stack", "unstack"),
     "_ops.summary": ("Summary", "summarize"),
+    "_ops.validate": ("conforms", "validate"),
     "_ops.where": ("where",),
+    "_ops.zeros": ("zero_spec_nest",),
 }
 
 if _typing.TYPE_CHECKING:
@@ -49,12 +49,17 @@ if _typing.TYPE_CHECKING:
     from specnest._ops.flatten import FlatLayout, flat_slices, flatten, unflatten
     from specnest._ops.infer import infer
     from specnest._ops.leaves import leaves, map_leaves
+    from specnest._ops.outer_dims import add_outer_dims, remove_outer_dims
+    from specnest._ops.outer_shape import get_outer_shape
     from specnest._ops.pad import pad
     from specnest._ops.rows import put, reshape_outer, take
+    from specnest._ops.sample import sample_spec_nest
     from specnest._ops.scale import clip, denormalize, normalize
     from specnest._ops.stack import concatenate, stack, unstack
     from specnest._ops.summary import Summary, summarize
+    from specnest._ops.validate import conforms, validate
     from specnest._ops.where import where
+    from specnest._ops.zeros import zero_spec_nest
 else:
 
     def __getattr__(name: str) -> object:

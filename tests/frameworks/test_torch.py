@@ -8,7 +8,7 @@ import pytest
 
 import specnest as sn
 from specnest import SparseSpec, Spec
-from support import assert_same, corpus, has_full_graphs, need
+from support import assert_same, corpus, has_full_graphs, need, run_python
 
 torch = need("torch")
 
@@ -109,6 +109,19 @@ def test_run_time_outer_dims_and_int_seeds():
     for n in range(2, 7):
         assert_same(sample(n, torch.tensor([n, 2])), sn.sample_spec_nest(NEST, n, (n, 2)))
     assert len(graphs) <= 2 or not has_full_graphs()
+
+
+@needs_full_graphs
+def test_an_operation_can_be_loaded_by_compiled_code():
+    printed = run_python("""if True:
+        import torch, specnest as sn
+        spec = {"a": sn.Spec((2,), "float32", -1, 1)}
+        def draw(seed):
+            return sn.flatten(sn.sample_spec_nest(spec, seed, 3, backend="torch"), spec)
+        first = torch.compile(draw, fullgraph=True, backend="eager")(torch.tensor(3))
+        print(torch.equal(first, draw(3)))
+    """)
+    assert printed.strip() == "True"
 
 
 def test_a_changed_spec_is_compiled_again():

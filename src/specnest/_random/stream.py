@@ -1,6 +1,5 @@
 """The parts of the stream that every engine shares. docs/stream.md defines it; it never changes."""
 
-import hashlib
 import struct
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -54,6 +53,8 @@ def key_of(seed: int | list[int]) -> int:
 
 def stream_of(path: Path, suffix: bytes = b"") -> int:
     """The 64 bits of the counter that set one leaf apart from the others."""
+    import hashlib  # loads OpenSSL, which would be a tenth of `import specnest`
+
     message = b"".join(_encode(*canonical_key(key)) for key in path) + suffix
     return int.from_bytes(hashlib.blake2b(message, digest_size=8).digest(), "little")
 
