@@ -40,13 +40,13 @@ def test_flags_are_checked_once_the_graph_runs():
 
 
 def test_slices_of_a_symbolic_size_in_jax():
-    jax = need("jax")
+    jax, export = need("jax"), need("jax.export")
 
     def rearrange(x):
         return sn.put(x, FLOAT, slice(None), sn.take(x, FLOAT, slice(None, None, -1)))
 
-    batch = jax.ShapeDtypeStruct(jax.export.symbolic_shape("b, 2"), "float32")
-    assert_same(jax.export.export(jax.jit(rearrange))(batch).call(GRID), GRID[::-1])
+    batch = jax.ShapeDtypeStruct(export.symbolic_shape("b, 2"), "float32")
+    assert_same(export.export(jax.jit(rearrange))(batch).call(GRID), GRID[::-1])
 
 
 def test_a_view_that_autograd_cannot_write_is_refused_before_any_write():

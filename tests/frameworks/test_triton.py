@@ -5,10 +5,11 @@ import os
 
 import pytest
 
-from support import IN_CI, ROOT, run_python
+from support import IN_CI, ROOT, STACK, run_python
 
+IS_REQUIRED = IN_CI and STACK is None  # the pinned stacks have PyTorch's CPU builds, if any
 pytestmark = pytest.mark.skipif(
-    not IN_CI and not importlib.util.find_spec("triton"), reason="needs triton"
+    not IS_REQUIRED and not importlib.util.find_spec("triton"), reason="needs triton"
 )
 
 
