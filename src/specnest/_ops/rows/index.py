@@ -82,10 +82,12 @@ def read_index(batch: Batch, index: Any) -> list[Entry]:
                 raise RowError(f"the index has more entries than the outer shape {batch.outer}")
             entries += _read_part(batch, part, len(entries))
         _require_broadcastable([entry for entry in entries if _is_array(entry)])
+        return entries
     except (TypeError, RowError) as error:
         kind = RowError if isinstance(error, RowError) else TypeError
-        raise kind(f"{locate(batch.nest._paths[0])}: {error.args[0]}") from None
-    return entries
+        cause = error.args[0]
+    # Raised out here because PyTorch 2.11 cannot trace `from None` on a class of ours.
+    raise kind(f"{locate(batch.nest._paths[0])}: {cause}")
 
 
 def _is_array(entry: Entry) -> bool:

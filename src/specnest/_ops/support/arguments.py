@@ -30,6 +30,7 @@ from specnest._core.dims import (
 from specnest._core.dtypes import INTEGERS
 from specnest._core.errors import brief
 from specnest._core.frozen import FrozenNest, cached, each_leaf, named_ranges
+from specnest._core.groups import is_instance
 from specnest._core.record import Record
 from specnest._core.tracing import compiling
 
@@ -63,7 +64,7 @@ def _implied_by(argument: Any) -> Backend | None:
 
 
 def is_torch_generator(obj: Any) -> bool:
-    return type(obj).__name__ == "Generator" and type(obj).__module__.startswith("torch")
+    return type(obj).__name__ == "Generator" and is_instance(obj, "torch", "Generator")
 
 
 def parse_outer_dims(xp: Backend, outer_dims: Any) -> Dims:
