@@ -40,7 +40,9 @@ def test_flags_are_checked_once_the_graph_runs():
 
 
 def test_slices_of_a_symbolic_size_in_jax():
-    jax, export = need("jax"), need("jax.export")
+    jax = need("jax")
+    need("absl")  # an old jax.export imports it, but JAX does not install it
+    export = need("jax.export")
 
     def rearrange(x):
         return sn.put(x, FLOAT, slice(None), sn.take(x, FLOAT, slice(None, None, -1)))

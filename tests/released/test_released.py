@@ -7,6 +7,7 @@ import pickle
 import shutil
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -30,7 +31,12 @@ def unpickle(request):
         found = pickle.loads((STORED / f"{name}.pickle").read_bytes())
         return found if request.param == "as stored" else pickle.loads(pickle.dumps(found))
 
-    return read
+    # NumPy unpickles an array's dtype flags into the one shared bfloat16. Where versions differ in
+    # them, its hash changes, and JAX no longer knows it in the tests that follow.
+    bfloat16 = np.dtype(ml_dtypes.bfloat16)
+    state = bfloat16.__reduce__()[2]
+    yield read
+    bfloat16.__setstate__(state)
 
 
 def check_specs(specs):
