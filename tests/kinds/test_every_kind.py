@@ -262,3 +262,16 @@ def test_a_nest_frozen_in_compiled_code_outlives_it():
     torch = need("torch")
     make = torch.compile(lambda x: (x + 1, sn.freeze({"die": DIE})), backend="eager")
     assert sn.zero_spec_nest(make(torch.ones(1))[1]) == {"die": 0}
+
+
+@pytest.mark.parametrize(
+    "use",
+    [sn.clip, sn.flatten, sn.convert, sn.unstack, lambda batch, spec: sn.take(batch, spec, 0)],
+    ids=["clip", "flatten", "convert", "unstack", "take"],
+)
+def test_fast_paths_take_a_nest_that_torch_froze_in_compiled_code(use):
+    torch, spec = need("torch"), {"die": DIE}
+    torch.compiler.reset()
+    frozen = torch.compile(lambda x: (x + 1, sn.freeze(spec)), backend="eager")(torch.ones(1))[1]
+    batch = sn.sample_spec_nest(spec, 0, 3)
+    assert_same(use(batch, frozen), use(batch, spec))

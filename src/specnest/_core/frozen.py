@@ -117,8 +117,7 @@ def _set(
     object.__setattr__(nest, "_keys", tuple(keys))
     object.__setattr__(nest, "_shapes", tuple([record.shape for record in records]))
     object.__setattr__(nest, "_has_boxes", any([record.is_boxed for record in records]))  # noqa: C419
-    if not compiling():
-        object.__setattr__(nest, "_cache", BoundedCache(_CACHED_PLANS_PER_NEST))
+    object.__setattr__(nest, "_cache", BoundedCache(_CACHED_PLANS_PER_NEST))
     return nest
 
 
@@ -146,11 +145,7 @@ def cached(nest: FrozenNest, compute: Callable[..., T], *options: object) -> T:
             each_leaf(nest, lambda record: record.require_eager("torch"))
         return _compute_ahead(compute, pinned(nest._paths), nest._keys, pinned(options))
     key = (compute, options)
-    try:
-        found: T | None = nest._cache.get(key)
-    except AttributeError:  # it was frozen in compiled code, where no cache can be made
-        object.__setattr__(nest, "_cache", BoundedCache(_CACHED_PLANS_PER_NEST))
-        found = None
+    found: T | None = nest._cache.get(key)
     if found is None:
         found = nest._cache.keep(key, with_default_floats(outside_graph(compute), nest, *options))
     return found
