@@ -139,7 +139,7 @@ class Boxed(Record):
                     )
             shape.append(len(level[0]) if level else size or 0)
             level = [item for row in level for item in row]
-        return _boxes(level, tuple(shape))
+        return boxes_of(level, tuple(shape))
 
     def deliver(self, xp: Backend, array: Array) -> object:
         if not array.ndim:
@@ -162,7 +162,7 @@ class Boxed(Record):
 
             return self.map_value(value, map_part)
 
-        return _boxes([map_one(*box) for box in np.ndenumerate(array)], array.shape)
+        return boxes_of([map_one(*box) for box in np.ndenumerate(array)], array.shape)
 
     def require_eager(self, tracer: str | None) -> None:
         if tracer:
@@ -188,12 +188,12 @@ class Boxed(Record):
         rows = zip(
             counts.reshape(-1, counts.shape[-1]).tolist(), seeds.ravel().tolist(), strict=True
         )
-        return _boxes([self.make(making, *row) for row in rows], making.outer)
+        return boxes_of([self.make(making, *row) for row in rows], making.outer)
 
     def zeros(self, making: Making, shape: tuple[int, ...]) -> Array:
         self.require_samplable(making)
         counts, rows = self.smallest_counts(), math.prod(making.outer)
-        return _boxes([self.make(making, counts, 0) for _ in range(rows)], making.outer)
+        return boxes_of([self.make(making, counts, 0) for _ in range(rows)], making.outer)
 
     def make_inner(self, making: Making, position: int, outer: Dims, seed: int) -> Any:
         try:
@@ -231,7 +231,7 @@ def _trust(value: object, nest: FrozenNest, outer: Dims) -> tuple[None, list[Vio
     return None, []
 
 
-def _boxes(values: Iterable[object], shape: Dims) -> Array:
+def boxes_of(values: Iterable[object], shape: Dims) -> Array:
     return np.fromiter(values, object, math.prod(shape)).reshape(shape)
 
 

@@ -89,7 +89,7 @@ def graph_class() -> Callable[..., tuple[Any, Any, Any]]:
 
 
 @functools.lru_cache(maxsize=256)
-def _links(nodes: int | None, dtype: str = "int32") -> FrozenNest:
+def link_spec(nodes: int | None, dtype: str = "int32") -> FrozenNest:
     """The spec of one link in a graph of so many nodes."""
     return freeze(Spec((2,), dtype, 0, None if nodes is None else max(nodes - 1, 0)))
 
@@ -119,7 +119,7 @@ class Graph(Boxed):
         if not self.has_edges:
             return graph_class()(nodes, None, None)
         edges = self.make_inner(making, 1, (counts[1],), seed + 1)
-        links = making.make_inner(_links(counts[0]), (counts[1],), seed + 2)
+        links = making.make_inner(link_spec(counts[0]), (counts[1],), seed + 2)
         return graph_class()(nodes, edges, links)
 
     def faults_of(self, checking: Checking, value: Any) -> list[Violation]:
@@ -144,7 +144,7 @@ class Graph(Boxed):
         nodes = function(("nodes",), nodes, self.nests[0], (None,))
         if edges is not None:
             edges = function(("edges",), edges, self.nests[1], (None,))
-            links = function(("edge_links",), links, _links(None, _link_dtype(links)), (None,))
+            links = function(("edge_links",), links, link_spec(None, _link_dtype(links)), (None,))
         return graph_class()(nodes, edges, links)
 
     def file_fields(self) -> dict[str, Any]:
@@ -167,7 +167,7 @@ def _link_faults(checking: Checking, links: Any, nodes: Any, rows: Any) -> list[
     """`nodes` is their number, if it is known, and `rows` the outer shape of the edges."""
     dtype = _link_dtype(links)
     count = min(nodes, LIMITS[dtype][1] + 1) if isinstance(nodes, int) else None
-    link_rows, faults = checking.inspect_inner(links, _links(count, dtype), rows)
+    link_rows, faults = checking.inspect_inner(links, link_spec(count, dtype), rows)
     if not faults and count == 0 and link_rows and link_rows[0]:
         return [Violation((), "bounds", "the graph has no nodes to link")]
     return [

@@ -125,17 +125,18 @@ class OneHot(Record):
     def choices_in(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         return (*shape[:-1], len(self.counts))
 
-    def _places(self) -> tuple[Array, Array]:
+    def places(self) -> tuple[Array, Array]:
         """The first and the last place of each group."""
         begins, ends = np.array(self._groups(), np.int32).T
         return begins, ends - 1
 
     def draws(self, request: Request) -> list[Draw]:
         shape = self.choices_in(request.shape)
-        return [draw_integers(stream_of(request.path), shape, "int32", *self._places())]
+        return [draw_integers(stream_of(request.path), shape, "int32", *self.places())]
 
     def columns(self, narrowed_by: Request | None = None) -> Columns:
-        return columns_of(self._places(), self._places())._replace(groups=self.counts)
+        places = self.places()
+        return columns_of(places, places)._replace(groups=self.counts)
 
     def finish(self, making: Making, drawn: Iterator[Any], shape: tuple[int, ...]) -> Any:
         return self.finish_chosen(making, next(drawn))

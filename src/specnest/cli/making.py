@@ -144,6 +144,6 @@ def _require_sizes(nest: FrozenNest, sizes: Sizes) -> None:
             if not isinstance(dim, int) and name not in sizes:
                 option = "--size N" if name is None else f"--size {name}=N"
                 raise ValueError(f"{locate(path)}: shape {shape} needs a size: pass {option}")
-    if not any(record.is_boxed for record in nest._records):  # those have dims inside them
+    if not nest._has_boxes:  # those have dims inside them
         for name in sizes.keys() - names:
             raise ValueError(f"--size: the spec has no dim named {name!r}")

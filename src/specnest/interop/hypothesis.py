@@ -22,9 +22,10 @@ from specnest._core.dims import (
 from specnest._core.freezing import freeze
 from specnest._core.frozen import FrozenNest, build, cached, each_leaf, named_ranges
 from specnest._core.record import Record
-from specnest._core.spec import Spec, dense_record
+from specnest._core.spec import dense_record
 from specnest._core.tracing import skip_autograph
-from specnest._kinds.graph import Graph, graph_class
+from specnest._kinds.boxed import boxes_of
+from specnest._kinds.graph import Graph, graph_class, link_spec
 from specnest._kinds.one_hot import OneHot
 from specnest._kinds.one_of import OneOf
 from specnest._kinds.sequence import SequenceOf
@@ -162,8 +163,7 @@ def _sparse(example: _Example, record: Record, shape: Sizes, elements: Elements)
 
 def _places(record: OneHot) -> Record:
     """Of the 1 in each group."""
-    ends = np.cumsum(record.counts)
-    return dense_record(ends.shape, "int64", ends - record.counts, ends - 1)
+    return dense_record((len(record.counts),), "int64", *record.places())
 
 
 def _one_hot(example: _Example, record: OneHot, shape: Sizes, elements: Elements) -> Any:
@@ -198,7 +198,7 @@ def _graph(example: _Example, record: Graph) -> object:
     if not record.has_edges or not example.draw(st.booleans()):
         return graph_class()(nodes, None, None)
     rows = (example.size() if count else 0,)
-    link = freeze(Spec((2,), "int32", 0, max(count - 1, 0)))
+    link = link_spec(count)
     return graph_class()(nodes, example.value(record.nests[1], rows), example.value(link, rows))
 
 
@@ -210,7 +210,7 @@ class _Kind(NamedTuple):
 def _boxed(make_one: Callable[[_Example, Any], object]) -> _Kind:
     def make(example: _Example, record: Record, shape: Sizes, _: Elements) -> Array:
         values = _several(lambda: make_one(example, record), math.prod(shape))
-        return np.fromiter(values, object, len(values)).reshape(shape)
+        return boxes_of(values, shape)
 
     return _Kind(lambda _: Elements([]), make)
 

@@ -23,6 +23,7 @@ from specnest._core.frozen import FrozenNest, build, each_leaf
 from specnest._core.match import ABSENT
 from specnest._core.record import Record
 from specnest._core.tracing import outside_graph
+from specnest._kinds.boxed import boxes_of
 from specnest._ops.convert.reading import gather_loosely
 from specnest._ops.support import fast_values
 from specnest._ops.support.arguments import deliver, least_sizes
@@ -160,7 +161,7 @@ def _decoded(strings: Array) -> Array:
 def _with_tuples(boxes: Array) -> Array:
     """The values of a sequence, union or graph are tuples, which JSON has made lists."""
     items = (tuple(item) if isinstance(item, list) else item for item in boxes.flat)
-    return np.fromiter(items, object, boxes.size).reshape(boxes.shape)
+    return boxes_of(items, boxes.shape)
 
 
 def _with_hidden_dims(

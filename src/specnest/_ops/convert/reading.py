@@ -14,7 +14,7 @@ from specnest._core.containers import (
     is_tensordict,
     open_container,
 )
-from specnest._core.errors import Path, Violation, raise_for
+from specnest._core.errors import Path, Violation, raise_for, within
 from specnest._core.frozen import FrozenNest
 from specnest._core.match import match
 from specnest._core.tree import LEAF_NODE, Node
@@ -44,7 +44,7 @@ def _visit(node: Node, value: Any, path: Path, leaves: list[Any], faults: list[V
     else:
         keys_alone = Node(Form(MAPPING, dict, node.keys), node.keys, (LEAF_NODE,) * len(node.keys))
         found = match(keys_alone, dict.fromkeys(children, 0))[1]
-    faults += [fault._replace(path=(*path, *fault.path)) for fault in found]
+    faults += within(path, found)
     for key, child in zip(node.keys, node.children, strict=True):
         if children is not None and key in children:
             _visit(child, children[key], (*path, key), leaves, faults)
