@@ -46,6 +46,14 @@ def test_a_running_summary_passes_in_and_out(mode):
     )
 
 
+def test_a_summary_made_under_torch_compile_works_outside_it():
+    torch, spec = support.need("torch"), Spec((), "float32")
+    torch.compiler.reset()
+    x = torch.tensor([1.0, 5.0])
+    summary = torch.compile(lambda x: sn.summarize(x, spec), backend="eager")(x)
+    assert (summary + summary).standardize(x).tolist() == [-1, 1]
+
+
 def test_scan_carries_it_in_32_bits(jax):
     empty = sn.summarize(sn.zero_spec_nest(SPEC, (0,)), SPEC)
     total, _ = jax.lax.scan(

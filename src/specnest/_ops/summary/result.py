@@ -16,7 +16,7 @@ from specnest._ops.summary.moments import Moments
 from specnest._ops.summary.ranges import observed_spec
 from specnest._ops.summary.standardize import rescale
 from specnest._ops.summary.stored import AllMoments, AllSketches
-from specnest._ops.summary.tracers import register_with_jax, usable_moments, usable_nest
+from specnest._ops.summary.tracers import register_with_jax, usable_moments
 from specnest._ops.support.batch import NestT
 
 
@@ -43,9 +43,9 @@ class Summary:
         ({'x': array(4.)}, {'x': array(1)}, {'x': array(1)})
     """
 
-    __slots__ = ("_held_moments", "_held_nest", "_sketches")
+    __slots__ = ("_held_moments", "_nest", "_sketches")
 
-    _held_nest: FrozenNest
+    _nest: FrozenNest
     _held_moments: AllMoments
     _sketches: AllSketches
 
@@ -154,10 +154,6 @@ class Summary:
         return make_summary(nest, *stored.read(arrays, nest))
 
     @property
-    def _nest(self) -> FrozenNest:
-        return usable_nest(self._held_nest)
-
-    @property
     def _moments(self) -> AllMoments:
         return usable_moments(self._held_moments)
 
@@ -199,7 +195,7 @@ Summary.__module__ = "specnest"
 def make_summary(nest: FrozenNest, moments: AllMoments, sketches: AllSketches) -> Summary:
     register_with_jax(Summary)
     summary = object.__new__(Summary)
-    object.__setattr__(summary, "_held_nest", nest)
+    object.__setattr__(summary, "_nest", nest)
     object.__setattr__(summary, "_held_moments", tuple(moments))
     object.__setattr__(summary, "_sketches", None if sketches is None else tuple(sketches))
     return summary

@@ -3,10 +3,7 @@
 import sys
 from typing import Any
 
-from specnest._core.freezing import freeze
-from specnest._core.frozen import FrozenNest
 from specnest._core.tracing import compiling
-from specnest._core.tree import build
 from specnest._ops.summary.stored import AllMoments
 
 _claims: dict[type, object] = {}
@@ -29,10 +26,3 @@ def usable_moments(all_moments: AllMoments) -> AllMoments:
         return all_moments
     as_tensor = sys.modules["torch"].as_tensor
     return tuple([None if found is None else found.each(as_tensor) for found in all_moments])
-
-
-def usable_nest(nest: FrozenNest) -> FrozenNest:
-    """A nest that was frozen under `torch.compile` has no cache, which eager code needs."""
-    if compiling() or hasattr(nest, "_cache"):
-        return nest
-    return freeze(build(nest._tree, iter(nest._specs), ()))
