@@ -1,4 +1,4 @@
-"""Whatever release 0.1.0 stored still opens, whole. write.py made the files."""
+"""Whatever a release stored still opens, whole. write.py made the files."""
 
 import collections
 import dataclasses
@@ -12,9 +12,10 @@ import numpy as np
 import pytest
 
 import specnest as sn
+from specnest import datasets
 from specnest.compat.tf_agents.specs import array_spec
 
-STORED = Path(__file__).with_name("0.1.0")
+FIRST, SECOND = Path(__file__).with_name("0.1.0"), Path(__file__).with_name("9cc01f6")
 GEAR = sn.Spec((), "int32", 0, 5)
 Step = collections.namedtuple("Step", ["reward", "state"])
 Side = enum.Enum("Side", ["LEFT", "RIGHT"])
@@ -25,10 +26,18 @@ class State:
     grip: object
 
 
+@pytest.fixture(params=[FIRST, SECOND], ids=lambda folder: folder.name)
+def stored(request):
+    return request.param
+
+
+since_the_second = pytest.mark.parametrize("stored", [SECOND], ids=[SECOND.name])
+
+
 @pytest.fixture(params=["as stored", "pickled again"])
-def unpickle(request):
+def unpickle(request, stored):
     def read(name):
-        found = pickle.loads((STORED / f"{name}.pickle").read_bytes())
+        found = pickle.loads((stored / f"{name}.pickle").read_bytes())
         return found if request.param == "as stored" else pickle.loads(pickle.dumps(found))
 
     # NumPy unpickles an array's dtype flags into the one shared bfloat16. Where versions differ in
@@ -59,12 +68,12 @@ def check_arms(arms):
     sn.validate({Side.LEFT: Step(np.float32(1), State(np.uint8([0, 9])))}, arms)
 
 
-def test_a_spec_file_loads_and_is_saved_as_it_was(tmp_path):
-    loaded = sn.load(STORED / "spec.json")
+def test_a_spec_file_loads_and_is_saved_as_it_was(stored, tmp_path):
+    loaded = sn.load(stored / "spec.json")
     check_specs(loaded["specs"])
     check_arms(loaded["arms"])
     sn.save(loaded, tmp_path / "spec.json")
-    assert (tmp_path / "spec.json").read_bytes() == (STORED / "spec.json").read_bytes()
+    assert (tmp_path / "spec.json").read_bytes() == (stored / "spec.json").read_bytes()
 
 
 def test_pickled_specs(unpickle):
@@ -119,8 +128,8 @@ def test_pickled_specs_of_the_drop_in(unpickle):
 
 
 @pytest.fixture
-def folder(tmp_path):
-    return shutil.copytree(STORED / "buffer", tmp_path / "buffer")
+def folder(stored, tmp_path):
+    return shutil.copytree(stored / "buffer", tmp_path / "buffer")
 
 
 @pytest.mark.parametrize("mode", ["r", "r+"])
@@ -150,3 +159,143 @@ def test_a_new_buffer_is_laid_out_as_the_release_did(folder, tmp_path):
 
 def contents(folder):
     return {file.name: file.read_bytes() for file in folder.iterdir()}
+
+
+POINT = {"x": sn.Spec((), "int8", 0, 9)}
+TIME = sn.Dim("T", minimum=1, maximum=4)
+KINDS = {
+    "dims": sn.Spec((TIME, sn.Dim("T") + 1), "float32"),
+    "text": sn.TextSpec((2,), min_length=1, max_length=4, alphabet="ACGT"),
+    "one_hot": sn.OneHotSpec([3, 2], "int8", shape=(2,)),
+    "sequence": sn.SequenceSpec(POINT, min_length=1, max_length=3),
+    "stacked": sn.SequenceSpec(POINT, max_length=3, stacked=True),
+    "one_of": sn.OneOfSpec(POINT, sn.TextSpec(max_length=20)),
+    "graph": sn.GraphSpec(sn.Spec((2,), "float32", 0, 1), sn.Spec((), "int8", 1, 4)),
+}
+SUMMARISED = {
+    "joints": sn.Spec((2,), "float32", 0, [3, 0.04]),
+    "gear": sn.Spec((), "int64", 0, 5),
+    "half": sn.Spec((), "bfloat16", -1, 1),
+    "task": sn.Spec((), "string"),
+}
+
+
+def test_a_spec_file_of_version_2_loads_and_is_saved_as_it_was(tmp_path):
+    loaded = sn.load(SECOND / "spec-2.json")
+    assert loaded == KINDS
+    sn.save(loaded, tmp_path / "spec.json")
+    assert (tmp_path / "spec.json").read_bytes() == (SECOND / "spec-2.json").read_bytes()
+
+
+@since_the_second
+def test_pickled_kinds_and_dims(unpickle):
+    assert unpickle("kinds") == KINDS
+    assert unpickle("dim") == TIME + 1
+    frozen, fresh = unpickle("frozen_kinds"), sn.freeze(KINDS)
+    assert (frozen, hash(frozen)) == (fresh, hash(fresh))
+
+
+@since_the_second
+@pytest.mark.parametrize("name", ["plain", "normalized", "all one-hot", "one pixel", "sized"])
+def test_a_pickled_layout_feeds_a_trained_network_as_it_did(unpickle, name):
+    layout, value, vector, back = unpickle("layouts")[name]
+    typed = layout.unflatten(np.array(vector))
+    if isinstance(value, dict):
+        assert {key: leaf.tolist() for key, leaf in typed.items()} == back
+        value = {key: np.array(value[key], leaf.dtype) for key, leaf in typed.items()}
+    else:
+        assert typed.tolist() == back
+        value = np.array(value, typed.dtype)
+    assert layout.flatten(value).tolist() == vector
+
+
+def check_summary(summary, has_quantiles):
+    assert summary.count["joints"].tolist() == [3, 2]
+    assert summary.mean["joints"].tolist() == [2, 0.25]
+    np.testing.assert_allclose(summary.std["joints"], [np.sqrt(2 / 3), 0.25])
+    assert summary.above["joints"].tolist() == summary.nonfinite["joints"].tolist() == [0, 1]
+    assert (summary.minimum["gear"], summary.maximum["gear"], summary.below["gear"]) == (-1, 5, 1)
+    assert (summary.mean["half"], summary.mean["task"]) == (0.5, None)
+    assert (summary + summary).count["gear"] == 6
+    if has_quantiles:
+        assert summary.quantile(0.5)["joints"].tolist() == [2, 0]
+    else:
+        with pytest.raises(ValueError, match="quantiles"):
+            summary.quantile(0.5)
+
+
+@since_the_second
+def test_pickled_summaries(unpickle):
+    plain, with_quantiles = unpickle("summaries")
+    check_summary(plain, False)
+    check_summary(with_quantiles, True)
+
+
+@pytest.mark.parametrize("name", ["summary", "quantiles"])
+def test_a_summarys_arrays_load_and_are_given_as_they_were(name):
+    with np.load(SECOND / f"{name}.npz") as file:
+        arrays = dict(file)
+    summary = sn.Summary.from_arrays(arrays, SUMMARISED)
+    check_summary(summary, name == "quantiles")
+    np.testing.assert_equal(summary.to_arrays(), arrays)
+
+
+@since_the_second
+def test_a_pickled_diff_and_description_with_paths_into_leaves(unpickle):
+    changed = KINDS | {
+        "sequence": KINDS["sequence"].replace(item={"x": sn.Spec((), "int8", 0, 5)}),
+        "one_of": sn.OneOfSpec({"x": sn.Spec((), "int8", 0, 99)}, sn.TextSpec(max_length=20)),
+    }
+    changes = unpickle("diff_kinds")
+    assert changes == sn.diff(KINDS, changed)
+    assert str(changes).startswith("one_of[option 0].x: maximum 9 -> 99\nsequence[*].x: maximum")
+    table = unpickle("description_kinds")
+    rows = [line.split() for line in repr(table).splitlines()]
+    assert ["sequence[*].x", "()", "int8", "[0,", "9]", "1"] in rows
+    assert "sequence[*].x" in table._repr_html_()
+
+
+@since_the_second
+@pytest.mark.parametrize(
+    ("name", "classes", "message"),
+    [
+        ("inner", [sn.SpecError], "route[1].x: 12 is above the maximum 9"),
+        ("index", [IndexError, ValueError], "gear: index 5 is out of range"),
+        ("ragged", [TypeError, NotImplementedError], "words: a ragged tensor has no shape"),
+        ("leaf", [TypeError, ValueError, AttributeError], "gear: expected a spec"),
+        ("shape", [TypeError, ValueError], "every dim must be known"),
+        ("no nests", [IndexError, ValueError], "there must be at least one nest"),
+    ],
+)
+def test_other_pickled_errors(unpickle, name, classes, message):
+    error = unpickle("other_errors")[name]
+    assert all(isinstance(error, cls) for cls in classes)
+    assert str(error).startswith(message)
+
+
+@since_the_second
+def test_a_graph_that_was_pickled_without_gymnasium(unpickle):
+    graph, fresh = unpickle("graph"), sn.sample_spec_nest(KINDS["graph"], seed=0)
+    assert graph._fields == ("nodes", "edges", "edge_links")
+    np.testing.assert_equal(tuple(graph), tuple(fresh))
+    sn.validate(graph, KINDS["graph"])
+
+
+@since_the_second
+def test_pickled_reports(unpickle, tmp_path):
+    found = unpickle("reports")
+    bad, good = found["bad"], found["good"]
+    np.savez(tmp_path / "run.npz", gear=np.int32([1]))
+    fresh = datasets.check(tmp_path / "run.npz", {"gear": GEAR})
+    assert (type(bad), vars(bad).keys()) == (type(fresh), vars(fresh).keys())
+    assert (bad.ok, bad.episodes, bad.unchecked, good.ok, repr(good)) == (False, 2, {}, True, "ok")
+    assert [(tuple(fault.source), fault.path, fault.kind) for fault in bad.violations] == [
+        (("a.npz", None), ("grip",), "bounds"),
+        (("b.npz", None), ("gear",), "missing"),
+        (("b.npz", None), ("grip",), "bounds"),
+    ]
+    total = bad.totals[("grip",), "bounds"]
+    assert (total.values, total.sources) == (3, 2)
+    assert repr(bad).startswith("a.npz: grip[1]: 0.75 is above the maximum 0.5")
+    assert found["error"].violations[0].source.file == "b.npz"
+    assert str(found["error"]) == "b.npz: gear: missing"
