@@ -14,9 +14,9 @@ from timing import race
 from workloads import WORKLOADS, Leaf, Workload, map_leaves
 
 import specnest as sn
-from specnest._core.compiled import KERNELS, requested
+from specnest._native import KERNELS, requested
 from specnest._random import host
-from specnest._random.plan import Plan, draw_between
+from specnest._random.plan import DrawPlan, draw_between
 
 GOALS = {("avx512", "control"): 1.5, ("avx512", "pixels"): 1.5}
 
@@ -85,7 +85,7 @@ def machine_code(leaf: Leaf, start: int = 0) -> MachineCode:
 
     spec = sn.Spec(*leaf)
     draw = draw_between(0, spec.shape, spec._record.low, spec._record.high)
-    (group,) = launches.group_draws(Plan([draw]))
+    (group,) = launches.group_draws(DrawPlan([draw]))
     options = launches.kernel_options(group, 2**28, start)
     types = [f"*i{8 * spec.dtype.itemsize}", "*i64", "*i32", "*i64", "i32", "i64", "i64", "i64"]
     signature = dict(zip(fill.arg_names, types + ["constexpr"] * len(options), strict=True))

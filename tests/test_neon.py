@@ -49,7 +49,7 @@ class EmulatedKernel:
 @pytest.fixture(scope="module")
 def kernel(tmp_path_factory):
     program, package = tmp_path_factory.mktemp("neon") / "fill", ROOT / "src" / "specnest"
-    includes = [f"-I{package / folder}" for folder in ("_random/kernel", "_core/shortcuts")]
+    includes = [f"-I{package / folder}" for folder in ("_native/kernel", "_native/loops")]
     flags = ["-O3", "-std=c11", "-Wall", "-Werror", "-static", *includes]
     subprocess.run([COMPILER, *flags, ROOT / "tests/neon/fill.c", "-o", program], check=True)
     return EmulatedKernel(program)

@@ -11,7 +11,7 @@ import pytest
 
 from support import IN_CI, ROOT
 
-MODULES = {"_random/kernel": "_kernel", "_core/shortcuts": "_shortcuts"}
+MODULES = {"_native/kernel": "_kernel", "_native/loops": "_loops"}
 TESTS = {
     "core": "compiled_values fast_rows kernel mask nests outer_shape stack validate",
     "summary": "fast_paths",
@@ -28,7 +28,7 @@ def test_clean_under_sanitizers(tmp_path):
     shutil.copytree(ROOT / "src" / "specnest", package, ignore=shutil.ignore_patterns("*.so"))
     flags = "-O1 -g -std=c11 -shared -fPIC -Wall -Werror -fsanitize=address,undefined"
     for folder, name in MODULES.items():
-        includes = [np.get_include(), sysconfig.get_path("include"), package / "_core/shortcuts"]
+        includes = [np.get_include(), sysconfig.get_path("include"), package / "_native/loops"]
         output = (package / folder).with_name(f"{name}.so")
         command = [
             "gcc",

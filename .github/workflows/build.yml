@@ -27,7 +27,7 @@ jobs:
       - run: python -m pip install "pip>=25.1"
       - run: python -m pip install --group core-test --group workflow-test .
       - name: Require the C extensions
-        run: python -c "import specnest._core._shortcuts, specnest._random._kernel"
+        run: python -c "import specnest._native._loops, specnest._native._kernel"
       - run: python -m pytest -q --ignore tests/test_docs.py --ignore tests/test_sanitizers.py --ignore tests/test_neon.py
         env:
           SPECNEST_TEST_STACK: numpy scipy torch jax gymnasium rich google

@@ -80,7 +80,8 @@ def test_a_long_sample_prints_as_the_whole_array_would(outer):
 )
 def test_only_a_few_rows_are_in_memory(line, monkeypatch):
     monkeypatch.setattr(making, "_PIECE_BYTES", 2**18)
-    wide = sn.freeze({"x": Spec((10_000,), "uint8")})
+    sn.save({"x": Spec((10_000,), "uint8")}, "wide.json")
+    wide = commands.read_spec("wide.json")
     monkeypatch.setattr(commands, "read_spec", lambda source: wide)  # it reserves room for any file
     tracemalloc.start()
     try:

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 
 import specnest as sn
 from specnest import Spec
-from specnest._core.compiled import requested, shortcuts
+from specnest._native import native, requested
+from specnest._ops import fast_values
 from specnest._ops.flatten import fast_paths as fast_flatten
-from specnest._ops.support import fast_values
 from support import BACKENDS, INTEGERS, assert_same, corpus, leaves, need, to_backend, to_numpy
 
 SERVED = ["bool", *INTEGERS, "float32", "float64"]
@@ -22,14 +22,14 @@ HOSTS = [name for name in BACKENDS if name in ("numpy", "torch")]
 EDGES = [0, -0.0, 1, -1, 0.5, 1.5, 2.5, 128, 255, 256, 2**24, 2**24 + 1, 2**31, -(2**31), 2**32]
 EDGES += [2**51, 2**51 + 1, 2**53 + 1, 2**63, 1e-40, 3.5e38, 1e300, math.inf, -math.inf, math.nan]
 
-needs_loops = pytest.mark.skipif(not shortcuts, reason="nothing was compiled")
+needs_loops = pytest.mark.skipif(not native, reason="nothing was compiled")
 
 
 @pytest.fixture(params=[requested, "portable"])
 def best_and_portable_loops(request):
-    shortcuts.use_instruction_set(request.param)
+    native.use_instruction_set(request.param)
     yield
-    shortcuts.use_instruction_set(requested)
+    native.use_instruction_set(requested)
 
 
 class Watcher:
@@ -40,10 +40,10 @@ class Watcher:
 
     def __getattr__(self, name):
         if name == "gather":
-            return shortcuts.gather
+            return native.gather
 
         def call(*arguments):
-            self.answers.append(None if self.declines else getattr(shortcuts, name)(*arguments))
+            self.answers.append(None if self.declines else getattr(native, name)(*arguments))
             return self.answers[-1]
 
         return call
@@ -54,7 +54,7 @@ def _outcome(call, declines):
     watcher = Watcher(declines)
     with contextlib.ExitStack() as stack, np.errstate(all="ignore"):
         for module in (fast_values, fast_flatten):
-            stack.enter_context(mock.patch.object(module, "shortcuts", watcher))
+            stack.enter_context(mock.patch.object(module, "native", watcher))
         try:
             result = call()
         except (TypeError, ValueError) as error:

@@ -15,7 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import specnest as sn
-from specnest._core import compiled
+from specnest import _native
 from specnest._random import host
 from support import IN_CI, INTEGERS, assert_same, corpus, run_python
 
@@ -35,14 +35,14 @@ def engine(name, threads=1):
         with mock.patch.object(host, "_kernel", None):
             yield name
         return
-    modules = host._kernel, compiled.shortcuts
+    modules = host._kernel, _native.native
     try:
         (chosen,) = {module.use_instruction_set(name) for module in modules}
         with mock.patch.object(host, "_threads", threads):
             yield chosen
     finally:
         for module in modules:
-            module.use_instruction_set(compiled.requested)
+            module.use_instruction_set(_native.requested)
 
 
 def assert_engines_agree(nest, *arguments, threads=1, **options):

@@ -116,6 +116,6 @@ def test_the_compiled_choice_equals_the_plain_one(data, dtype, seed):
         except ValueError as error:
             return str(error)
 
-    with mock.patch.multiple(choosing, shortcuts=None, _LARGEST_COMPARISON=100):
+    with mock.patch.multiple(choosing, native=None, _LARGEST_COMPARISON=100):
         expected = outcome(backend="numpy")
     assert outcome() == outcome(backend="numpy") == expected

@@ -10,9 +10,9 @@ from hypothesis import given
 
 import specnest as sn
 from specnest import SparseSpec, Spec
-from specnest._core.bounds import pack
+from specnest._base.bounds import pack
 from specnest._random import host, reference
-from specnest._random.plan import Plan
+from specnest._random.plan import DrawPlan
 from specnest._random.stream import Draw, philox
 from support import ROOT, corpus, need
 from support.pages import run_page
@@ -48,7 +48,7 @@ def test_known_answers(docs, counter, key, output):
     skip = min(join(counter[:2]), 9)
     arguments = join(key), (skip + 1,), join(counter[:2]) - skip
     assert reference.sample(draw, *arguments)[-1] == join(output[2:])
-    assert host.sample(Plan([draw]), *arguments)[0][-1] == join(output[2:])
+    assert host.sample(DrawPlan([draw]), *arguments)[0][-1] == join(output[2:])
 
 
 def test_golden_values():

@@ -9,13 +9,17 @@ import numpy as np
 import pytest
 
 import specnest as sn
-from specnest._core.bounds import pack
-from specnest._core.cache import forget_shared
+from specnest._base.bounds import pack
+from specnest._base.cache import forget_shared
 from support import assert_same, corpus, map_nest, need
 
 torch = need("torch")
 
-from specnest._backends.torch import BACKEND, cuda, resident  # noqa: E402
+from specnest._backends.torch import (  # noqa: E402
+    BACKEND,
+    cuda,
+    resident,
+)
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
 GPU = torch.device("cuda", 0)

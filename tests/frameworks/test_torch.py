@@ -19,7 +19,7 @@ Pair = namedtuple("Pair", "a b")
 
 
 @dataclasses.dataclass
-class Record:
+class LeafKind:
     a: object
 
 
@@ -165,7 +165,7 @@ def test_containers_and_foreign_specs_under_compile():
 
     def sample(seed):
         made_here = Spec((2,), "int8", 0, [1, 2])
-        nest = [Pair(spaces, composite), OrderedDict(b=Record(made_here)), {1: made_here}]
+        nest = [Pair(spaces, composite), OrderedDict(b=LeafKind(made_here)), {1: made_here}]
         pair, ordered, numbered = sn.sample_spec_nest(nest, seed)
         return pair, ordered["b"].a, numbered
 
@@ -349,7 +349,7 @@ def test_validation_on_a_device_waits_once():
     with (
         mock.patch.object(BACKEND, "on_host", return_value=False),
         mock.patch.object(BACKEND, "to_host", wraps=BACKEND.to_host) as transfers,
-        mock.patch("specnest._arrays.elements._DEVICE_CHUNK", 16),
+        mock.patch("specnest._specs.elements._DEVICE_CHUNK", 16),
     ):
         sn.validate(value, nest)
         assert transfers.call_count == 1

@@ -118,7 +118,7 @@ def test_private_names_stay_in_their_modules():
         f"{path.relative_to(source)}: {mark}"
         for path in source.rglob("*.py")
         for mark in marks
-        if mark in path.read_text("utf-8") and path.parent.name != "versions"
+        if mark in path.read_text("utf-8") and path.name not in ("versions.py", "tracing.py")
     ]
     assert found == []
 

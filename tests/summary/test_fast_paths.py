@@ -6,17 +6,17 @@ import numpy as np
 import pytest
 
 import specnest as sn
-from specnest._core import compiled
+from specnest import _native
 from specnest._ops.summary import fast_paths
 
-pytestmark = pytest.mark.skipif(compiled.shortcuts is None, reason="nothing was compiled")
+pytestmark = pytest.mark.skipif(_native.native is None, reason="nothing was compiled")
 
 
 @pytest.fixture(params=["avx2", "portable"])
 def instruction_set(request):
-    compiled.shortcuts.use_instruction_set(request.param)
+    _native.native.use_instruction_set(request.param)
     yield
-    compiled.shortcuts.use_instruction_set(compiled.requested)
+    _native.native.use_instruction_set(_native.requested)
 
 
 # The lengths and widths leave a remainder in each loop, and give the network each kind of merge.
@@ -28,7 +28,7 @@ def test_c_agrees_with_python(instruction_set, shape, dtype):
     if dtype.startswith("float"):
         values[::7, -1] = rng.choice([np.nan, np.inf, -np.inf, -0.0], len(values[::7]))
     spec = sn.Spec(shape[1:], dtype, rng.integers(0, 50, shape[1]), 150)
-    with mock.patch.object(fast_paths, "shortcuts", None):
+    with mock.patch.object(fast_paths, "native", None):
         expected = sn.summarize(values, spec, quantiles=True).to_arrays()
     with mock.patch("specnest._ops.summary.host._measure_plainly", side_effect=AssertionError):
         found = sn.summarize(values, spec, quantiles=True).to_arrays()

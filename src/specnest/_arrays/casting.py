@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from specnest._backends import Backend
-from specnest._core.bounds import Packed, pack, round_inward
-from specnest._core.dtypes import COMPLEX_PARTS, FINITE_LIMITS, FORMATS, INTEGERS, LIMITS
-from specnest._core.errors import Path, Violation
-from specnest._core.tracing import remembered
+from specnest._base.bounds import Packed, pack, round_inward
+from specnest._base.dtypes import COMPLEX_PARTS, FINITE_LIMITS, FORMATS, INTEGERS, LIMITS
+from specnest._base.errors import Path, Violation
+from specnest._base.tracing import trace_safe_cache
 
 # A value can be read as any dtype of its own rank or above.
 _RANKS = {
@@ -31,7 +31,7 @@ def dtype_fault(path: Path, got: str, wanted: str, is_lenient: bool) -> Violatio
     return Violation(path, "dtype", f"expected dtype {wanted}, got {got}", got, wanted)
 
 
-@remembered
+@trace_safe_cache
 def limits_in(dtype: str, least: float, greatest: float) -> tuple[Packed, Packed]:
     """The finite values of `dtype` that come nearest to a range around zero without leaving it."""
     low, high = FINITE_LIMITS[dtype]

@@ -7,9 +7,9 @@ import numpy as np
 
 from specnest._arrays.casting import is_between, is_finite, limits_in
 from specnest._backends import NUMPY_BACKEND, Backend, backend_of_array
-from specnest._core.bounds import Array, first_index
-from specnest._core.dims import MAX_RANK
-from specnest._core.dtypes import (
+from specnest._base.bounds import Array, first_index
+from specnest._base.dims import MAX_RANK
+from specnest._base.dtypes import (
     COMPLEX_PARTS,
     FINITE_LIMITS,
     FORMATS,
@@ -18,8 +18,8 @@ from specnest._core.dtypes import (
     NUMPY,
     name_of,
 )
-from specnest._core.errors import brief
-from specnest._core.tracing import compiling
+from specnest._base.errors import brief
+from specnest._base.tracing import compiling
 
 Index = tuple[int, ...]
 

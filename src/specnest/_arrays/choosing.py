@@ -8,10 +8,10 @@ from specnest._arrays.columns import Choices, within_bounds
 from specnest._arrays.mask import read_mask
 from specnest._backends import NUMPY_BACKEND, Backend, backend_of_array
 from specnest._backends.base import Dims
-from specnest._core.bounds import first_index
-from specnest._core.compiled import shortcuts
-from specnest._core.errors import Path, locate
-from specnest._core.tracing import compiling
+from specnest._base.bounds import first_index
+from specnest._base.errors import Path, locate
+from specnest._base.tracing import compiling
+from specnest._native import native
 from specnest._random import words
 
 _LARGEST_COMPARISON = 2**20  # elements at a time, outside compiled code
@@ -24,8 +24,8 @@ def choose(xp: Backend, bits: Any, mask: Any, leaf: Choices, device: Any) -> Any
     # The groups of a one-hot leaf share a row of the mask.
     rows = choices[:-1] if columns.groups else choices
     allowed = read_mask(xp, mask, (*rows, width), device, leaf)
-    if shortcuts and not compiling() and xp.on_host(bits) and xp.on_host(allowed):
-        chosen = shortcuts.choose(xp.to_host(bits), xp.to_host(allowed), leaf.compiled)
+    if native and not compiling() and xp.on_host(bits) and xp.on_host(allowed):
+        chosen = native.choose(xp.to_host(bits), xp.to_host(allowed), leaf.compiled)
         if chosen is not None:
             return xp.from_host(chosen, device)
     given = xp.dims(allowed)[:-1]

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from specnest._backends import Backend
-from specnest._core.bounds import Array, Packed, pack
-from specnest._core.dtypes import name_of
+from specnest._base.bounds import Array, Packed, pack
+from specnest._base.dtypes import name_of
 
 MAX_COLUMNS = 2**20
 
@@ -29,7 +29,7 @@ class Choices(NamedTuple):
     # The first and the last column of each choice, before minimum= and maximum=. One pair, if all
     # are the same.
     spans: tuple[tuple[int, int], ...]
-    compiled: tuple[Any, ...]  # as shortcuts/choose.h reads it
+    compiled: tuple[Any, ...]  # as loops/choose.h reads it
 
 
 def columns_of(bounds: tuple[Array, Array], narrowed: tuple[Array, Array]) -> Columns:

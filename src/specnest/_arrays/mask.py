@@ -8,11 +8,11 @@ import numpy as np
 from specnest._arrays.columns import Choices
 from specnest._backends import NUMPY_BACKEND, Backend, backend_of_array
 from specnest._backends.base import Dims
-from specnest._core.containers import LEAF, LIST, MAPPING, NONE, TUPLE, open_container
-from specnest._core.dtypes import LIMITS
-from specnest._core.errors import Path, brief, locate
-from specnest._core.match import describe_form, near_keys
-from specnest._core.tree import Node, paths_of
+from specnest._base.dtypes import LIMITS
+from specnest._base.errors import Path, brief, locate
+from specnest._nest.containers import LEAF, LIST, MAPPING, NONE, TUPLE, open_container
+from specnest._nest.match import describe_form, near_keys
+from specnest._nest.tree import Node, paths_of
 
 
 def masks_by_leaf(node: Node, mask: Any, path: Path = ()) -> list[Any]:

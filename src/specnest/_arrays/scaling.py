@@ -1,4 +1,4 @@
-"""Map bounded numbers onto [-1, 1] and back. `_ops/support/steps.py` must give the same bits."""
+"""Map bounded numbers onto [-1, 1] and back. `_ops/steps.py` must give the same bits."""
 
 from typing import Any, NamedTuple
 
@@ -6,9 +6,8 @@ import numpy as np
 
 from specnest._arrays.casting import clip_to, is_between
 from specnest._backends import Backend
-from specnest._core.bounds import Array, Packed, compact, pack
-from specnest._core.dtypes import FORMATS
-from specnest._core.record import Record
+from specnest._base.bounds import Array, Packed, compact, pack
+from specnest._base.dtypes import FORMATS, name_of
 
 
 class Scale(NamedTuple):
@@ -31,12 +30,10 @@ def working_dtype(*dtypes: str) -> str:
     return "float64" if "float64" in dtypes else "float32"
 
 
-def scale_of_floats(record: Record, dtype: str) -> Scale | None:
+def scale_of_floats(bounds: tuple[Array, Array], dtype: str) -> Scale | None:
     """The scale of a float leaf, in `dtype`; `None` unless some element has two finite bounds."""
-    if not record.is_scalable:
-        return None
-    low, high = (end.astype(dtype) for end in record.bounds)
-    largest = FORMATS[record.dtype].largest
+    low, high = (end.astype(dtype) for end in bounds)
+    largest = FORMATS[name_of(bounds[0].dtype)].largest
     bounded = (low > -largest) & (high < largest)
     if not bounded.any():
         return None

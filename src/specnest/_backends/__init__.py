@@ -8,10 +8,10 @@ import numpy as np
 
 from specnest._backends.base import Backend, BackendName
 from specnest._backends.numpy import BACKEND as NUMPY_BACKEND
-from specnest._core.compiled import array_types
-from specnest._core.errors import brief
-from specnest._core.tracing import compiling
-from specnest._core.versions import FLOORS, require_version
+from specnest._base.errors import brief
+from specnest._base.tracing import compiling
+from specnest._base.versions import FLOORS, require_version
+from specnest._native import array_types
 
 __all__ = [
     "NUMPY_BACKEND",

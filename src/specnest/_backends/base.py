@@ -1,20 +1,28 @@
-"""The protocol that operations are written against. Dtypes are names, as in `_core.dtypes`."""
+"""The protocol that operations are written against. Dtypes are names, as in `_base.dtypes`."""
 
 import abc
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 import numpy
 
 from specnest._backends.computing import Computing
 from specnest._backends.computing import Dims as Dims
-from specnest._core.bounds import Array, Packed
-from specnest._core.dtypes import NUMPY, name_of
-from specnest._core.frozen import FrozenNest
+from specnest._base.bounds import Array, Packed
+from specnest._base.dims import Shape
+from specnest._base.dtypes import NUMPY, name_of
+from specnest._base.errors import Path
 from specnest._random import words
-from specnest._random.plan import Plan
+from specnest._random.plan import DrawPlan
 
 BackendName = Literal["numpy", "torch", "jax", "tensorflow"]
+
+
+class LeafShapes(Protocol):
+    """What a backend needs of a plan to check shapes inside a graph."""
+
+    paths: tuple[Path, ...]
+    shapes: tuple[Shape, ...]
 
 
 class Backend(Computing):
@@ -60,17 +68,17 @@ class Backend(Computing):
     def stored_values(self, x: Any) -> Any:
         """The stored values of a sparse array; `None` for a dense one."""
 
-    def outer_shape(self, outer: Dims | None, nest: FrozenNest, leaves: list[Any]) -> Any:
+    def outer_shape(self, outer: Dims | None, plan: LeafShapes, leaves: list[Any]) -> Any:
         """The outer shape in the framework's own type."""
         return outer
 
     # Sizes that are unknown until a graph runs. `outer` is as `measure` found it.
 
-    def checked(self, outer: Dims | None, nest: FrozenNest, leaves: list[Any]) -> list[Any]:
+    def checked(self, outer: Dims | None, plan: LeafShapes, leaves: list[Any]) -> list[Any]:
         """The leaves, behind assertions that their shapes fit."""
         return leaves
 
-    def verdict(self, outer: Dims | None, nest: FrozenNest, leaves: list[Any], rest: Any) -> Any:
+    def verdict(self, outer: Dims | None, plan: LeafShapes, leaves: list[Any], rest: Any) -> Any:
         """`rest()` if the shapes fit, and else false."""
         return rest()
 
@@ -86,12 +94,15 @@ class Backend(Computing):
     @abc.abstractmethod
     def parse_device(self, device: Any) -> Any: ...
 
-    def as_storable(self, nest: FrozenNest, device: Any) -> FrozenNest:
-        """The nest as the framework can hold it on the device."""
-        return nest
+    def holds_every_dtype(self, device: Any) -> bool:
+        return True
 
-    def require_placeable(self, nest: FrozenNest, shapes: Any, outer: Dims, device: Any) -> None:
-        """Refuse a leaf whose shape does not suit the device."""
+    def stored_dtype(self, dtype: str, device: Any) -> str:
+        """Where it does not: the dtype that stands for this one on the device, or an error."""
+        return dtype
+
+    def require_placeable(self, shape: Dims, device: Any) -> None:
+        """Refuse a shape that does not suit the device."""
 
     def index_dtype(self) -> str:
         return "int64"
@@ -110,7 +121,7 @@ class Backend(Computing):
     # Making arrays
 
     @abc.abstractmethod
-    def draw(self, plan: Plan, key: Any, outer: Dims, start: Any, device: Any) -> list[Any]:
+    def draw(self, plan: DrawPlan, key: Any, outer: Dims, start: Any, device: Any) -> list[Any]:
         """The plan's draws. `key` and `start` are ints, or tensors of this framework."""
 
     def random_words(self, key: words.Wide, runs: list[words.Run], device: Any) -> list[Any]:

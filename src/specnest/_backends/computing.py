@@ -4,8 +4,8 @@ import abc
 import contextlib
 from typing import Any, Literal
 
-from specnest._core.bounds import Array
-from specnest._core.dtypes import NUMPY
+from specnest._base.bounds import Array
+from specnest._base.dtypes import NUMPY
 from specnest._random import words
 from specnest._random.stream import WORD
 

@@ -7,20 +7,20 @@ import numpy as np
 
 from specnest._backends import NUMPY_BACKEND
 from specnest._backends.base import Dims
-from specnest._core.bounds import Array
-from specnest._core.errors import brief, raise_for
-from specnest._core.freezing import freeze
-from specnest._core.frozen import FrozenNest, build, each_leaf
-from specnest._core.record import Making, Record
-from specnest._core.tracing import skip_autograph
+from specnest._base.bounds import Array
+from specnest._base.errors import brief, raise_for
+from specnest._base.tracing import skip_autograph
 from specnest._io.support.atomic import FilePath
-from specnest._ops.support import arguments
-from specnest._ops.support.measure import measure
+from specnest._ops import arguments
+from specnest._plan.frozen import plan_of
+from specnest._plan.leaf import LeafKind, SampleContext
+from specnest._plan.plan import Plan, build, each_leaf
+from specnest._plan.shapes import check_shapes
 
 _Sizes = Mapping[Any, int]
 
 _MODES = ("x", "w", "r+", "r")
-_ONE_ROW = Making(NUMPY_BACKEND, (), None, NotImplemented)  # no leaf here has a nest inside
+_ONE_ROW = SampleContext(NUMPY_BACKEND, (), None, NotImplemented)  # no leaf here has a nest inside
 
 
 @skip_autograph
@@ -61,74 +61,74 @@ def allocate(
         raise ValueError(f"mode goes with path= and is one of {_MODES}; got {brief(mode)}")
     if shared and path is not None:
         raise ValueError("pass shared=True or path=, not both: any process can reopen the files")
-    nest, outer = freeze(spec), arguments.parse_outer_dims(NUMPY_BACKEND, outer_dims)
-    each_leaf(nest, _require_fixed_size if shared or path is not None else _require_array)
+    plan, outer = plan_of(spec), arguments.parse_outer_dims(NUMPY_BACKEND, outer_dims)
+    each_leaf(plan, _require_fixed_size if shared or path is not None else _require_array)
     if path is not None and mode in ("r", "r+"):
-        return _reopen(nest, path, mode == "r+", None if outer_dims is None else outer, sizes)
-    inner = _inner_shapes(nest, outer, sizes)
+        return _reopen(plan, path, mode == "r+", None if outer_dims is None else outer, sizes)
+    inner = _inner_shapes(plan, outer, sizes)
     shapes = [(*outer, *shape) for shape in inner]
 
     def prepare(leaves: list[Array]) -> list[Array]:
-        return each_leaf(nest, _set_to_zeros, leaves, inner)
+        return each_leaf(plan, _set_to_zeros, leaves, inner)
 
     # These two are imported late because the standard modules that they use are slow to load.
     if path is not None:
         from specnest._io.buffers import mapped
 
-        leaves = mapped.create(path, nest, shapes, mode == "w", prepare)
+        leaves = mapped.create(path, plan, shapes, mode == "w", prepare)
     elif shared:
         from specnest._io.buffers.shared import zeros
 
-        leaves = prepare(zeros([record.numpy_dtype for record in nest._records], shapes))
+        leaves = prepare(zeros([kind.numpy_dtype for kind in plan.kinds], shapes))
     else:
-        leaves = prepare(each_leaf(nest, _blank, shapes))
-    return build(nest, leaves, outer)
+        leaves = prepare(each_leaf(plan, _blank, shapes))
+    return build(plan, leaves, outer)
 
 
-def _require_array(record: Record) -> None:
-    record.require_dense()
-    if record.is_boxed:
-        raise TypeError(f"a {record.spell_dtype()} leaf is no array, so a buffer cannot hold it")
+def _require_array(kind: LeafKind) -> None:
+    kind.require_dense()
+    if kind.holds_nests:
+        raise TypeError(f"a {kind.format_dtype()} leaf is no array, so a buffer cannot hold it")
 
 
-def _require_fixed_size(record: Record) -> None:
-    _require_array(record)
-    if not record.has_fixed_size:
+def _require_fixed_size(kind: LeafKind) -> None:
+    _require_array(kind)
+    if not kind.has_fixed_size:
         raise TypeError("strings have no fixed size, so they can be neither shared nor mapped")
 
 
-def _inner_shapes(nest: FrozenNest, outer: Dims, sizes: _Sizes | None) -> list[tuple[int, ...]]:
-    layout = arguments.lay_out(nest, arguments.parse_sizes(sizes))
-    arguments.require_possible(NUMPY_BACKEND, nest, layout, outer, None)
+def _inner_shapes(plan: Plan, outer: Dims, sizes: _Sizes | None) -> list[tuple[int, ...]]:
+    layout = arguments.lay_out(plan, arguments.parse_sizes(sizes))
+    arguments.require_possible(NUMPY_BACKEND, plan, layout, outer, None)
     return list(layout.shapes)
 
 
-def _blank(record: Record, shape: tuple[int, ...]) -> Array:
+def _blank(kind: LeafKind, shape: tuple[int, ...]) -> Array:
     # Strings are objects, since an array of fixed width would cut them short.
-    return np.zeros(shape, record.numpy_dtype if record.has_fixed_size else object)
+    return np.zeros(shape, kind.numpy_dtype if kind.has_fixed_size else object)
 
 
-def _set_to_zeros(record: Record, leaf: Array, shape: tuple[int, ...]) -> Array:
+def _set_to_zeros(kind: LeafKind, leaf: Array, shape: tuple[int, ...]) -> Array:
     """Most zeros are zero bytes, as in new memory. A one-hot vector's or a string's are not."""
-    if not record.is_plain and leaf.size:
-        row = record.zeros(_ONE_ROW, shape)
-        if not record.has_fixed_size or row.any():
+    if not kind.is_plain and leaf.size:
+        row = kind.zeros(_ONE_ROW, shape)
+        if not kind.has_fixed_size or row.any():
             leaf[...] = row
     return leaf
 
 
 def _reopen(
-    nest: FrozenNest, path: FilePath, writable: bool, required: Dims | None, sizes: _Sizes | None
+    plan: Plan, path: FilePath, writable: bool, required: Dims | None, sizes: _Sizes | None
 ) -> Any:
     from specnest._io.buffers import mapped
 
-    def check(record: Record, leaf: Array, shape: tuple[int, ...]) -> None:
+    def check(kind: LeafKind, leaf: Array, shape: tuple[int, ...]) -> None:
         if (stored := leaf.shape[leaf.ndim - len(shape) :]) != shape:
             raise ValueError(f"it was stored with shape {stored}, not {shape}")
 
-    leaves = mapped.reopen(path, nest, "r+" if writable else "r")
-    outer, faults = measure(nest, leaves, required)
+    leaves = mapped.reopen(path, plan, "r+" if writable else "r")
+    outer, faults = check_shapes(plan, leaves, required)
     raise_for(faults)
     if sizes is not None:
-        each_leaf(nest, check, leaves, _inner_shapes(nest, (), sizes))
-    return build(nest, leaves, outer)
+        each_leaf(plan, check, leaves, _inner_shapes(plan, (), sizes))
+    return build(plan, leaves, outer)

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
-from specnest._core.errors import Path, spell_path
-from specnest._core.freezing import freeze
-from specnest._core.frozen import FrozenNest
-from specnest._core.tracing import skip_autograph
+from specnest._base.errors import Path, format_path
+from specnest._base.tracing import skip_autograph
+from specnest._plan.frozen import plan_of
+from specnest._plan.plan import Plan
 
 _HEADINGS = ("path", "shape", "dtype", "bounds", "bytes")
 
@@ -24,16 +24,16 @@ def describe(spec: Any) -> "Description":
         joints  (3,)   float32  [-1.0, 1.0]     12
         1 leaf, 12 bytes
     """
-    return Description(freeze(spec))
+    return Description(plan_of(spec))
 
 
 class Description:
     """What `describe` returns. `nbytes` is the sum over the leaves whose bytes are known."""
 
-    def __init__(self, nest: FrozenNest) -> None:
-        sizes = [record.nbytes for record in nest._records]
+    def __init__(self, plan: Plan) -> None:
+        sizes = [kind.nbytes for kind in plan.kinds]
         self.nbytes = sum(size or 0 for size in sizes)
-        self._rows = list(_rows(nest, ()))
+        self._rows = list(_rows(plan, ()))
         leaves = "1 leaf" if len(sizes) == 1 else f"{len(sizes):,} leaves"
         total = "1 byte" if self.nbytes == 1 else f"{self.nbytes:,} bytes"
         self._summary = f"{leaves}, {'at least ' * (None in sizes)}{total}"
@@ -80,13 +80,13 @@ class Description:
         return table
 
 
-def _rows(nest: FrozenNest, prefix: Path) -> Iterator[tuple[str, ...]]:
+def _rows(plan: Plan, prefix: Path) -> Iterator[tuple[str, ...]]:
     """One for each leaf, and after it those of the nests inside it."""
-    for path, record in zip(nest._paths, nest._records, strict=True):
-        shape = "" if record.is_boxed else str(record.shape)
-        cells = record.spell_dtype(), record.spell_limits(), _count(record.nbytes)
-        yield spell_path(prefix + path), shape, *cells
-        for step, inner in record.inner().items():
+    for path, kind in zip(plan.paths, plan.kinds, strict=True):
+        shape = "" if kind.holds_nests else str(kind.shape)
+        cells = kind.format_dtype(), kind.format_limits(), _count(kind.nbytes)
+        yield format_path(prefix + path), shape, *cells
+        for step, inner in kind.inner().items():
             yield from _rows(inner, (*prefix, *path, step))
 
 

@@ -4,10 +4,10 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
-from specnest._core import tree
-from specnest._core.spec import BaseSpec
-from specnest._core.tracing import skip_autograph
+from specnest._base.tracing import skip_autograph
 from specnest._io.support.atomic import FilePath, write_atomically
+from specnest._nest import tree
+from specnest._plan.base_spec import BaseSpec
 
 
 @skip_autograph

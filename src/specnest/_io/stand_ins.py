@@ -13,8 +13,8 @@ import weakref
 from collections.abc import Iterable
 from typing import Any, ClassVar
 
-from specnest._core.containers import NAMED_TUPLE, RECORD, Form, open_container
-from specnest._core.errors import brief
+from specnest._base.errors import brief
+from specnest._nest.containers import NAMED_TUPLE, RECORD, Form, open_container
 
 # Two loads give one class, since JAX and frozen nests tell containers apart by class.
 _made: weakref.WeakValueDictionary[tuple[Any, ...], type] = weakref.WeakValueDictionary()

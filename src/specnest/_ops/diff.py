@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from specnest._core import tree
-from specnest._core.containers import LEAF, Form
-from specnest._core.errors import Path, locate
-from specnest._core.freezing import freeze
-from specnest._core.frozen import FrozenNest
-from specnest._core.match import describe_form, same_type
-from specnest._core.record import Record
-from specnest._core.spec import BaseSpec
-from specnest._core.tracing import skip_autograph
-from specnest._ops.support.fitting import misshapen
+from specnest._base.errors import Path, locate
+from specnest._base.tracing import skip_autograph
+from specnest._nest import tree
+from specnest._nest.containers import LEAF, Form
+from specnest._nest.match import describe_form, same_type
+from specnest._ops.fitting import misshapen
+from specnest._plan.base_spec import BaseSpec
+from specnest._plan.frozen import plan_of
+from specnest._plan.leaf import LeafKind
+from specnest._plan.plan import Plan
 
 
 class Change(NamedTuple):
@@ -84,32 +84,32 @@ def diff(old: Any, new: Any) -> Diff:
         >>> changes.old_fits_new, changes[0].path
         (True, ('gear',))
     """
-    return Diff(_changes(freeze(old), freeze(new), ()))
+    return Diff(_changes(plan_of(old), plan_of(new), ()))
 
 
-def _changes(before: FrozenNest, after: FrozenNest, prefix: Path) -> Iterator[Change]:
-    olds = dict(zip(before._paths, before._specs, strict=True))
-    news = dict(zip(after._paths, after._specs, strict=True))
+def _changes(before: Plan, after: Plan, prefix: Path) -> Iterator[Change]:
+    olds = dict(zip(before.paths, before.specs, strict=True))
+    news = dict(zip(after.paths, after.specs, strict=True))
     only_old, only_new = misshapen(before, after), misshapen(after, before)
-    for path, a, b in _pairs(before._tree, after._tree, ()):
+    for path, a, b in _pairs(before.tree, after.tree, ()):
         was = olds[path] if a and a.kind == LEAF else None
         now = news[path] if b and b.kind == LEAF else None
         place = prefix + path
         if was and now:
             if was == now:
                 continue
-            if detail := _detail(was._record, now._record):
-                forward = path not in only_old and now._record.contains(was._record)
-                backward = path not in only_new and was._record.contains(now._record)
+            if detail := _detail(was._kind, now._kind):
+                forward = path not in only_old and now._kind.contains(was._kind)
+                backward = path not in only_new and was._kind.contains(now._kind)
                 yield Change(place, "changed", detail, was, now, forward, backward)
-            inner = was._record.inner()
-            for step, nest in now._record.inner().items():
+            inner = was._kind.inner()
+            for step, nest in now._kind.inner().items():
                 if step in inner:
                     yield from _changes(inner[step], nest, (*place, step))
         elif was:
-            yield Change(place, "removed", f"removed {was._record.summary()}", old=was)
+            yield Change(place, "removed", f"removed {was._kind.summary()}", old=was)
         elif now:
-            yield Change(place, "added", f"added {now._record.summary()}", new=now)
+            yield Change(place, "added", f"added {now._kind.summary()}", new=now)
         else:
             forms = [describe_form(form) if form else "nothing" for form in (a, b)]
             yield Change(place, "container", " -> ".join(forms))
@@ -133,10 +133,10 @@ def _pairs(
         yield from _pairs(left.get(key), right.get(key), (*path, key))
 
 
-def _detail(old: Record, new: Record) -> str:
+def _detail(old: LeafKind, new: LeafKind) -> str:
     parts = []
     if old.shape != new.shape:
         parts.append(f"shape {old.shape} -> {new.shape}")
-    if old.spell_dtype() != new.spell_dtype():
-        parts.append(f"dtype {old.spell_dtype()} -> {new.spell_dtype()}")
-    return "; ".join(parts + new.spell_changes(old))
+    if old.format_dtype() != new.format_dtype():
+        parts.append(f"dtype {old.format_dtype()} -> {new.format_dtype()}")
+    return "; ".join(parts + new.format_changes(old))

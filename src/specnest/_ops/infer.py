@@ -10,11 +10,9 @@ from specnest._arrays.casting import reads_as
 from specnest._arrays.lazy import LazyArray, as_lazy
 from specnest._arrays.lazy.base import SlicedArray
 from specnest._backends import NUMPY_BACKEND, backend_of_array, backend_of_array_or_scalar
-from specnest._core import groups, tree
-from specnest._core.bounds import Array
-from specnest._core.containers import MAPPING, open_container
-from specnest._core.dims import parse_size
-from specnest._core.dtypes import (
+from specnest._base.bounds import Array
+from specnest._base.dims import parse_size
+from specnest._base.dtypes import (
     COMPLEX_PARTS,
     FINITE_LIMITS,
     FORMATS,
@@ -22,12 +20,15 @@ from specnest._core.dtypes import (
     ORDERED,
     parse_dtype,
 )
-from specnest._core.errors import brief, each_at, raise_for
-from specnest._core.match import match
-from specnest._core.spec import BaseSpec, Spec
-from specnest._core.tensordicts import is_tensordict
-from specnest._core.tracing import skip_autograph
-from specnest._kinds.sparse import SparseSpec
+from specnest._base.errors import brief, each_at, raise_for
+from specnest._base.tracing import skip_autograph
+from specnest._nest import groups, tree
+from specnest._nest.containers import MAPPING, open_container
+from specnest._nest.match import match
+from specnest._nest.tensordicts import is_tensordict
+from specnest._plan.base_spec import BaseSpec
+from specnest._specs.sparse import SparseSpec
+from specnest._specs.spec import Spec
 
 
 @skip_autograph

@@ -3,19 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
-from specnest._core import registry, tree
-from specnest._core.errors import Path, raise_for
-from specnest._core.freezing import as_spec
-from specnest._core.frozen import FrozenNest
-from specnest._core.match import match
-from specnest._core.spec import BaseSpec
-from specnest._core.tracing import skip_autograph
-from specnest._ops.support.structure import (
-    build_value,
-    plain_leaves,
-    plain_structure,
-    remember,
-)
+from specnest._base.errors import Path, raise_for
+from specnest._base.tracing import skip_autograph
+from specnest._nest import tree
+from specnest._nest.match import match
+from specnest._plan import registry
+from specnest._plan.base_spec import BaseSpec
+from specnest._plan.frozen import FrozenNest, as_spec
+from specnest._plan.structure import build_value, plain_leaves, plain_structure, remember
 
 
 @skip_autograph
@@ -44,7 +39,7 @@ def _line_up(node: tree.Node, firsts: list[Any], other: Any) -> list[Any]:
     def is_leaf(position: int, container: object) -> bool:
         """The value of a sequence's spec is a tuple, which is then one leaf."""
         spec = firsts[position]
-        return isinstance(spec, BaseSpec) and spec._record.takes_whole(container)
+        return isinstance(spec, BaseSpec) and spec._kind.takes_whole(container)
 
     found, faults = match(node, _split(other)[2], is_leaf=is_leaf)
     raise_for(faults)

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from specnest._core.dims import ShapeLike, parse_shape, parse_size
-from specnest._core.freezing import freeze
-from specnest._core.frozen import FrozenNest, build, cached, each_leaf
-from specnest._core.record import Record
-from specnest._core.spec import BaseSpec, wrap
-from specnest._core.tracing import skip_autograph
-from specnest._ops.support.arguments import hashable_dims
+from specnest._base.dims import ShapeLike, parse_shape, parse_size
+from specnest._base.tracing import skip_autograph
+from specnest._ops.arguments import hashable_dims
+from specnest._plan.base_spec import BaseSpec, wrap
+from specnest._plan.frozen import plan_of
+from specnest._plan.leaf import LeafKind
+from specnest._plan.plan import Plan, build, cached, each_leaf
 
 
 @skip_autograph
@@ -19,8 +19,8 @@ def add_outer_dims(spec: Any, dims: ShapeLike) -> Any:
         >>> sn.add_outer_dims({"x": sn.Spec((3,), "int8", 0, 1)}, ("T", 8))
         {'x': Spec(('T', 8, 3), 'int8', minimum=0, maximum=1)}
     """
-    nest = freeze(spec)
-    return build(nest, cached(nest, _reshaped, _classes(nest), 0, hashable_dims(dims)))
+    plan = plan_of(spec)
+    return build(plan, cached(plan, _reshaped, _classes(plan), 0, hashable_dims(dims)))
 
 
 @skip_autograph
@@ -34,22 +34,22 @@ def remove_outer_dims(spec: Any, count: int) -> Any:
         >>> sn.remove_outer_dims([sn.Spec((8, 3), "float32")], 1)
         [Spec((3,), 'float32')]
     """
-    nest = freeze(spec)
-    return build(nest, cached(nest, _reshaped, _classes(nest), parse_size(count, "count"), ()))
+    plan = plan_of(spec)
+    return build(plan, cached(plan, _reshaped, _classes(plan), parse_size(count, "count"), ()))
 
 
-def _classes(nest: FrozenNest) -> tuple[type[BaseSpec], ...]:
-    return tuple([type(spec) for spec in nest._specs])
+def _classes(plan: Plan) -> tuple[type[BaseSpec], ...]:
+    return tuple([type(spec) for spec in plan.specs])
 
 
 def _reshaped(
-    nest: FrozenNest, classes: tuple[type[BaseSpec], ...], removed: int, added: ShapeLike
+    plan: Plan, classes: tuple[type[BaseSpec], ...], removed: int, added: ShapeLike
 ) -> tuple[BaseSpec, ...]:
     outer = parse_shape(added, "dims")
 
-    def reshape(record: Record, cls: type[BaseSpec]) -> BaseSpec:
-        if len(record.shape) < removed:
-            raise ValueError(f"cannot remove {removed} dims from shape {record.shape}")
-        return wrap(cls, record.with_shape(parse_shape(outer + record.shape[removed:])))
+    def reshape(kind: LeafKind, cls: type[BaseSpec]) -> BaseSpec:
+        if len(kind.shape) < removed:
+            raise ValueError(f"cannot remove {removed} dims from shape {kind.shape}")
+        return wrap(cls, kind.with_shape(parse_shape(outer + kind.shape[removed:])))
 
-    return tuple(each_leaf(nest, reshape, classes))
+    return tuple(each_leaf(plan, reshape, classes))

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from specnest._core.errors import raise_for
-from specnest._core.freezing import freeze
-from specnest._core.frozen import gather
-from specnest._core.tracing import skip_autograph
-from specnest._ops.support import fast_paths
-from specnest._ops.support.measure import backend_of_leaves, measure, outlines
+from specnest._base.errors import raise_for
+from specnest._base.tracing import skip_autograph
+from specnest._ops import fast_paths
+from specnest._plan.frozen import plan_of
+from specnest._plan.plan import gather
+from specnest._plan.shapes import backend_of_leaves, check_shapes, outlines
 
 
 @skip_autograph
@@ -25,11 +25,11 @@ def get_outer_shape(nested_tensor: Any, spec: Any) -> Any:
         >>> sn.get_outer_shape({"x": np.zeros((32, 10, 3))}, {"x": sn.Spec((3,), "float32")})
         (32, 10)
     """
-    nest = freeze(spec)
-    leaves = gather(nest, nested_tensor)
-    if (outer := fast_paths.outer_shape(nest, leaves)) is not None:
+    plan = plan_of(spec)
+    leaves = gather(plan, nested_tensor)
+    if (outer := fast_paths.outer_shape(plan, leaves)) is not None:
         return outer
     leaves = outlines(leaves)
-    outer, faults = measure(nest, leaves)
+    outer, faults = check_shapes(plan, leaves)
     raise_for(faults)
-    return backend_of_leaves(leaves).outer_shape(outer, nest, leaves)
+    return backend_of_leaves(leaves).outer_shape(outer, plan, leaves)

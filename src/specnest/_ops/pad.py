@@ -4,16 +4,16 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from specnest._backends import NUMPY_BACKEND, Backend
-from specnest._core.dims import allows, spell_range, tie_of
-from specnest._core.errors import brief
-from specnest._core.freezing import freeze
-from specnest._core.frozen import FrozenNest, cached, each_leaf, named_ranges
-from specnest._core.record import Record
-from specnest._ops.support.arguments import choose_backend, least_sizes, parse_sizes
-from specnest._ops.support.batch import NestT, build_like
-from specnest._ops.support.entry import takes_data
-from specnest._ops.support.items import gather_items, list_items, read_items, require_alike
+from specnest._base.dims import allows, format_range, tie_of
+from specnest._base.errors import brief
+from specnest._ops.arguments import choose_backend, least_sizes, parse_sizes
 from specnest._ops.zeros import zero_spec_nest
+from specnest._plan.batch import NestT, build_like
+from specnest._plan.entry import takes_data
+from specnest._plan.frozen import plan_of
+from specnest._plan.items import gather_items, list_items, read_items, require_alike
+from specnest._plan.leaf import LeafKind
+from specnest._plan.plan import Plan, cached, each_leaf, named_ranges
 
 
 @takes_data("values")
@@ -38,16 +38,16 @@ def pad(
         >>> batch.tolist(), masks["T"].tolist()
         ([[1.0, 0.0], [1.0, 1.0]], [[True, False], [True, True]])
     """
-    items, nest = list_items(values), freeze(spec)
-    wanted = _read_sizes(nest, sizes)
+    items, plan = list_items(values), plan_of(spec)
+    wanted = _read_sizes(plan, sizes)
     if not items:
-        return _pad_nothing(nest, wanted)
-    xp, nest, columns, device = read_items(nest, gather_items(nest, items), len(items))
+        return _pad_nothing(plan, wanted)
+    xp, plan, columns, device = read_items(plan, gather_items(plan, items), len(items))
     lengths: dict[str, list[Any]] = {}
 
-    def measure_leaf(record: Record, column: list[Any]) -> dict[int, tuple[str, int]]:
-        on = record.backend_within(xp)
-        ties = _ties_by_axis(record, len(on.dims(column[0])))
+    def measure_leaf(kind: LeafKind, column: list[Any]) -> dict[int, tuple[str, int]]:
+        on = kind.backend_within(xp)
+        ties = _ties_by_axis(kind, len(on.dims(column[0])))
         require_alike(on, column, free_axes=list(ties))
         for axis, (name, offset) in ties.items():
             if name not in lengths:
@@ -55,46 +55,46 @@ def pad(
                 _require_room(name, lengths[name], wanted.get(name))
         return ties
 
-    all_ties = each_leaf(nest, measure_leaf, columns)
+    all_ties = each_leaf(plan, measure_leaf, columns)
     padded = {name: wanted.get(name, xp.longest(own)) for name, own in lengths.items()}
 
-    def pad_leaf(record: Record, column: list[Any], ties: dict[int, tuple[str, int]]) -> Any:
-        on = record.backend_within(xp)
+    def pad_leaf(kind: LeafKind, column: list[Any], ties: dict[int, tuple[str, int]]) -> Any:
+        on = kind.backend_within(xp)
         shape = list(on.dims(column[0]))
         for axis, (name, offset) in ties.items():
             shape[axis] = padded[name] + offset
         return on.stack([on.pad(array, tuple(shape)) for array in column] if ties else column)
 
-    batch = build_like(xp, nest, each_leaf(nest, pad_leaf, columns, all_ties), items[0])
+    batch = build_like(xp, plan, each_leaf(plan, pad_leaf, columns, all_ties), items[0])
     return batch, {name: _mask(xp, lengths[name], size, device) for name, size in padded.items()}
 
 
-def _read_sizes(nest: FrozenNest, sizes: Mapping[Any, int] | None) -> dict[Any, int]:
-    ranges = dict(cached(nest, named_ranges))
+def _read_sizes(plan: Plan, sizes: Mapping[Any, int] | None) -> dict[Any, int]:
+    ranges = dict(cached(plan, named_ranges))
     wanted = dict(parse_sizes(sizes))
     for name, size in wanted.items():
         if name not in ranges:
             raise ValueError(f"sizes: the spec has no dim named {brief(name)}")
         if not allows(ranges[name], size):
-            allowed = spell_range(ranges[name])
+            allowed = format_range(ranges[name])
             raise ValueError(f"dim {brief(name)} must be {allowed}, but sizes has {size:,}")
     return wanted
 
 
-def _pad_nothing(nest: FrozenNest, wanted: dict[Any, int]) -> tuple[Any, dict[str, Any]]:
-    sizes = least_sizes(nest) | wanted
-    xp = choose_backend(nest, None, None) or NUMPY_BACKEND
+def _pad_nothing(plan: Plan, wanted: dict[Any, int]) -> tuple[Any, dict[str, Any]]:
+    sizes = least_sizes(plan) | wanted
+    xp = choose_backend(plan, None, None) or NUMPY_BACKEND
     names = [name for name in sizes if name is not None]
     masks = xp.zeros(["bool"] * len(names), [(sizes[name],) for name in names], (0,), None)
-    return zero_spec_nest(nest, (0,), sizes=sizes), dict(zip(names, masks, strict=True))
+    return zero_spec_nest(plan, (0,), sizes=sizes), dict(zip(names, masks, strict=True))
 
 
-def _ties_by_axis(record: Record, rank: int) -> dict[int, tuple[str, int]]:
+def _ties_by_axis(kind: LeafKind, rank: int) -> dict[int, tuple[str, int]]:
     """The name and the offset of each named dim, in an array of that rank."""
     ties = {}
-    for axis, dim in enumerate(record.shape):
+    for axis, dim in enumerate(kind.shape):
         if tie := tie_of(dim):
-            ties[rank - len(record.shape) + axis] = tie
+            ties[rank - len(kind.shape) + axis] = tie
     return ties
 
 

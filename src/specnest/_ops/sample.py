@@ -8,14 +8,15 @@ from specnest._arrays.columns import Choices
 from specnest._arrays.mask import masks_by_leaf
 from specnest._backends import NUMPY_BACKEND, BackendName
 from specnest._backends.base import Dims
-from specnest._core.freezing import freeze
-from specnest._core.frozen import FrozenNest, build, cached, each_leaf
-from specnest._core.record import Making, Record
-from specnest._core.tracing import outside_graph, skip_autograph
-from specnest._ops.support import arguments, fast_paths
-from specnest._ops.support.entry import must_leave_graph
-from specnest._ops.support.recipe import make_recipe, parse_limit
-from specnest._ops.support.seeds import parse_seed, parse_start, read_key
+from specnest._base.tracing import outside_graph, skip_autograph
+from specnest._ops import arguments, fast_paths
+from specnest._ops.recipe import make_recipe, parse_limit
+from specnest._ops.seeds import parse_seed, parse_start, read_key
+from specnest._plan.entry import must_leave_graph
+from specnest._plan.frozen import plan_of
+from specnest._plan.leaf import LeafKind, SampleContext
+from specnest._plan.plan import Plan, build, cached, each_leaf, to_user_values
+from specnest._plan.storable import as_storable
 
 
 @skip_autograph
@@ -60,21 +61,21 @@ def sample_spec_nest(
         >>> sn.sample_spec_nest(dice, seed=0, outer_dims=(5,))
         {'roll': array([1, 1, 4, 2, 5], dtype=int32)}
     """
-    nest = freeze(structure)
-    masks = None if mask is None else masks_by_leaf(nest._tree, mask)
+    plan = plan_of(structure)
+    masks = None if mask is None else masks_by_leaf(plan.tree, mask)
     if (
         minimum is maximum is backend is device is sizes is None
         and type(start) is int
         and not start
     ):
-        sample = fast_paths.sample(nest, seed, outer_dims, masks)
+        sample = fast_paths.sample(plan, seed, outer_dims, masks)
         if sample is not None:
             return sample
     if masks is not None:
-        for path, record, leaf_mask in zip(nest._paths, nest._records, masks, strict=True):
-            if record.is_multi_binary:
-                warn_if_meant_as_values(path, record.shape, leaf_mask)
-    chosen = arguments.choose_backend(nest, backend, device, seed, outer_dims, start, masks)
+        for path, kind, leaf_mask in zip(plan.paths, plan.kinds, masks, strict=True):
+            if kind.is_multi_binary:
+                warn_if_meant_as_values(path, kind.shape, leaf_mask)
+    chosen = arguments.choose_backend(plan, backend, device, seed, outer_dims, start, masks)
     xp = chosen or NUMPY_BACKEND
     outer = arguments.parse_outer_dims(xp, outer_dims)
     place = xp.parse_device(device)
@@ -91,9 +92,9 @@ def sample_spec_nest(
             sizes=sizes,
             mask=mask,
         )
-    nest = xp.as_storable(nest, place)
+    plan = as_storable(xp, plan, place)
     recipe = cached(
-        nest,
+        plan,
         make_recipe,
         arguments.parse_sizes(sizes),
         parse_limit(minimum, "minimum"),
@@ -102,37 +103,35 @@ def sample_spec_nest(
         xp.name,
         xp.index_dtype(),
     )
-    arguments.require_possible(xp, nest, recipe.layout, outer, place)
+    arguments.require_possible(xp, plan, recipe.layout, outer, place)
     if type(start) is not int or start:
         start = parse_start(xp, start, outer, (recipe.plan, recipe.host_plan))
     if recipe.is_plain:
         leaves = xp.draw(recipe.plan, key, outer, start, place)
         if recipe.has_scalars:
-            leaves = arguments.deliver(xp, nest, leaves)
-        return build(nest, leaves, outer)
+            leaves = to_user_values(xp, plan, leaves)
+        return build(plan, leaves, outer)
 
-    def make_inner(inner: FrozenNest, dims: Dims, seed: int, *limits: Any) -> Any:
-        name = None if xp is NUMPY_BACKEND and not inner._backend and device is None else xp.name
+    def make_inner(inner: Plan, dims: Dims, seed: int, *limits: Any) -> Any:
+        name = None if xp is NUMPY_BACKEND and not inner.backend and device is None else xp.name
         return sample_spec_nest(
             inner, seed, dims, *limits, backend=name, device=device, sizes=sizes
         )
 
-    making = Making(xp, outer, place, make_inner, (minimum, maximum))
-    each_leaf(nest, lambda record: record.require_samplable(making))
+    context = SampleContext(xp, outer, place, make_inner, (minimum, maximum))
+    each_leaf(plan, lambda kind: kind.require_samplable(context))
     drawn = iter(xp.draw(recipe.plan, key, outer, start, place) if recipe.plan.draws else ())
     on_host: Iterator[Any] = iter(())
     if recipe.host_plan.draws:
         on_host = iter(NUMPY_BACKEND.draw(recipe.host_plan, read_key(key), outer, start, None))
 
-    def finish(record: Record, shape: Dims, choices: Choices | None, leaf_mask: Any) -> Any:
+    def finish(kind: LeafKind, shape: Dims, choices: Choices | None, leaf_mask: Any) -> Any:
         if choices is None:
-            return record.finish(
-                making, drawn if record.backend_within(xp) is xp else on_host, shape
-            )
+            return kind.finish(context, drawn if kind.backend_within(xp) is xp else on_host, shape)
         with xp.broadcasting():
             values = xp.as_array(choose(xp, next(drawn), leaf_mask, choices, place))
-        return record.finish_chosen(making, values)
+        return kind.finish_chosen(context, values)
 
-    masks = masks or [None] * len(nest._records)
-    leaves = each_leaf(nest, finish, recipe.layout.shapes, recipe.choices, masks)
-    return build(nest, arguments.deliver(xp, nest, leaves), outer)
+    masks = masks or [None] * len(plan.kinds)
+    leaves = each_leaf(plan, finish, recipe.layout.shapes, recipe.choices, masks)
+    return build(plan, to_user_values(xp, plan, leaves), outer)

@@ -13,14 +13,13 @@ from specnest._arrays.scaling import (
 )
 from specnest._backends import Backend
 from specnest._backends.base import Dims
-from specnest._core.bounds import Packed
-from specnest._core.freezing import freeze
-from specnest._core.frozen import FrozenNest, build, cached, each_leaf
-from specnest._core.record import Record
-from specnest._ops.support import fast_values, steps
-from specnest._ops.support.arguments import deliver
-from specnest._ops.support.batch import NestT, read_batch
-from specnest._ops.support.entry import takes_data
+from specnest._base.bounds import Packed
+from specnest._ops import fast_values, steps
+from specnest._plan.batch import NestT, read_batch
+from specnest._plan.entry import takes_data
+from specnest._plan.frozen import plan_of
+from specnest._plan.leaf import LeafKind
+from specnest._plan.plan import Plan, build, cached, each_leaf, to_user_values
 
 Bounds = tuple[Packed, Packed]
 
@@ -66,56 +65,59 @@ def _apply(
     value: NestT,
     spec: object,
     action: int,
-    function: Callable[[Backend, Record, Any, Any], Any],
-    constants: Callable[[FrozenNest], tuple[Any, ...]],
+    function: Callable[[Backend, LeafKind, Any, Any], Any],
+    constants: Callable[[Plan], tuple[Any, ...]],
     required: Dims | None = None,
 ) -> NestT:
     """`action` in compiled loops if they take the value, and else `function` for each leaf."""
-    nest = freeze(spec)
+    plan = plan_of(spec)
     if required is None:
-        result: NestT = fast_values.map_values(nest, value, action, constants)
+        result: NestT = fast_values.map_values(plan, value, action, constants)
         if result is not None:
             return result
-    xp, nest, leaves, _, _ = read_batch(value, nest, required=required)
+    xp, plan, leaves, _, _ = read_batch(value, plan, required=required)
 
-    def apply_to_part(part: Any, inner: FrozenNest, outer: Dims) -> Any:
+    def apply_to_part(part: Any, inner: Plan, outer: Dims) -> Any:
         return _apply(part, inner, action, function, constants, outer)
 
-    def apply(record: Record, leaf: Any, entry: object) -> Any:
-        if record.is_boxed:
-            return record.map_inner(leaf, apply_to_part)
-        owner = record.backend_within(xp)
+    def apply(kind: LeafKind, leaf: Any, entry: object) -> Any:
+        if kind.holds_nests:
+            return kind.map_inner(leaf, apply_to_part)
+        owner = kind.backend_within(xp)
         with owner.broadcasting():
-            new = function(owner, record, leaf, entry)
+            new = function(owner, kind, leaf, entry)
         return owner.copy(leaf) if new is leaf else owner.as_array(new)
 
-    leaves = each_leaf(nest, apply, leaves, cached(nest, constants))
-    result = build(nest, deliver(xp, nest, leaves), None, value)
+    leaves = each_leaf(plan, apply, leaves, cached(plan, constants))
+    result = build(plan, to_user_values(xp, plan, leaves), None, value)
     return result
 
 
-def _bounds(nest: FrozenNest) -> tuple[Any, ...]:
-    return tuple(None if record.is_open else (record.low, record.high) for record in nest._records)
+def _bounds(plan: Plan) -> tuple[Any, ...]:
+    return tuple(None if kind.is_open else (kind.low, kind.high) for kind in plan.kinds)
 
 
-def _clip(xp: Backend, record: Record, x: Any, bounds: Bounds | None) -> Any:
-    x = cast_to_nearest(xp, x, record.dtype)
+def _clip(xp: Backend, kind: LeafKind, x: Any, bounds: Bounds | None) -> Any:
+    x = cast_to_nearest(xp, x, kind.dtype)
     return x if bounds is None else clip_to(xp, x, *bounds)
 
 
-def _scales(nest: FrozenNest) -> tuple[Scale | None, ...]:
-    return tuple(scale_of_floats(record, working_dtype(record.dtype)) for record in nest._records)
+def _scales(plan: Plan) -> tuple[Scale | None, ...]:
+    return tuple(
+        scale_of_floats(kind.bounds, working_dtype(kind.dtype)) if kind.is_scalable else None
+        for kind in plan.kinds
+    )
 
 
-def _normalize(xp: Backend, record: Record, x: Any, scale: Scale | None) -> Any:
+def _normalize(xp: Backend, kind: LeafKind, x: Any, scale: Scale | None) -> Any:
     if scale is None:
         return x
     wide = cast_to_nearest(xp, x, scale.low.dtype)
-    return xp.cast(to_unit_range(xp, wide, scale), record.dtype)
+    return xp.cast(to_unit_range(xp, wide, scale), kind.dtype)
 
 
-def _denormalize(xp: Backend, record: Record, x: Any, scale: Scale | None) -> Any:
+def _denormalize(xp: Backend, kind: LeafKind, x: Any, scale: Scale | None) -> Any:
     if scale is None:
         return x
     wide = cast_to_nearest(xp, x, scale.low.dtype)
-    return xp.cast(from_unit_range(xp, wide, scale), record.dtype)
+    return xp.cast(from_unit_range(xp, wide, scale), kind.dtype)

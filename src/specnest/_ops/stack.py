@@ -5,18 +5,18 @@ from collections.abc import Iterable
 from typing import Any
 
 from specnest._backends import Backend, backend_of_array
-from specnest._core.errors import brief, locate, raise_for
-from specnest._core.freezing import freeze
-from specnest._core.frozen import build, each_leaf, gather
-from specnest._core.record import Record
-from specnest._ops.support import fast_rows
-from specnest._ops.support.arguments import deliver, least_sizes
-from specnest._ops.support.batch import NestT, build_like, outer_of, read_batch
-from specnest._ops.support.entry import takes_data
-from specnest._ops.support.host import are_copies
-from specnest._ops.support.items import gather_items, list_items, read_items, require_alike
-from specnest._ops.support.measure import measure
+from specnest._base.errors import brief, locate, raise_for
+from specnest._ops import fast_rows
+from specnest._ops.arguments import least_sizes
 from specnest._ops.zeros import zero_spec_nest
+from specnest._plan.batch import NestT, build_like, outer_of, read_batch
+from specnest._plan.entry import takes_data
+from specnest._plan.frozen import plan_of
+from specnest._plan.host import are_copies
+from specnest._plan.items import gather_items, list_items, read_items, require_alike
+from specnest._plan.leaf import LeafKind
+from specnest._plan.plan import build, each_leaf, gather, to_user_values
+from specnest._plan.shapes import check_shapes
 
 
 @takes_data("values")
@@ -35,34 +35,34 @@ def stack(values: Iterable[NestT], spec: Any, *, out: Any = None) -> NestT:
         >>> sn.stack([{"r": 0.5}, {"r": 1.0}], {"r": sn.Spec((), "float32")})
         {'r': array([0.5, 1. ], dtype=float32)}
     """
-    items, nest = list_items(values), freeze(spec)
+    items, plan = list_items(values), plan_of(spec)
     if not items:
-        empty = zero_spec_nest(nest, (0,), sizes=least_sizes(nest))
+        empty = zero_spec_nest(plan, (0,), sizes=least_sizes(plan))
         if out is not None:
-            raise_for(measure(nest, gather(nest, out), (0,))[1])
+            raise_for(check_shapes(plan, gather(plan, out), (0,))[1])
         return empty if out is None else out
-    if (stacked := fast_rows.stack(nest, items, out)) is not None:
+    if (stacked := fast_rows.stack(plan, items, out)) is not None:
         return stacked
 
-    rows = gather_items(nest, items)
-    targets = [] if out is None else gather(nest, out)
-    xp, nest, columns, _ = read_items(nest, rows, 1, beside=targets)
+    rows = gather_items(plan, items)
+    targets = [] if out is None else gather(plan, out)
+    xp, plan, columns, _ = read_items(plan, rows, 1, beside=targets)
 
-    def join(record: Record, column: list[Any]) -> Any:
-        require_alike(record.backend_within(xp), column)
-        return record.backend_within(xp).stack(column)
+    def join(kind: LeafKind, column: list[Any]) -> Any:
+        require_alike(kind.backend_within(xp), column)
+        return kind.backend_within(xp).stack(column)
 
-    leaves = each_leaf(nest, join, columns)
+    leaves = each_leaf(plan, join, columns)
     if out is None:
-        outer = outer_of(xp, nest, leaves) or (len(items),)
-        return build(nest, deliver(xp, nest, leaves), outer, items[0])
+        outer = outer_of(xp, plan, leaves) or (len(items),)
+        return build(plan, to_user_values(xp, plan, leaves), outer, items[0])
     # All is read before anything is written, since the items may be views of `out`.
-    copies = are_copies(nest, out, targets)
+    copies = are_copies(plan, out, targets)
     each_leaf(
-        nest, lambda it, *row: _require_room(it.backend_within(xp), *row), leaves, targets, copies
+        plan, lambda it, *row: _require_room(it.backend_within(xp), *row), leaves, targets, copies
     )
-    for record, leaf, target in zip(nest._records, leaves, targets, strict=True):
-        record.backend_within(xp).overwrite(target, leaf)
+    for kind, leaf, target in zip(plan.kinds, leaves, targets, strict=True):
+        kind.backend_within(xp).overwrite(target, leaf)
     return out
 
 
@@ -90,17 +90,17 @@ def unstack(value: NestT, spec: Any) -> list[NestT]:
         >>> sn.unstack({"x": np.eye(2)}, {"x": sn.Spec((2,), "float64")})
         [{'x': array([1., 0.])}, {'x': array([0., 1.])}]
     """
-    nest = freeze(spec)
-    if (rows := fast_rows.unstack(nest, value)) is not None:
+    plan = plan_of(spec)
+    if (rows := fast_rows.unstack(plan, value)) is not None:
         return rows
-    xp, nest, leaves, outer, _ = read_batch(value, nest)
+    xp, plan, leaves, outer, _ = read_batch(value, plan)
     if not leaves:
         return []
     if not outer or not isinstance(outer[0], int):
         raise ValueError("unstack needs a value with an outer dim whose size is known")
-    columns = each_leaf(nest, lambda record, leaf: record.backend_within(xp).unstack(leaf), leaves)
+    columns = each_leaf(plan, lambda kind, leaf: kind.backend_within(xp).unstack(leaf), leaves)
     return [
-        build(nest, deliver(xp, nest, list(row)), outer[1:], value)
+        build(plan, to_user_values(xp, plan, list(row)), outer[1:], value)
         for row in zip(*columns, strict=True)
     ]
 
@@ -115,24 +115,24 @@ def concatenate(values: Iterable[NestT], spec: Any, *, axis: int = 0) -> NestT:
         >>> sn.concatenate([{"x": np.arange(2)}, {"x": np.arange(3)}], {"x": sn.Spec((), "int64")})
         {'x': array([0, 1, 0, 1, 2])}
     """
-    items, nest = list_items(values), freeze(spec)
+    items, plan = list_items(values), plan_of(spec)
     if type(axis) is not int:
         if isinstance(axis, bool) or not hasattr(axis, "__index__"):
             raise TypeError(f"axis must be an int, got {brief(axis)}")
         axis = operator.index(axis)
     if not items:
         raise ValueError("concatenate needs at least one batch")
-    if (joined := fast_rows.concatenate(nest, items, axis)) is not None:
+    if (joined := fast_rows.concatenate(plan, items, axis)) is not None:
         return joined
 
-    xp, nest, columns, _ = read_items(nest, gather_items(nest, items), len(items))
-    outer = outer_of(xp, nest, [column[0] for column in columns])
+    xp, plan, columns, _ = read_items(plan, gather_items(plan, items), len(items))
+    outer = outer_of(xp, plan, [column[0] for column in columns])
     if columns and not -len(outer) <= axis < len(outer):
-        where = locate(nest._paths[0])
+        where = locate(plan.paths[0])
         raise ValueError(f"{where}: axis {axis} is no dim of the outer shape {outer}")
 
-    def join(record: Record, column: list[Any]) -> Any:
-        require_alike(record.backend_within(xp), column, free_axes=[axis % len(outer)])
-        return record.backend_within(xp).concat(column, axis % len(outer))
+    def join(kind: LeafKind, column: list[Any]) -> Any:
+        require_alike(kind.backend_within(xp), column, free_axes=[axis % len(outer)])
+        return kind.backend_within(xp).concat(column, axis % len(outer))
 
-    return build_like(xp, nest, each_leaf(nest, join, columns), items[0])
+    return build_like(xp, plan, each_leaf(plan, join, columns), items[0])

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from specnest._core.errors import SpecError
-from specnest._core.freezing import freeze
-from specnest._ops.support import fast_paths
-from specnest._ops.support.entry import takes_data
-from specnest._ops.support.inspection import Inspection, Options, parse_required_dims
+from specnest._base.errors import SpecError
+from specnest._ops import fast_paths
+from specnest._ops.inspection import Inspection, Options, parse_required_dims
+from specnest._plan.entry import takes_data
+from specnest._plan.frozen import plan_of
 
 
 @takes_data("value")
@@ -44,11 +44,11 @@ def validate(
         Traceback (most recent call last):
         specnest.SpecError: x[0, 1]: 2.5 is above the maximum 1.0 (1 of 2 values out of bounds)
     """
-    nest, required = freeze(spec), None if outer_dims is None else parse_required_dims(outer_dims)
-    if fast_paths.conforms(nest, value, required, finite):
+    plan, required = plan_of(spec), None if outer_dims is None else parse_required_dims(outer_dims)
+    if fast_paths.conforms(plan, value, required, finite):
         return
     options = Options(shapes_only, lenient_dtypes, allow_extra_keys, finite)
-    if faults := Inspection(nest, value, required, options).all_faults():
+    if faults := Inspection(plan, value, required, options).all_faults():
         raise SpecError(faults)
 
 
@@ -69,8 +69,8 @@ def conforms(
         >>> sn.conforms(np.int8([100]), sn.Spec((1,), "int8", -90, 9))
         False
     """
-    nest, required = freeze(spec), None if outer_dims is None else parse_required_dims(outer_dims)
-    if fast_paths.conforms(nest, value, required, finite):
+    plan, required = plan_of(spec), None if outer_dims is None else parse_required_dims(outer_dims)
+    if fast_paths.conforms(plan, value, required, finite):
         return True
     options = Options(shapes_only, lenient_dtypes, allow_extra_keys, finite)
-    return Inspection(nest, value, required, options).verdict()
+    return Inspection(plan, value, required, options).verdict()

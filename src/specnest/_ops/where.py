@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from specnest._backends import NUMPY_BACKEND, backend_of_array, backend_of_array_or_scalar
-from specnest._core import tree
-from specnest._core.errors import Path, each_at, locate
-from specnest._ops.support import fast_rows
-from specnest._ops.support.batch import NestT, adopt, backend_for_dtype, device_of_leaves
-from specnest._ops.support.entry import takes_data
-from specnest._ops.support.measure import agree, backend_of_leaves
-from specnest._ops.support.structure import match_value, split_value
+from specnest._base.errors import Path, each_at, locate
+from specnest._nest import tree
+from specnest._ops import fast_rows
+from specnest._plan.batch import NestT, as_backend_array, backend_for_dtype, device_of_leaves
+from specnest._plan.entry import takes_data
+from specnest._plan.shapes import agree, backend_of_leaves
+from specnest._plan.structure import match_value, split_value
 
 
 @takes_data("condition", "a", "b")
@@ -38,14 +38,17 @@ def where(condition: Any, a: NestT, b: Any) -> NestT:
     arrays = [*firsts, *seconds, condition]
     xp = backend_of_leaves(arrays)
     device = device_of_leaves(xp, arrays)
-    flags = xp.move(adopt(xp, condition, "bool", device), device)
+    flags = xp.move(as_backend_array(xp, condition, "bool", device), device)
     rows = xp.dims(flags)
 
     def choose(path: Path, first: Any, second: Any) -> Any:
         typed = first if backend_of_array(first) else second
         dtype = source.dtype(typed) if (source := backend_of_array_or_scalar(typed)) else ""
         on = backend_for_dtype(xp, dtype)
-        first, second = adopt(xp, first, dtype, device), adopt(xp, second, dtype, device)
+        first, second = (
+            as_backend_array(xp, first, dtype, device),
+            as_backend_array(xp, second, dtype, device),
+        )
         shape, other = on.dims(first), on.dims(second)
         if on.dtype(first) != on.dtype(second):
             raise TypeError(f"a holds {on.dtype(first)} but b holds {on.dtype(second)}")

@@ -5,11 +5,12 @@ from typing import Any
 
 from specnest._backends import NUMPY_BACKEND, BackendName
 from specnest._backends.base import Dims
-from specnest._core.freezing import freeze
-from specnest._core.frozen import FrozenNest, build, cached, each_leaf
-from specnest._core.record import Making
-from specnest._core.tracing import skip_autograph
-from specnest._ops.support import arguments, fast_paths
+from specnest._base.tracing import skip_autograph
+from specnest._ops import arguments, fast_paths
+from specnest._plan.frozen import plan_of
+from specnest._plan.leaf import SampleContext
+from specnest._plan.plan import Plan, build, cached, each_leaf, to_user_values
+from specnest._plan.storable import as_storable
 
 
 @skip_autograph
@@ -33,28 +34,28 @@ def zero_spec_nest(
         >>> sn.zero_spec_nest({"done": sn.Spec((), "bool")}, outer_dims=[3])
         {'done': array([False, False, False])}
     """
-    nest = freeze(specs)
+    plan = plan_of(specs)
     has_defaults = backend is device is sizes is None
-    if has_defaults and (zeros := fast_paths.zeros(nest, outer_dims)) is not None:
+    if has_defaults and (zeros := fast_paths.zeros(plan, outer_dims)) is not None:
         return zeros
-    xp = arguments.choose_backend(nest, backend, device, outer_dims) or NUMPY_BACKEND
+    xp = arguments.choose_backend(plan, backend, device, outer_dims) or NUMPY_BACKEND
     outer = arguments.parse_outer_dims(xp, outer_dims)
     place = xp.parse_device(device)
-    nest = xp.as_storable(nest, place)
-    layout, is_plain = cached(nest, _prepare, arguments.parse_sizes(sizes))
-    arguments.require_possible(xp, nest, layout, outer, place)
+    plan = as_storable(xp, plan, place)
+    layout, is_plain = cached(plan, _prepare, arguments.parse_sizes(sizes))
+    arguments.require_possible(xp, plan, layout, outer, place)
     if is_plain:
-        return build(nest, xp.zeros(layout.dtypes, layout.shapes, outer, place), outer)
+        return build(plan, xp.zeros(layout.dtypes, layout.shapes, outer, place), outer)
 
-    def make_inner(inner: FrozenNest, dims: Dims, seed: int) -> Any:
+    def make_inner(inner: Plan, dims: Dims, seed: int) -> Any:
         return zero_spec_nest(inner, dims, backend=xp.name, device=device, sizes=sizes)
 
-    making = Making(xp, outer, place, make_inner)
-    leaves = each_leaf(nest, lambda record, shape: record.zeros(making, shape), layout.shapes)
-    return build(nest, arguments.deliver(xp, nest, leaves), outer)
+    context = SampleContext(xp, outer, place, make_inner)
+    leaves = each_leaf(plan, lambda kind, shape: kind.zeros(context, shape), layout.shapes)
+    return build(plan, to_user_values(xp, plan, leaves), outer)
 
 
-def _prepare(nest: FrozenNest, sizes: arguments.Sizes) -> tuple[arguments.Layout, bool]:
-    each_leaf(nest, lambda record: record.require_dense())
-    is_plain = all(record.is_plain and not record.is_scalar for record in nest._records)
-    return arguments.lay_out(nest, sizes), is_plain
+def _prepare(plan: Plan, sizes: arguments.Sizes) -> tuple[arguments.Layout, bool]:
+    each_leaf(plan, lambda kind: kind.require_dense())
+    is_plain = all(kind.is_plain and not kind.is_scalar for kind in plan.kinds)
+    return arguments.lay_out(plan, sizes), is_plain

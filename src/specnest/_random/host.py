@@ -3,13 +3,13 @@
 import os
 from typing import Any, NamedTuple
 
-from specnest._core import compiled
-from specnest._core.bounds import Array, as_runs
-from specnest._core.dims import parse_size
-from specnest._core.dtypes import FORMATS, NUMPY
-from specnest._core.tracing import outside_graph, skip_autograph
+from specnest import _native
+from specnest._base.bounds import Array, as_runs
+from specnest._base.dims import parse_size
+from specnest._base.dtypes import FORMATS, NUMPY
+from specnest._base.tracing import outside_graph, skip_autograph
 from specnest._random import reference
-from specnest._random.plan import Plan
+from specnest._random.plan import DrawPlan
 from specnest._random.stream import Draw
 
 # Beyond this many, memory bandwidth is the limit and more threads only cost their start.
@@ -26,8 +26,8 @@ def _default_threads() -> int:
     return min(cores or 1, _MOST_DEFAULT_THREADS)
 
 
-_kernel = compiled.load("specnest._random._kernel")
-_name = _kernel.use_instruction_set(compiled.requested) if _kernel else "numpy"
+_kernel = _native.load("specnest._native._kernel")
+_name = _kernel.use_instruction_set(_native.requested) if _kernel else "numpy"
 _threads = _default_threads()
 
 
@@ -64,7 +64,7 @@ def set_num_threads(count: int) -> None:
     _threads = int(count)
 
 
-def sample(plan: Plan, key: int, outer: tuple[int, ...], start: int) -> list[Array]:
+def sample(plan: DrawPlan, key: int, outer: tuple[int, ...], start: int) -> list[Array]:
     if _kernel is None:
         return [outside_graph(reference.sample)(draw, key, outer, start) for draw in plan.draws]
     jobs = plan.cache.get("host") or plan.cache.keep("host", outside_graph(_jobs)(plan.draws))

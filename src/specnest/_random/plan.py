@@ -6,9 +6,8 @@ from collections.abc import Sequence
 
 from numpy.typing import ArrayLike
 
-from specnest._core.bounds import Packed
-from specnest._core.cache import BoundedCache
-from specnest._core.spec import dense_record
+from specnest._base.bounds import Packed, read_bound
+from specnest._base.cache import BoundedCache
 from specnest._random import ranges
 from specnest._random.ranges import Limit
 from specnest._random.stream import Draw
@@ -17,7 +16,7 @@ _CACHED_PER_PLAN = 32
 _LARGEST_CACHED_BOUNDS = 1024  # bytes
 
 
-class Plan:
+class DrawPlan:
     """The draws of a nest, and whatever the engines have derived from them."""
 
     def __init__(self, draws: Sequence[Draw]) -> None:
@@ -39,9 +38,12 @@ def draw_integers(
     greatest: ArrayLike | None = None,
 ) -> Draw:
     """Integers between two bounds, which default to the dtype's limits."""
-    record = dense_record(shape, dtype, least, greatest)
-    assert record.low and record.high
-    return draw_between(stream, shape, record.low, record.high)
+    low, high = (
+        read_bound(least, shape, dtype, True)[0],
+        read_bound(greatest, shape, dtype, False)[0],
+    )
+    assert low and high
+    return draw_between(stream, shape, low, high)
 
 
 def draw_between(

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from specnest._core import bounds
-from specnest._core.bounds import Array, Packed
-from specnest._core.dtypes import FINITE_LIMITS, FORMATS, NUMPY
-from specnest._core.errors import brief
+from specnest._base import bounds
+from specnest._base.bounds import Array, Packed
+from specnest._base.dtypes import FINITE_LIMITS, FORMATS, NUMPY
+from specnest._base.errors import brief
 from specnest._random.stream import words_per_number
 
 # No integer's probability is off by more than 2**-_BIAS_BITS of itself.

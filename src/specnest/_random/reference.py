@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from specnest._core.bounds import Array, as_runs
-from specnest._core.dtypes import NUMPY
+from specnest._base.bounds import Array, as_runs
+from specnest._base.dtypes import NUMPY
 from specnest._random.stream import BLOCK_BITS, WORD, Draw, philox, split_table
 
 _CHUNK = 2**14  # elements at a time, which keeps the temporaries small

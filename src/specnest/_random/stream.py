@@ -4,10 +4,10 @@ import struct
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from specnest._core.bounds import Array, Packed
-from specnest._core.containers import canonical_key
-from specnest._core.dtypes import FORMATS, NUMPY
-from specnest._core.errors import Path
+from specnest._base.bounds import Array, Packed
+from specnest._base.dtypes import FORMATS, NUMPY
+from specnest._base.errors import Path
+from specnest._nest.containers import canonical_key
 
 WORD = 2**32 - 1
 BLOCK_BITS = 128

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from specnest._core.bounds import compact, pack
-from specnest._core.dtypes import FORMATS, NUMPY
+from specnest._base.bounds import compact, pack
+from specnest._base.dtypes import FORMATS, NUMPY
 from specnest._random.stream import BLOCK_BITS, WORD, Draw, philox, split_table
 
 # A 64-bit number as its high and low word.

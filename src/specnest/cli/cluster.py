@@ -5,7 +5,7 @@ import logging
 from collections.abc import Iterator
 from concurrent.futures import Executor
 
-from specnest.datasets._protocol import require
+from specnest._base.versions import require
 
 _CONNECT_SECONDS = 10
 

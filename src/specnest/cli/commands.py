@@ -4,7 +4,7 @@ import os
 from argparse import Namespace
 
 import specnest as sn
-from specnest._core.errors import spell_path
+from specnest._base.errors import format_path
 from specnest._io.json.writer import leaf_fields
 from specnest.cli import making, terminal
 from specnest.cli.npz import write_npz
@@ -16,8 +16,8 @@ def show(args: Namespace) -> Result:
     nest = read_or_infer_spec(args.spec, args.episodes, args.outer_rank)
     table = sn.describe(nest)
     leaves = [
-        {"path": spell_path(path), **leaf_fields(spec), "bytes": spec._record.nbytes}
-        for path, spec in zip(nest._paths, nest._specs, strict=True)
+        {"path": format_path(path), **leaf_fields(spec), "bytes": spec._kind.nbytes}
+        for path, spec in zip(nest.paths, nest.specs, strict=True)
     ]
     return Result(False, {"leaves": leaves, "bytes": table.nbytes}, table)
 
@@ -60,7 +60,7 @@ def diff(args: Namespace) -> Result:
     }
     listed = [
         change._asdict()
-        | {"path": spell_path(change.path)}
+        | {"path": format_path(change.path)}
         | {"old": change.old and leaf_fields(change.old)}
         | {"new": change.new and leaf_fields(change.new)}
         for change in changes

@@ -7,7 +7,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 from typing import Any
 
-from specnest._core.errors import spell_path
+from specnest._base.errors import format_path
 from specnest._io.json.writer import write_json
 from specnest._io.support.atomic import write_atomically
 from specnest.cli import cluster, figures, page, terminal
@@ -75,15 +75,15 @@ def _damage(path: str, report: Report) -> list[str]:
 
 def _report_fields(report: Report) -> dict[str, Any]:
     violations = [
-        fault._asdict() | {"path": spell_path(fault.path), "source": fault.source._asdict()}
+        fault._asdict() | {"path": format_path(fault.path), "source": fault.source._asdict()}
         for fault in report.violations
     ]
     totals = [
-        {"path": spell_path(path), "kind": kind} | total._asdict()
+        {"path": format_path(path), "kind": kind} | total._asdict()
         for (path, kind), total in report.totals.items()
     ]
     unchecked = [
-        {"path": spell_path(path), "reason": why} for path, why in report.unchecked.items()
+        {"path": format_path(path), "reason": why} for path, why in report.unchecked.items()
     ]
     optional = {"totals": totals, "unchecked": unchecked}
     return {"violations": violations} | {name: items for name, items in optional.items() if items}

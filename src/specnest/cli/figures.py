@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from specnest._core.bounds import Array
-from specnest._core.errors import Path, spell_path
-from specnest._core.frozen import FrozenNest
-from specnest._core.match import match
-from specnest._core.record import Record
+from specnest._base.bounds import Array
+from specnest._base.errors import Path, format_path
 from specnest._io.describe import width_of
+from specnest._nest.match import match
 from specnest._ops.summary import Summary
+from specnest._plan.leaf import LeafKind
+from specnest._plan.plan import Plan
 from specnest.cli import terminal
 from specnest.datasets._matching import locate_leaves
 from specnest.datasets._protocol import DataSet
@@ -36,15 +36,15 @@ class Element(NamedTuple):
 
 class Leaf(NamedTuple):
     path: Path
-    record: Record
+    kind: LeafKind
     elements: list[Element]
 
     def heading(self) -> str:
-        return f"{spell_path(self.path)}  {self.record.shape}  {self.record.spell_dtype()}"
+        return f"{format_path(self.path)}  {self.kind.shape}  {self.kind.format_dtype()}"
 
 
 def leaves_of(
-    nest: FrozenNest,
+    plan: Plan,
     summary: Summary,
     data_set: DataSet,
     report: Report,
@@ -54,21 +54,21 @@ def leaves_of(
     """Without those that have no numbers, or were not read."""
     members = {name: getattr(summary, name) for name in _MEMBERS}
     members |= {name: summary.quantile(q) for name, q in _QUANTILES.items() if quantiles}
-    columns = {name: match(nest._tree, member)[0] for name, member in members.items()}
-    unread = locate_leaves(nest._paths, list(report.unchecked), rename)
-    named = locate_leaves(nest._paths, list(data_set.element_names), rename)
+    columns = {name: match(plan.tree, member)[0] for name, member in members.items()}
+    unread = locate_leaves(plan.paths, list(report.unchecked), rename)
+    named = locate_leaves(plan.paths, list(data_set.element_names), rename)
     leaves = []
-    for position, (path, record) in enumerate(zip(nest._paths, nest._records, strict=True)):
+    for position, (path, kind) in enumerate(zip(plan.paths, plan.kinds, strict=True)):
         arrays = {name: column[position] for name, column in columns.items()}
         if isinstance(arrays["count"], np.ndarray | np.generic) and unread[position] is None:
             names = data_set.element_names.get(named[position] or (), ())
-            leaves.append(Leaf(path, record, _elements(record, arrays, names)))
+            leaves.append(Leaf(path, kind, _elements(kind, arrays, names)))
     return leaves
 
 
-def _elements(record: Record, arrays: dict[str, Array], names: Sequence[str]) -> list[Element]:
+def _elements(kind: LeafKind, arrays: dict[str, Array], names: Sequence[str]) -> list[Element]:
     shape, size = np.shape(arrays["count"]), np.size(arrays["count"])
-    bounds = [end.reshape(shape) for end in record.full_bounds] if record.has_bounds else None
+    bounds = [end.reshape(shape) for end in kind.full_bounds] if kind.has_bounds else None
     names = names if len(names) == size else ()
 
     def element(position: int) -> Element:
@@ -122,9 +122,9 @@ def _pooled(arrays: dict[str, Array]) -> dict[str, Any]:
 def as_json(leaves: list[Leaf]) -> list[dict[str, Any]]:
     return [
         {
-            "path": spell_path(leaf.path),
-            "shape": leaf.record.shape,
-            "dtype": leaf.record.dtype,
+            "path": format_path(leaf.path),
+            "shape": leaf.kind.shape,
+            "dtype": leaf.kind.dtype,
             "elements": [
                 {
                     "name": x.name,

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from specnest._backends import NUMPY_BACKEND
-from specnest._core.bounds import Array
-from specnest._core.dims import tie_of
-from specnest._core.errors import Path, locate
-from specnest._core.frozen import FrozenNest
-from specnest._core.spec import BaseSpec
+from specnest._base.bounds import Array
+from specnest._base.dims import tie_of
+from specnest._base.errors import Path, locate
+from specnest._ops.arguments import item_bytes, lay_out, require_possible
 from specnest._ops.sample import sample_spec_nest
-from specnest._ops.support.arguments import item_bytes, lay_out, require_possible
 from specnest._ops.zeros import zero_spec_nest
+from specnest._plan.base_spec import BaseSpec
+from specnest._plan.plan import Plan
 from specnest.cli.npz import Member
 from specnest.datasets._names import member_name
 
@@ -46,7 +46,7 @@ class Leaf(NamedTuple):
 
     @property
     def nbytes(self) -> int:
-        return math.prod(self.request.outer + self.shape) * item_bytes(self.spec._record)
+        return math.prod(self.request.outer + self.shape) * item_bytes(self.spec._kind)
 
     def whole(self) -> Any:
         return self._values(self.request.outer, self.request.start)
@@ -58,9 +58,9 @@ class Leaf(NamedTuple):
         return rows
 
     def _values(self, outer: tuple[int, ...], start: int) -> Any:
-        seed, sizes, record = self.request.seed, self.request.sizes, self.spec._record
-        if seed is None and record.is_sparse:
-            return np.zeros(outer + self.shape, record.numpy_dtype)
+        seed, sizes, kind = self.request.seed, self.request.sizes, self.spec._kind
+        if seed is None and kind.is_sparse:
+            return np.zeros(outer + self.shape, kind.numpy_dtype)
         spec: Any = self.spec
         for key in reversed(self.path):  # a leaf's values depend on its path, and not on others
             spec = {key: spec}
@@ -70,21 +70,21 @@ class Leaf(NamedTuple):
             value = sample_spec_nest(spec, seed, outer, start=start, sizes=sizes)
         for key in self.path:
             value = value[key]
-        if record.is_boxed:
+        if kind.holds_nests:
             return value
-        array = value.toarray() if record.is_sparse else np.asarray(value)
+        array = value.toarray() if kind.is_sparse else np.asarray(value)
         return array.astype(str) if array.dtype.kind in "OT" else array
 
     def as_member(self) -> Member:
-        if self.spec._record.is_boxed:
+        if self.spec._kind.holds_nests:
             raise ValueError(
                 f"{locate(self.path)}: an .npz file holds arrays, and the values of "
-                f"{self.spec._record.summary()} are none; use --json"
+                f"{self.spec._kind.summary()} are none; use --json"
             )
         return Member(self.name, self.request.outer + self.shape, self._pieces_of_one_dtype())
 
     def _pieces_of_one_dtype(self) -> Iterator[Array]:
-        if self.spec._record.dtype != "string":
+        if self.spec._kind.dtype != "string":
             yield from self._pieces()
             return
         widest = max((piece.dtype for piece in self._pieces()), key=lambda dtype: dtype.itemsize)
@@ -101,7 +101,7 @@ class Leaf(NamedTuple):
 
     def __str__(self) -> str:
         prefix, outer = f"{self.name}: ", self.request.outer
-        if self.spec._record.is_boxed:
+        if self.spec._kind.holds_nests:
             return prefix + repr(self.whole()).replace("\n", "\n" + " " * len(prefix))
         is_long = bool(outer) and math.prod(outer + self.shape) > _PRINTED_WHOLE
         return prefix + np.array2string(
@@ -127,23 +127,23 @@ class Leaf(NamedTuple):
         return np.concatenate(rows).reshape(*map(len, kept), *self.shape)
 
 
-def plan(nest: FrozenNest, request: Request) -> list[Leaf]:
+def plan(plan: Plan, request: Request) -> list[Leaf]:
     """The leaves, still to be made."""
-    _require_sizes(nest, request.sizes)
-    layout = lay_out(nest, tuple(request.sizes.items()))
-    require_possible(NUMPY_BACKEND, nest, layout, request.outer, None)
-    return [Leaf(request, *x) for x in zip(nest._paths, nest._specs, layout.shapes, strict=True)]
+    _require_sizes(plan, request.sizes)
+    layout = lay_out(plan, tuple(request.sizes.items()))
+    require_possible(NUMPY_BACKEND, plan, layout, request.outer, None)
+    return [Leaf(request, *x) for x in zip(plan.paths, plan.specs, layout.shapes, strict=True)]
 
 
-def _require_sizes(nest: FrozenNest, sizes: Sizes) -> None:
+def _require_sizes(plan: Plan, sizes: Sizes) -> None:
     names: set[str | None] = {None}
-    for path, shape in zip(nest._paths, nest._shapes, strict=True):
+    for path, shape in zip(plan.paths, plan.shapes, strict=True):
         for dim in shape:
             name, _ = tie_of(dim) or (None, 0)
             names.add(name)
             if not isinstance(dim, int) and name not in sizes:
                 option = "--size N" if name is None else f"--size {name}=N"
                 raise ValueError(f"{locate(path)}: shape {shape} needs a size: pass {option}")
-    if not nest._has_boxes:  # those have dims inside them
+    if not plan.holds_nests:  # those have dims inside them
         for name in sizes.keys() - names:
             raise ValueError(f"--size: the spec has no dim named {name!r}")

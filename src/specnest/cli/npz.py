@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from numpy.lib import format as npy
 
-from specnest._core.bounds import Array
-from specnest._core.errors import brief
+from specnest._base.bounds import Array
+from specnest._base.errors import brief
 from specnest._io.support.atomic import open_atomically
 
 

@@ -5,14 +5,14 @@ import os
 import sys
 from typing import Any
 
-from specnest._core.containers import MAPPING, RECORD
-from specnest._core.errors import Path, brief, locate
-from specnest._core.freezing import freeze
-from specnest._core.frozen import FrozenNest
-from specnest._core.tree import Node
+from specnest._base.errors import Path, brief, locate
 from specnest._io.files import is_pbtxt, load
 from specnest._io.json.writer import write_json
 from specnest._io.support.atomic import write_atomically
+from specnest._nest.containers import MAPPING, RECORD
+from specnest._nest.tree import Node
+from specnest._plan.frozen import plan_of
+from specnest._plan.plan import Plan
 from specnest.cli import terminal
 from specnest.datasets._formats import format_of, open_data_set
 from specnest.datasets._inferring import Guessing, infer_spec
@@ -25,18 +25,18 @@ def is_spec_source(source: str) -> bool:
     return source.lower().startswith("gym:") or source.lower().endswith((".json", ".pbtxt"))
 
 
-def read_spec(source: str) -> FrozenNest:
+def read_spec(source: str) -> Plan:
     """Of a file or an environment, or the one that a data set declares."""
     if source.lower().startswith("gym:"):
         return _read_environment(source)
     if not _is_data_set(source):
-        return freeze(load(source))
+        return plan_of(load(source))
     if (declared := _declared_by(open_data_set(source, None))) is None:
         raise ValueError(f"{source} is data that declares no spec; `specnest infer` makes one")
     return declared
 
 
-def read_or_infer_spec(source: str, episodes: str | None, outer_rank: int | None) -> FrozenNest:
+def read_or_infer_spec(source: str, episodes: str | None, outer_rank: int | None) -> Plan:
     if not _is_data_set(source):
         return read_spec(source)
     data_set = open_data_set(source, episodes)
@@ -44,7 +44,7 @@ def read_or_infer_spec(source: str, episodes: str | None, outer_rank: int | None
         return declared
     with terminal.progress("reading") as show:
         guessing, reading = Guessing(outer_rank, False, False), Reading(None, episodes, {}, show)
-        return freeze(infer_spec([(source, data_set)], guessing, reading, stop_at))
+        return plan_of(infer_spec([(source, data_set)], guessing, reading, stop_at))
 
 
 def _is_data_set(source: str) -> bool:
@@ -56,13 +56,13 @@ def _is_data_set(source: str) -> bool:
     return not is_spec_source(source) and (os.path.isdir(source) or format_of(source) is not None)
 
 
-def _declared_by(data_set: DataSet) -> FrozenNest | None:
+def _declared_by(data_set: DataSet) -> Plan | None:
     if data_set.declared is None and data_set.faults:
         stop_at(data_set.faults[0])
     return data_set.declared
 
 
-def _read_environment(source: str) -> FrozenNest:
+def _read_environment(source: str) -> Plan:
     try:
         import gymnasium
     except ImportError:
@@ -70,7 +70,7 @@ def _read_environment(source: str) -> FrozenNest:
     try:
         # Environments print banners, which would spoil --json.
         with contextlib.redirect_stdout(sys.stderr), gymnasium.make(source[4:]) as env:
-            return freeze({"observation": env.observation_space, "action": env.action_space})
+            return plan_of({"observation": env.observation_space, "action": env.action_space})
     except Exception as error:  # an environment's own code may raise anything
         raise ValueError(f"{source}: {error}") from None
 
@@ -88,7 +88,7 @@ def write_spec(spec: Any, path: str, *, overwrite: bool) -> None:
 
 
 def _write_pbtxt(spec: Any, path: str) -> None:
-    _require_pbtxt_containers(freeze(spec)._tree, ())
+    _require_pbtxt_containers(plan_of(spec).tree, ())
     try:
         from specnest.compat.tf_agents.specs.tensor_spec import to_pbtxt_file
         from specnest.interop.tensorflow import to_tensorflow

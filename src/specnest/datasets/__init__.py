@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from typing import Any
 
-from specnest._core.dims import parse_size
+from specnest._base.dims import parse_size
 from specnest._ops.summary import Summary
 from specnest.datasets._checking import Rules, check_each
 from specnest.datasets._inferring import Guessing, infer_spec

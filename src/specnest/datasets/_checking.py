@@ -9,17 +9,17 @@ import numpy as np
 from specnest._arrays.casting import dtype_fault
 from specnest._arrays.lazy import LazyArray
 from specnest._arrays.lazy.faults import faults_by_span
-from specnest._core.bounds import Array
-from specnest._core.dtypes import name_of
-from specnest._core.errors import Path, Violation
-from specnest._core.freezing import freeze
-from specnest._core.frozen import FrozenNest
-from specnest._core.match import ABSENT
-from specnest._core.record import Checking, Record
-from specnest._ops.support import fast_paths
-from specnest._ops.support.inspection import parse_required_dims
-from specnest._ops.support.measure import agree, measure
-from specnest._ops.support.ragged import by_row_and_span
+from specnest._base.bounds import Array
+from specnest._base.dtypes import name_of
+from specnest._base.errors import Path, Violation
+from specnest._nest.match import ABSENT
+from specnest._ops import fast_paths
+from specnest._ops.inspection import parse_required_dims
+from specnest._plan.frozen import plan_of
+from specnest._plan.leaf import CheckContext, LeafKind
+from specnest._plan.plan import Plan
+from specnest._plan.ragged import by_row_and_span
+from specnest._plan.shapes import agree, check_shapes
 from specnest.datasets._matching import as_stored, match_leaves
 from specnest.datasets._names import joined
 from specnest.datasets._protocol import (
@@ -48,7 +48,7 @@ def check_each(
     opened: Sequence[tuple[str, DataSet]], spec: Any, rules: Rules, reading: Reading
 ) -> list[Report]:
     """A report for each data set."""
-    given = None if spec is None else as_stored(freeze(spec))
+    given = None if spec is None else as_stored(plan_of(spec))
     jobs, owners = [], []
     reports = [report_of(data_set.faults, rules.max_listed) for _, data_set in opened]
     for (name, data_set), report in zip(opened, reports, strict=True):
@@ -66,7 +66,7 @@ def check_each(
 
 @dataclasses.dataclass(frozen=True)
 class _Checker:
-    nest: FrozenNest
+    plan: Plan
     conventions: Conventions
     rules: Rules
     rename: Mapping[str, str]
@@ -79,7 +79,7 @@ class _Checker:
         return report
 
     def _check(self, episode: Episode) -> Report:
-        paths, missing, extra = match_leaves(self.nest, episode, self.conventions, self.rename)
+        paths, missing, extra = match_leaves(self.plan, episode, self.conventions, self.rename)
         leaves = [None if path is None else episode.leaves[path] for path in paths]
         faults = missing + ([] if self.rules.allow_extra_keys else extra)
         misshapen = self._shape_faults(episode, paths, leaves)
@@ -87,14 +87,14 @@ class _Checker:
         unreadable: list[Fault] = []
         with recording(unreadable, episode.source, (), Unreadable):
             arrays = [leaf if isinstance(leaf, LazyArray) else ABSENT for leaf in leaves]
-            found = by_row_and_span(self.nest, arrays, misshapen, episode.starts())
+            found = by_row_and_span(self.plan, arrays, misshapen, episode.starts())
             located = [Fault.at(episode.source_of(span), *fault) for span, fault in found]
         unfit = {fault.path for fault in misshapen if fault.kind == "shape"}
-        for position, (path, leaf) in enumerate(zip(self.nest._paths, leaves, strict=True)):
+        for position, (path, leaf) in enumerate(zip(self.plan.paths, leaves, strict=True)):
             if isinstance(leaf, LazyArray):
                 with recording(unreadable, episode.source, path, Unreadable):
                     located += self._value_faults(episode, position, leaf, path not in unfit)
-        order = {path: position for position, path in enumerate(self.nest._paths)}
+        order = {path: position for position, path in enumerate(self.plan.paths)}
         located.sort(key=lambda fault: order.get(fault.path, -1))
         of_keys = [Fault.at(episode.source, *fault) for fault in faults]
         report = report_of(of_keys + located + unreadable[:1], self.rules.max_listed)
@@ -106,7 +106,7 @@ class _Checker:
     ) -> list[Violation]:
         faults, rows = [], {}
         for path, inner, stored, leaf in zip(
-            self.nest._paths, self.nest._shapes, paths, leaves, strict=True
+            self.plan.paths, self.plan.shapes, paths, leaves, strict=True
         ):
             more = int(joined((stored or ())[:1]) in self.conventions.one_row_more)
             if isinstance(leaf, Encoded):
@@ -117,11 +117,11 @@ class _Checker:
                 rows[path] = leaf.shape[0], more
         dims = self.rules.outer_dims
         required = None if dims is None else parse_required_dims(dims)
-        outlines = list(map(_outline, leaves, self.nest._shapes))
+        outlines = list(map(_outline, leaves, self.plan.shapes))
         if not (rows and self.conventions.one_row_more):
-            return faults + measure(self.nest, outlines, required)[1]
+            return faults + check_shapes(self.plan, outlines, required)[1]
         # Here leaves are meant to differ in their number of rows, so those are compared apart.
-        _, found = measure(self.nest, outlines, (None,))
+        _, found = check_shapes(self.plan, outlines, (None,))
         faults += [x for x in found if x.kind != "outer_shape" or len(x.value) != 1]
         faults += _row_faults(rows, episode.steps)
         if required is not None and not agree(required, steps := (episode.steps,)):
@@ -132,37 +132,37 @@ class _Checker:
     def _value_faults(
         self, episode: Episode, position: int, array: LazyArray, has_its_shape: bool
     ) -> list[Fault]:
-        nest, rules = self.nest, self.rules
-        path, record = nest._paths[position], nest._records[position]
+        nest, rules = self.plan, self.rules
+        path, kind = nest.paths[position], nest.kinds[position]
         lenient = rules.lenient_dtypes or joined(path[:1]) in self.conventions.any_number_type
-        if not rules.shapes_only and (mistyped := _dtype_faults(path, record, array, lenient)):
+        if not rules.shapes_only and (mistyped := _dtype_faults(path, kind, array, lenient)):
             return [Fault.at(episode.source, *fault) for fault in mistyped]
         if not has_its_shape or (rules.shapes_only and not array.may_be_ragged):
             return []
-        checking = Checking(rules.finite, lambda *_: (None, []))  # no nests inside leaves
+        context = CheckContext(rules.finite, lambda *_: (None, []))  # no nests inside leaves
 
         def check(piece: Array) -> list[Violation]:
             if rules.shapes_only or fast_paths.leaf_conforms(nest, position, piece, rules.finite):
                 return []
-            return record.faults(checking, path, piece)
+            return kind.faults(context, path, piece)
 
         starts = episode.starts()
-        found = faults_by_span(path, array, record.shape, record.whole_dims, check, starts)
+        found = faults_by_span(path, array, kind.shape, kind.whole_dims, check, starts)
         return [Fault.at(episode.source_of(span), *fault) for span, fault in found]
 
 
-def unfit_leaves(nest: FrozenNest, leaves: Sequence[Stored | None]) -> list[Violation]:
+def unfit_leaves(plan: Plan, leaves: Sequence[Stored | None]) -> list[Violation]:
     """The leaves whose values cannot be taken for the spec's at all."""
-    _, misshapen = measure(nest, list(map(_outline, leaves, nest._shapes)))
+    _, misshapen = check_shapes(plan, list(map(_outline, leaves, plan.shapes)))
     faults = [fault for fault in misshapen if fault.kind == "shape"]
-    for path, record, leaf in zip(nest._paths, nest._records, leaves, strict=True):
+    for path, kind, leaf in zip(plan.paths, plan.kinds, leaves, strict=True):
         if isinstance(leaf, LazyArray):
-            faults += _dtype_faults(path, record, leaf, lenient=True)
+            faults += _dtype_faults(path, kind, leaf, lenient=True)
     return faults
 
 
-def _dtype_faults(path: Path, record: Record, array: LazyArray, lenient: bool) -> list[Violation]:
-    fault = dtype_fault(path, name_of(array.dtype), record.dtype, lenient)
+def _dtype_faults(path: Path, kind: LeafKind, array: LazyArray, lenient: bool) -> list[Violation]:
+    fault = dtype_fault(path, name_of(array.dtype), kind.dtype, lenient)
     return [fault] if fault else []
 
 

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from specnest._arrays.lazy import Hole, LazyArray
-from specnest._core.dtypes import ORDERED, name_of, parse_dtype
-from specnest._core.errors import Path
-from specnest._core.frozen import build
-from specnest._core.spec import Spec
+from specnest._base.dtypes import ORDERED, name_of, parse_dtype
+from specnest._base.errors import Path
 from specnest._ops.infer import infer
+from specnest._plan.plan import build
+from specnest._specs.spec import Spec
 from specnest.datasets._names import nest_of, paths_spelt_by
 from specnest.datasets._protocol import (
     Conventions,
@@ -70,8 +70,8 @@ def infer_spec(
     if specs is None:
         raise ValueError(f"{opened[0][0]}: there is no data to infer a spec from")
     declared = opened[0][1].declared
-    if declared is not None and set(declared._paths) == specs.keys():
-        return build(declared, [specs[path] for path in declared._paths])
+    if declared is not None and set(declared.paths) == specs.keys():
+        return build(declared, [specs[path] for path in declared.paths])
     return nest_of(specs)
 
 
@@ -160,7 +160,7 @@ def _merged(earlier: Specs, found: Specs) -> Specs:
             detail = f"shape {spec.shape} differs in rank from the earlier {old.shape}"
             raise _Unfit(path, "shape", detail)
         if spec.dtype != old.dtype:
-            detail = f"dtype {spec._record.dtype} differs from the earlier {old._record.dtype}"
+            detail = f"dtype {spec._kind.dtype} differs from the earlier {old._kind.dtype}"
             raise _Unfit(path, "dtype", detail)
     return {path: _widened(old, found[path]) for path, old in earlier.items()}
 
@@ -176,12 +176,12 @@ def _united(earlier: Specs, found: Specs) -> Specs:
 
 
 def _widened(a: Spec, b: Spec) -> Spec:
-    if a == b and a._record.has_bounds == b._record.has_bounds:
+    if a == b and a._kind.has_bounds == b._kind.has_bounds:
         return a
     lows = [spec.minimum.item() for spec in (a, b) if spec.minimum is not None]
     highs = [spec.maximum.item() for spec in (a, b) if spec.maximum is not None]
     low, high = min(lows, default=None), max(highs, default=None)
-    return Spec(_common(a.shape, b.shape), a._record.dtype, low, high)
+    return Spec(_common(a.shape, b.shape), a._kind.dtype, low, high)
 
 
 def _common(a: Sequence[Any], b: Sequence[Any]) -> tuple[int | None, ...]:

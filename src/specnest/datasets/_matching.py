@@ -3,12 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from specnest._core.errors import Path, Violation, brief
-from specnest._core.freezing import freeze
-from specnest._core.frozen import FrozenNest, build, each_leaf
-from specnest._core.match import near_keys
-from specnest._core.record import Record
-from specnest._core.spec import BaseSpec, Spec
+from specnest._base.errors import Path, Violation, brief
+from specnest._nest.match import near_keys
+from specnest._plan.base_spec import BaseSpec
+from specnest._plan.frozen import plan_of
+from specnest._plan.leaf import LeafKind
+from specnest._plan.plan import Plan, build, each_leaf
+from specnest._specs.spec import Spec
 from specnest.datasets._names import find_members, joined, path_of
 from specnest.datasets._protocol import Conventions, Encoded, Episode, Refused
 
@@ -23,16 +24,16 @@ class Matched(NamedTuple):
     extra: list[Violation]
 
 
-def as_stored(nest: FrozenNest) -> FrozenNest:
+def as_stored(plan: Plan) -> Plan:
     """The spec of the arrays in a file, where a sparse leaf is a dense array."""
 
-    def stored(record: Record, spec: BaseSpec) -> BaseSpec:
-        if record.is_boxed:
-            raise TypeError(f"a file holds arrays, and the values of {record.summary()} are none")
-        return Spec(record.shape, record.dtype) if record.is_sparse else spec
+    def stored(kind: LeafKind, spec: BaseSpec) -> BaseSpec:
+        if kind.holds_nests:
+            raise TypeError(f"a file holds arrays, and the values of {kind.summary()} are none")
+        return Spec(kind.shape, kind.dtype) if kind.is_sparse else spec
 
-    specs = each_leaf(nest, stored, nest._specs)
-    return nest if tuple(specs) == nest._specs else freeze(build(nest, specs))
+    specs = each_leaf(plan, stored, plan.specs)
+    return plan if tuple(specs) == plan.specs else plan_of(build(plan, specs))
 
 
 def locate_leaves(
@@ -61,14 +62,14 @@ def _renamed(name: str, rename: Mapping[str, str]) -> str:
 
 
 def match_leaves(
-    nest: FrozenNest, episode: Episode, conventions: Conventions, rename: Mapping[str, str]
+    plan: Plan, episode: Episode, conventions: Conventions, rename: Mapping[str, str]
 ) -> Matched:
     leaves, is_whole_file = episode.leaves, episode.source.episode is None
-    paths = locate_leaves(nest._paths, list(leaves), rename, conventions.names_are_paths)
+    paths = locate_leaves(plan.paths, list(leaves), rename, conventions.names_are_paths)
     used = set(paths)
     unused = sorted((path for path in leaves if path not in used), key=joined)
     missing: list[Violation] = []
-    for position, wanted in enumerate(nest._paths):
+    for position, wanted in enumerate(plan.paths):
         if paths[position] is None:
             # All that is under a group that is not read has the fate of that group.
             above = (wanted[:depth] for depth in range(1, len(wanted)))

@@ -6,8 +6,8 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 from urllib.parse import quote, unquote
 
-from specnest._core.errors import Path, brief, spell_path
-from specnest._core.tree import MAX_DEPTH
+from specnest._base.errors import Path, brief, format_path
+from specnest._nest.tree import MAX_DEPTH
 
 _UNNAMED = "arr_0"  # what numpy.savez calls an array that is given no name
 
@@ -19,7 +19,7 @@ _KEY = re.compile(r"""\.([^.\[]+)|\[(-?\d{1,20}|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.
 def member_name(path: Path) -> str:
     """The path as `show` prints it."""
     return (
-        _UNSAFE.sub(lambda found: quote(found[0], safe=""), spell_path(path)) if path else _UNNAMED
+        _UNSAFE.sub(lambda found: quote(found[0], safe=""), format_path(path)) if path else _UNNAMED
     )
 
 

@@ -5,14 +5,14 @@ A reader is a module with `recognises(place)` and `open_data_set(place, episodes
 
 import contextlib
 import dataclasses
-import importlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 from specnest._arrays.lazy import LazyArray
-from specnest._core.dims import Shape
-from specnest._core.errors import Path
-from specnest._core.frozen import FrozenNest
+from specnest._base.dims import Shape
+from specnest._base.errors import Path
+from specnest._base.versions import MissingPackage
+from specnest._plan.plan import Plan
 from specnest.datasets._place import Place, Refusal
 from specnest.datasets._report import Fault, Source
 
@@ -87,7 +87,7 @@ class Conventions(NamedTuple):
 class DataSet:
     parts: Sequence[Part] = ()
     faults: Sequence[Fault] = ()  # found while the parts were listed
-    declared: FrozenNest | None = None
+    declared: Plan | None = None
     conventions: Conventions = dataclasses.field(default_factory=Conventions)
     element_names: Mapping[Path, Sequence[str]] = dataclasses.field(default_factory=dict)
     unchecked: Mapping[Path, str] = dataclasses.field(default_factory=dict)  # of the metadata
@@ -99,22 +99,8 @@ class Format(Protocol):
     def open_data_set(self, place: Place, episodes: str | None) -> DataSet: ...
 
 
-class MissingPackage(ImportError):
-    """Unlike any other error while reading, it is no fault of the data."""
-
-
 class Unreadable(ValueError):
     """Whatever went wrong while an array's values were read."""
-
-
-def require(module: str, extra: str) -> Any:
-    try:
-        return importlib.import_module(module)
-    except ImportError as error:
-        package = module.partition(".")[0]
-        raise MissingPackage(
-            f"this needs the package {package}: pip install {package} (it is the extra {extra!r})"
-        ) from error
 
 
 @contextlib.contextmanager

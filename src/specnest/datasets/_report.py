@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any, NamedTuple, NoReturn
 
-from specnest._core.errors import Path, SpecError, Violation, locate
+from specnest._base.errors import Path, SpecError, Violation, locate
 
 MAX_LISTED = 100  # violations of one leaf and kind
 

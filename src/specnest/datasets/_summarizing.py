@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 from specnest._arrays.lazy import Hole, LazyArray
 from specnest._arrays.lazy.base import dims_to_keep
 from specnest._arrays.lazy.faults import split_rows
-from specnest._core.bounds import Array
-from specnest._core.errors import Path
-from specnest._core.freezing import freeze
-from specnest._core.frozen import FrozenNest
+from specnest._base.bounds import Array
+from specnest._base.errors import Path
 from specnest._ops.summary import Summary, summarize_pieces
+from specnest._plan.frozen import plan_of
+from specnest._plan.plan import Plan
 from specnest.datasets._checking import unfit_leaves
 from specnest.datasets._inferring import Guessing, infer_spec
 from specnest.datasets._matching import as_stored, match_leaves
@@ -22,7 +22,7 @@ from specnest.datasets._running import Reading, run
 
 
 class Summarized(NamedTuple):
-    nest: FrozenNest
+    plan: Plan
     summary: Summary
     report: Report  # of what was left out
 
@@ -46,9 +46,9 @@ def summarize_all(
     if spec is None:
         spec, skipped = _inferred(opened, outer_rank, reading)
         report.unchecked |= skipped
-    nest = as_stored(freeze(spec))
+    plan = as_stored(plan_of(spec))
     jobs = [
-        (_Summarizer(nest, data_set.conventions, quantiles, reading.rename), part)
+        (_Summarizer(plan, data_set.conventions, quantiles, reading.rename), part)
         for _, data_set in opened
         for part in data_set.parts
     ]
@@ -60,8 +60,8 @@ def summarize_all(
             merge(report, found, 0)
             total = _added(total, summary)
     if total is None:
-        total = summarize_pieces(nest, [None] * len(nest._paths), quantiles=quantiles)
-    return Summarized(nest, total, report)
+        total = summarize_pieces(plan, [None] * len(plan.paths), quantiles=quantiles)
+    return Summarized(plan, total, report)
 
 
 def _inferred(
@@ -76,7 +76,7 @@ def _inferred(
         if not faults:
             raise
         stop_at(faults[0])
-    paths = set(freeze(spec)._paths)
+    paths = set(plan_of(spec).paths)
     if faults and not paths:
         stop_at(faults[0])
     return spec, {x.path: x.detail for x in faults if x.kind == "dtype" and x.path not in paths}
@@ -88,7 +88,7 @@ def _added(a: Summary | None, b: Summary | None) -> Summary | None:
 
 @dataclasses.dataclass(frozen=True)
 class _Summarizer:
-    nest: FrozenNest
+    plan: Plan
     conventions: Conventions
     quantiles: bool
     rename: Mapping[str, str]
@@ -106,9 +106,9 @@ class _Summarizer:
         return total, report
 
     def _summarize(self, episode: Episode, faults: list[Fault]) -> Summary | None:
-        paths, missing, _ = match_leaves(self.nest, episode, self.conventions, self.rename)
+        paths, missing, _ = match_leaves(self.plan, episode, self.conventions, self.rename)
         leaves = [None if path is None else episode.leaves[path] for path in paths]
-        if unfit := missing or unfit_leaves(self.nest, leaves):
+        if unfit := missing or unfit_leaves(self.plan, leaves):
             faults += [Fault.at(episode.source, *fault) for fault in unfit]
             return None
         numbers = {episode.source_of(span).episode for span in range(len(episode.starts()))}
@@ -122,7 +122,7 @@ class _Summarizer:
                 else None
                 for at, leaf in enumerate(leaves)
             ]
-            summary = summarize_pieces(self.nest, every, quantiles=self.quantiles)
+            summary = summarize_pieces(self.plan, every, quantiles=self.quantiles)
             faults += [*found.values(), *failures[:1]]
             if failures or not found:
                 return None if failures else summary
@@ -138,7 +138,7 @@ class _Summarizer:
         failures: list[Fault],
     ) -> Iterable[Array]:
         """Without the episodes that are left out. `found` gains a bad row of each other one."""
-        path, inner = self.nest._paths[position], self.nest._shapes[position]
+        path, inner = self.plan.paths[position], self.plan.shapes[position]
         starts = episode.starts()
         with recording(failures, episode.source, path, ValueError):
             for piece in leaf.fitting(dims_to_keep(inner), inner):

@@ -5,15 +5,15 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from specnest._core import tree
-from specnest._core.bounds import Array
-from specnest._core.containers import LEAF, Form, is_tensordict, rebuild
-from specnest._core.dtypes import INTEGERS, LIMITS
-from specnest._core.errors import Path, at_leaf, each_at
-from specnest._core.freezing import freeze
-from specnest._core.frozen import FrozenNest, each_leaf
-from specnest._core.record import Record
-from specnest._core.spec import Spec
+from specnest._base.bounds import Array
+from specnest._base.dtypes import INTEGERS, LIMITS
+from specnest._base.errors import Path, at_leaf, each_at
+from specnest._nest import tree
+from specnest._nest.containers import LEAF, Form, is_tensordict, rebuild
+from specnest._plan.frozen import plan_of
+from specnest._plan.leaf import LeafKind
+from specnest._plan.plan import Plan, each_leaf
+from specnest._specs.spec import Spec
 
 
 def read_array_spec(spec: Any) -> Spec:
@@ -43,12 +43,12 @@ def convert(
     record, and then the nests inside that leaf, already converted.
     """
 
-    def leaf(record: Record) -> Any:
-        if record.kind not in writers:
-            raise TypeError(f"{library} has no {record.kind.replace('_', '-')} specs")
-        inner = record.inner()
+    def leaf(kind: LeafKind) -> Any:
+        if kind.tag not in writers:
+            raise TypeError(f"{library} has no {kind.tag.replace('_', '-')} specs")
+        inner = kind.inner()
         converted = each_at([(step,) for step in inner], whole, list(inner.values()))
-        return writers[record.kind](record, *converted)
+        return writers[kind.tag](kind, *converted)
 
     def visit(node: tree.Node, leaves: Iterator[Any], path: Path) -> Any:
         if node.form.kind == LEAF:
@@ -60,26 +60,26 @@ def convert(
         except (TypeError, ValueError) as error:
             raise at_leaf(path, error) from None
 
-    def whole(nest: FrozenNest) -> Any:
-        return visit(nest._tree, iter(each_leaf(nest, leaf)), ())
+    def whole(plan: Plan) -> Any:
+        return visit(plan.tree, iter(each_leaf(plan, leaf)), ())
 
-    return whole(freeze(spec))
+    return whole(plan_of(spec))
 
 
-def fixed_shape(record: Record, library: str) -> tuple[int, ...]:
-    sizes = tuple(dim for dim in record.shape if isinstance(dim, int))
-    if sizes != record.shape:
-        raise ValueError(f"{library} needs a size for every dim of {record.shape}")
+def fixed_shape(kind: LeafKind, library: str) -> tuple[int, ...]:
+    sizes = tuple(dim for dim in kind.shape if isinstance(dim, int))
+    if sizes != kind.shape:
+        raise ValueError(f"{library} needs a size for every dim of {kind.shape}")
     return sizes
 
 
-def count_values(record: Record) -> Array | None:
+def count_values(kind: LeafKind) -> Array | None:
     """How many values each element of an integer leaf has, unless its range is open or vast."""
-    if record.dtype not in INTEGERS or 0 in record.shape:
+    if kind.dtype not in INTEGERS or 0 in kind.shape:
         return None
-    least, greatest = LIMITS[record.dtype]
-    low, high = record.full_bounds
+    least, greatest = LIMITS[kind.dtype]
+    low, high = kind.full_bounds
     if (high == greatest).any() or (least < 0 and (low == least).any()):
         return None
     counts = np.asarray(high.astype(object) - low.astype(object) + 1)
-    return counts.astype(record.numpy_dtype) if counts.max() <= greatest else None
+    return counts.astype(kind.numpy_dtype) if counts.max() <= greatest else None

@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from specnest._core.bounds import Array
+from specnest._base.bounds import Array
 
 # Sizes in bytes. Hashing is some twenty times slower than copying or comparing.
 _LONGEST_HASHED = 256

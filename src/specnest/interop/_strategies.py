@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from specnest._backends import NUMPY_BACKEND
-from specnest._core.bounds import Array
-from specnest._core.dtypes import COMPLEX_PARTS, FORMATS, NUMPY
-from specnest._core.record import Record
+from specnest._base.bounds import Array
+from specnest._base.dtypes import COMPLEX_PARTS, FORMATS, NUMPY
+from specnest._plan.leaf import LeafKind
 
 # An example can afford only so many draws.
 _RANGES_PER_LEAF = 16
@@ -34,14 +34,14 @@ def strings(least: int = 0, greatest: int | None = None, alphabet: str | None = 
     )
 
 
-def elements_of(record: Record) -> Elements:
+def elements_of(kind: LeafKind) -> Elements:
     """Where a leaf has very many ranges, neighbours share a strategy, and its draws are clipped."""
-    if record.dtype == "string":
+    if kind.dtype == "string":
         return strings()
-    if record.dtype in COMPLEX_PARTS:
-        finite = arrays.from_dtype(record.numpy_dtype, allow_nan=False, allow_infinity=False)
+    if kind.dtype in COMPLEX_PARTS:
+        finite = arrays.from_dtype(kind.numpy_dtype, allow_nan=False, allow_infinity=False)
         return Elements([finite])
-    low, high = np.broadcast_arrays(*record.bounds)
+    low, high = np.broadcast_arrays(*kind.bounds)
     pairs = list(zip(low.ravel().tolist(), high.ravel().tolist(), strict=True))
     distinct = sorted(set(pairs))
     step = -(-len(distinct) // _RANGES_PER_LEAF)
@@ -49,7 +49,7 @@ def elements_of(record: Record) -> Elements:
     strategies = []
     for first in range(0, len(distinct), step):
         lows, highs = zip(*distinct[first : first + step], strict=True)
-        strategies.append(_numbers(record.dtype, min(lows), max(highs)))
+        strategies.append(_numbers(kind.dtype, min(lows), max(highs)))
     return Elements(strategies, np.reshape([group_of[pair] for pair in pairs], low.shape))
 
 
@@ -71,17 +71,17 @@ def _numbers(dtype: str, low: Any, high: Any) -> st.SearchStrategy[Any]:
 
 
 def draw_array(
-    draw: st.DrawFn, record: Record, shape: tuple[int, ...], elements: Elements, period: int
+    draw: st.DrawFn, kind: LeafKind, shape: tuple[int, ...], elements: Elements, period: int
 ) -> Array:
     """The elements of one range repeat after `period`."""
-    drawn_as = {"string": object, "bfloat16": np.float32}.get(record.dtype, record.numpy_dtype)
+    drawn_as = {"string": object, "bfloat16": np.float32}.get(kind.dtype, kind.numpy_dtype)
     array = np.empty(shape, drawn_as)
     for group, element in enumerate(elements.strategies):
         members = np.broadcast_to(elements.groups == group, shape)
         count = int(np.count_nonzero(members))
         drawn = arrays.arrays(drawn_as, min(count, period), elements=element, fill=element)
         array[members] = np.resize(draw(drawn), count)
-    if record.dtype == "string" and any(text.endswith("\0") for text in array.flat):
+    if kind.dtype == "string" and any(text.endswith("\0") for text in array.flat):
         return array
-    array = array.astype(record.numpy_dtype)
-    return NUMPY_BACKEND.clip(array, *record.bounds) if len(elements.strategies) > 1 else array
+    array = array.astype(kind.numpy_dtype)
+    return NUMPY_BACKEND.clip(array, *kind.bounds) if len(elements.strategies) > 1 else array

@@ -4,10 +4,10 @@ from typing import Any
 
 from dm_env import specs
 
-from specnest._core.record import Record
-from specnest._core.registry import Reader
-from specnest._core.spec import Spec
-from specnest._core.tracing import skip_autograph
+from specnest._base.tracing import skip_autograph
+from specnest._plan.leaf import LeafKind
+from specnest._plan.registry import Reader
+from specnest._specs.spec import Spec
 from specnest.interop._convert import convert, count_values, fixed_shape, read_array_spec
 
 __all__ = ["to_dm_env"]
@@ -42,15 +42,15 @@ def to_dm_env(spec: Any) -> Any:
     return convert(spec, "dm_env", {"numeric": _numbers, "complex": _numbers, "text": _strings})
 
 
-def _strings(record: Record) -> specs.StringArray:
-    return specs.StringArray(fixed_shape(record, "dm_env"), name=record.name)
+def _strings(kind: LeafKind) -> specs.StringArray:
+    return specs.StringArray(fixed_shape(kind, "dm_env"), name=kind.name)
 
 
-def _numbers(record: Record) -> specs.Array:
-    shape = fixed_shape(record, "dm_env")
-    if not record.has_bounds:
-        return specs.Array(shape, record.numpy_dtype, record.name)
-    low, high = record.bounds
-    if not shape and low == 0 and (count := count_values(record)) is not None:
-        return specs.DiscreteArray(count.item(), record.numpy_dtype, record.name)
-    return specs.BoundedArray(shape, record.numpy_dtype, low, high, record.name)
+def _numbers(kind: LeafKind) -> specs.Array:
+    shape = fixed_shape(kind, "dm_env")
+    if not kind.has_bounds:
+        return specs.Array(shape, kind.numpy_dtype, kind.name)
+    low, high = kind.bounds
+    if not shape and low == 0 and (count := count_values(kind)) is not None:
+        return specs.DiscreteArray(count.item(), kind.numpy_dtype, kind.name)
+    return specs.BoundedArray(shape, kind.numpy_dtype, low, high, kind.name)

@@ -15,20 +15,21 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from specnest._arrays.mask import masks_by_leaf
-from specnest._core.containers import MAPPING, NONE, RECORD, Form
-from specnest._core.dtypes import LIMITS
-from specnest._core.freezing import freeze
-from specnest._core.frozen import FrozenNest
-from specnest._core.record import Record
-from specnest._core.registry import Reader, library_of
-from specnest._core.spec import Spec, as_scalar, with_fields
-from specnest._core.tracing import skip_autograph
-from specnest._kinds.graph import Graph, GraphSpec
-from specnest._kinds.one_of import OneOf, OneOfSpec
-from specnest._kinds.sequence import SequenceOf, SequenceSpec
-from specnest._kinds.text import Text, TextSpec
+from specnest._base.dtypes import LIMITS
+from specnest._base.tracing import skip_autograph
+from specnest._nest.containers import MAPPING, NONE, RECORD, Form
 from specnest._ops.flatten import FlatLayout
 from specnest._ops.flatten.plan import fits_float32
+from specnest._plan.base_spec import as_scalar, with_fields
+from specnest._plan.frozen import plan_of
+from specnest._plan.leaf import LeafKind
+from specnest._plan.plan import Plan
+from specnest._plan.registry import Reader, library_of
+from specnest._specs.graph import Graph, GraphSpec
+from specnest._specs.one_of import OneOf, OneOfSpec
+from specnest._specs.sequence import SequenceOf, SequenceSpec
+from specnest._specs.spec import Spec
+from specnest._specs.text import Text, TextSpec
 from specnest.interop._convert import convert, count_values, fixed_shape, refuse
 from specnest.interop._snapshot import snapshot
 
@@ -176,60 +177,60 @@ def _spaces() -> Any:
     return importlib.import_module("gymnasium.spaces")
 
 
-def _text(record: Text, max_text_length: int) -> spaces.Text:
-    if record.shape:
+def _text(kind: Text, max_text_length: int) -> spaces.Text:
+    if kind.shape:
         raise TypeError("Gymnasium has no space for string arrays")
-    least, greatest = record.lengths
+    least, greatest = kind.lengths
     greatest = max(least, max_text_length) if greatest is None else greatest
-    return _spaces().Text(greatest, min_length=least, charset=record.alphabet or string.printable)
+    return _spaces().Text(greatest, min_length=least, charset=kind.alphabet or string.printable)
 
 
-def _sequence(record: SequenceOf, item: spaces.Space) -> spaces.Sequence:
-    if record.lengths != (0, None):
-        raise TypeError(f"Gymnasium has no space for a sequence of {record.spell_limits()}")
-    return _spaces().Sequence(item, stack=record.is_stacked)
+def _sequence(kind: SequenceOf, item: spaces.Space) -> spaces.Sequence:
+    if kind.lengths != (0, None):
+        raise TypeError(f"Gymnasium has no space for a sequence of {kind.format_limits()}")
+    return _spaces().Sequence(item, stack=kind.is_stacked)
 
 
-def _one_of(record: OneOf, *options: spaces.Space) -> spaces.OneOf:
+def _one_of(kind: OneOf, *options: spaces.Space) -> spaces.OneOf:
     if not hasattr(_spaces(), "OneOf"):
         raise TypeError("Gymnasium has OneOf only from version 1.0")
     return _spaces().OneOf(options)
 
 
-def _graph(record: Graph, *parts: spaces.Space) -> spaces.Graph:
+def _graph(kind: Graph, *parts: spaces.Space) -> spaces.Graph:
     try:
         _spaces().Graph(_spaces().MultiBinary(1), None)
     except AssertionError:  # an older Gymnasium
-        parts = tuple(map(_box_or_plain_discrete, parts, record.nests))
-    return _spaces().Graph(parts[0], parts[1] if record.has_edges else None)
+        parts = tuple(map(_box_or_plain_discrete, parts, kind.nests))
+    return _spaces().Graph(parts[0], parts[1] if kind.has_edges else None)
 
 
-def _box_or_plain_discrete(space: spaces.Space, nest: FrozenNest) -> spaces.Space:
+def _box_or_plain_discrete(space: spaces.Space, plan: Plan) -> spaces.Space:
     if isinstance(space, _spaces().Discrete) and space.dtype == np.int64 and space.start == 0:
         return space
-    if nest._paths != ((),) or not nest._records[0].is_plain:
+    if plan.paths != ((),) or not plan.kinds[0].is_plain:
         raise TypeError("Gymnasium's Graph holds only one array of numbers in this version")
-    return _box(nest._records[0])
+    return _box(plan.kinds[0])
 
 
-def _numbers(record: Record) -> spaces.Space:
-    shape, dtype = fixed_shape(record, "Gymnasium"), record.dtype
+def _numbers(kind: LeafKind) -> spaces.Space:
+    shape, dtype = fixed_shape(kind, "Gymnasium"), kind.dtype
     if dtype == "bfloat16":
         raise TypeError("Gymnasium has no space for bfloat16 arrays")
-    low, high = record.full_bounds
-    if (counts := count_values(record)) is not None:
+    low, high = kind.full_bounds
+    if (counts := count_values(kind)) is not None:
         if not shape:
-            return _discrete(counts.item(), low.item(), record.numpy_dtype)
+            return _discrete(counts.item(), low.item(), kind.numpy_dtype)
         if dtype == "int64":
             return _spaces().MultiDiscrete(counts, start=low)
         if dtype == "int8" and not low.any() and np.all(high == 1):
             return _spaces().MultiBinary(shape[0] if len(shape) == 1 else shape)
-    return _box(record)
+    return _box(kind)
 
 
-def _box(record: Record) -> spaces.Box:
-    dtype, (low, high) = record.dtype, record.full_bounds
-    box = _spaces().Box(low, high, record.shape, record.numpy_dtype)
+def _box(kind: LeafKind) -> spaces.Box:
+    dtype, (low, high) = kind.dtype, kind.full_bounds
+    box = _spaces().Box(low, high, kind.shape, kind.numpy_dtype)
     if dtype in ("int64", "uint64"):  # told that these limits are bounds, its sampler overflows
         box.bounded_below &= low > LIMITS["int64"][0]
         box.bounded_above &= high < LIMITS[dtype][1]
@@ -273,10 +274,10 @@ def flat_layout(space: spaces.Space) -> FlatLayout:
     """
     if library_of(type(space)) is None:  # a spec does not say whether it was a Discrete or a Box
         raise TypeError(f"expected a space, got {type(space).__name__}; specs have FlatLayout")
-    nest, one_hot = freeze(space), _discrete_parts(space)
-    leaves = zip(nest._records, masks_by_leaf(nest._tree, one_hot), strict=True)
-    fits = all(is_one_hot or fits_float32(record) for record, is_one_hot in leaves)
-    return FlatLayout(nest, one_hot=one_hot, order="given", dtype="float32" if fits else "float64")
+    plan, one_hot = plan_of(space), _discrete_parts(space)
+    leaves = zip(plan.kinds, masks_by_leaf(plan.tree, one_hot), strict=True)
+    fits = all(is_one_hot or fits_float32(kind) for kind, is_one_hot in leaves)
+    return FlatLayout(plan, one_hot=one_hot, order="given", dtype="float32" if fits else "float64")
 
 
 def _discrete_parts(space: spaces.Space) -> object:

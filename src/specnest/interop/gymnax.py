@@ -5,8 +5,8 @@ import functools
 import jax
 from gymnax.environments import spaces
 
-from specnest._core.registry import Reader
-from specnest._core.spec import Spec
+from specnest._plan.registry import Reader
+from specnest._specs.spec import Spec
 from specnest.interop._convert import refuse
 
 __all__: list[str] = []

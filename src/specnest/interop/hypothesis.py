@@ -9,8 +9,8 @@ import numpy as np
 from hypothesis import strategies as st
 
 from specnest._backends import NUMPY_BACKEND, Backend
-from specnest._core.bounds import Array
-from specnest._core.dims import (
+from specnest._base.bounds import Array
+from specnest._base.dims import (
     Shape,
     SizeRange,
     SpecDim,
@@ -19,23 +19,18 @@ from specnest._core.dims import (
     parse_size,
     tie_of,
 )
-from specnest._core.freezing import freeze
-from specnest._core.frozen import FrozenNest, build, cached, each_leaf, named_ranges
-from specnest._core.record import Record
-from specnest._core.spec import dense_record
-from specnest._core.tracing import skip_autograph
-from specnest._kinds.boxed import boxes_of
-from specnest._kinds.graph import Graph, graph_class, link_spec
-from specnest._kinds.one_hot import OneHot
-from specnest._kinds.one_of import OneOf
-from specnest._kinds.sequence import SequenceOf
-from specnest._ops.support.arguments import (
-    choose_backend,
-    deliver,
-    lay_out,
-    least_sizes,
-    parse_sizes,
-)
+from specnest._base.tracing import skip_autograph
+from specnest._ops.arguments import choose_backend, lay_out, least_sizes, parse_sizes
+from specnest._plan.frozen import plan_of
+from specnest._plan.leaf import LeafKind
+from specnest._plan.plan import Plan, build, cached, each_leaf, named_ranges, to_user_values
+from specnest._plan.storable import as_storable
+from specnest._specs.boxed import boxes_of
+from specnest._specs.graph import Graph, graph_class, link_spec
+from specnest._specs.one_hot import OneHot
+from specnest._specs.one_of import OneOf
+from specnest._specs.sequence import SequenceOf
+from specnest._specs.spec import dense_kind
 from specnest.interop._strategies import Elements, draw_array, elements_of, strings
 
 __all__ = ["from_spec"]
@@ -75,37 +70,37 @@ def from_spec(
         >>> find(from_spec({"x": sn.Spec(("T",), "int8", 3, 9)}), lambda value: value["x"].size)
         {'x': array([3], dtype=int8)}
     """
-    nest = freeze(spec)
-    xp = choose_backend(nest, backend, None) or NUMPY_BACKEND
+    plan = plan_of(spec)
+    xp = choose_backend(plan, backend, None) or NUMPY_BACKEND
     outer_shape = parse_shape(() if outer_dims is None else outer_dims, "outer_dims")
     fixed, spread = dict(parse_sizes(sizes)), parse_size(max_size, "max_size")
     ranges = 0
-    for part in _nests_in(nest):
+    for part in _nests_in(plan):
         lay_out(part, tuple((least_sizes(part) | fixed).items()))  # refuses a size out of range
-        ranges += sum(len(it.strategies) for it in cached(xp.as_storable(part, None), _elements))
+        ranges += sum(len(it.strategies) for it in cached(as_storable(xp, part, None), _elements))
     period = max(3, _DRAWS_PER_NEST // max(1, ranges)) ** 2
 
     @st.composite
     def nests(draw: st.DrawFn) -> Any:
-        return _Example(draw, xp, spread, period, fixed).value(nest, outer_shape)
+        return _Example(draw, xp, spread, period, fixed).value(plan, outer_shape)
 
     return nests()
 
 
-def _nests_in(nest: FrozenNest) -> Iterator[FrozenNest]:
+def _nests_in(plan: Plan) -> Iterator[Plan]:
     """The nest itself, and those inside its leaves."""
-    yield nest
-    for record in nest._records:
-        for inner in record.inner().values():
+    yield plan
+    for kind in plan.kinds:
+        for inner in kind.inner().values():
             yield from _nests_in(inner)
 
 
-def _named_sizes(nest: FrozenNest, outer_shape: Shape) -> dict[str, SizeRange]:
+def _named_sizes(plan: Plan, outer_shape: Shape) -> dict[str, SizeRange]:
     """The range of each name in the nest. Its size also holds for the nests inside the leaves."""
-    ranges = dict(named_ranges(nest))
+    ranges = dict(named_ranges(plan))
     narrow_ranges(ranges, outer_shape)
-    for part in _nests_in(nest):
-        for shape in part._shapes:
+    for part in _nests_in(plan):
+        for shape in part.shapes:
             bound = [dim for dim in shape if (tie := tie_of(dim)) and tie[0] in ranges]
             narrow_ranges(ranges, tuple(bound))
     return ranges
@@ -130,46 +125,46 @@ class _Example(NamedTuple):
         name, offset = tie_of(dim) or (None, 0)
         return self.known_sizes[name] + offset if name in self.known_sizes else self.size()
 
-    def value(self, nest: FrozenNest, outer_shape: Shape = ()) -> Any:
+    def value(self, plan: Plan, outer_shape: Shape = ()) -> Any:
         known = dict(self.known_sizes)
-        for name, sizes in _named_sizes(nest, outer_shape).items():
+        for name, sizes in _named_sizes(plan, outer_shape).items():
             if name not in known:
                 known[name] = self.size(*sizes)
-        example, nest = self._replace(known_sizes=known), self.xp.as_storable(nest, None)
+        example, plan = self._replace(known_sizes=known), as_storable(self.xp, plan, None)
         outer = tuple(map(example.size_of, outer_shape))
 
-        def leaf(record: Record, elements: Elements) -> Any:
-            shape = outer + tuple(map(example.size_of, record.shape))
-            return _KINDS[record.kind].make(example, record, shape, elements)
+        def leaf(kind: LeafKind, elements: Elements) -> Any:
+            shape = outer + tuple(map(example.size_of, kind.shape))
+            return _KINDS[kind.tag].make(example, kind, shape, elements)
 
-        leaves = each_leaf(nest, leaf, cached(nest, _elements))
-        return build(nest, deliver(self.xp, nest, leaves), outer)
-
-
-def _dense(example: _Example, record: Record, shape: Sizes, elements: Elements) -> Any:
-    array = draw_array(example.draw, record, shape, elements, example.period)
-    return record.backend_within(example.xp).from_host(array, None)
+        leaves = each_leaf(plan, leaf, cached(plan, _elements))
+        return build(plan, to_user_values(self.xp, plan, leaves), outer)
 
 
-def _sparse(example: _Example, record: Record, shape: Sizes, elements: Elements) -> Any:
+def _dense(example: _Example, kind: LeafKind, shape: Sizes, elements: Elements) -> Any:
+    array = draw_array(example.draw, kind, shape, elements, example.period)
+    return kind.backend_within(example.xp).from_host(array, None)
+
+
+def _sparse(example: _Example, kind: LeafKind, shape: Sizes, elements: Elements) -> Any:
     if not shape:
         raise ValueError("a sparse array needs at least one dim")
-    xp = record.backend_within(example.xp)
-    array = draw_array(example.draw, record, shape, elements, example.period)
+    xp = kind.backend_within(example.xp)
+    array = draw_array(example.draw, kind, shape, elements, example.period)
     stored = array != np.zeros((), array.dtype)
     indices = np.argwhere(stored).astype(xp.index_dtype())
     return xp.sparse(xp.from_host(indices, None), xp.from_host(array[stored], None), shape)
 
 
-def _places(record: OneHot) -> Record:
+def _places(kind: OneHot) -> LeafKind:
     """Of the 1 in each group."""
-    return dense_record((len(record.counts),), "int64", *record.places())
+    return dense_kind((len(kind.counts),), "int64", *kind.places())
 
 
-def _one_hot(example: _Example, record: OneHot, shape: Sizes, elements: Elements) -> Any:
-    groups = record.choices_in(shape)
-    places = draw_array(example.draw, _places(record), groups, elements, example.period)
-    array = np.zeros(shape, record.numpy_dtype)
+def _one_hot(example: _Example, kind: OneHot, shape: Sizes, elements: Elements) -> Any:
+    groups = kind.choices_in(shape)
+    places = draw_array(example.draw, _places(kind), groups, elements, example.period)
+    array = np.zeros(shape, kind.numpy_dtype)
     np.put_along_axis(array, places, 1, -1)
     return example.xp.from_host(array, None)
 
@@ -180,26 +175,26 @@ def _several(make: Callable[[], object], count: int) -> list[object]:
     return values + [copy.deepcopy(values[i % _DISTINCT_ITEMS]) for i in range(len(values), count)]
 
 
-def _sequence(example: _Example, record: SequenceOf) -> object:
-    item, length = record.nests[0], example.size(*record.lengths)
-    if record.is_stacked:
+def _sequence(example: _Example, kind: SequenceOf) -> object:
+    item, length = kind.nests[0], example.size(*kind.lengths)
+    if kind.is_stacked:
         return example.value(item, (length,))
     return tuple(_several(lambda: example.value(item), length))
 
 
-def _one_of(example: _Example, record: OneOf) -> object:
-    index = example.draw(st.integers(0, len(record.nests) - 1))
-    return index, example.value(record.nests[index])
+def _one_of(example: _Example, kind: OneOf) -> object:
+    index = example.draw(st.integers(0, len(kind.nests) - 1))
+    return index, example.value(kind.nests[index])
 
 
-def _graph(example: _Example, record: Graph) -> object:
+def _graph(example: _Example, kind: Graph) -> object:
     count = example.size()
-    nodes = example.value(record.nests[0], (count,))
-    if not record.has_edges or not example.draw(st.booleans()):
+    nodes = example.value(kind.nests[0], (count,))
+    if not kind.has_edges or not example.draw(st.booleans()):
         return graph_class()(nodes, None, None)
     rows = (example.size() if count else 0,)
     link = link_spec(count)
-    return graph_class()(nodes, example.value(record.nests[1], rows), example.value(link, rows))
+    return graph_class()(nodes, example.value(kind.nests[1], rows), example.value(link, rows))
 
 
 class _Kind(NamedTuple):
@@ -208,8 +203,8 @@ class _Kind(NamedTuple):
 
 
 def _boxed(make_one: Callable[[_Example, Any], object]) -> _Kind:
-    def make(example: _Example, record: Record, shape: Sizes, _: Elements) -> Array:
-        values = _several(lambda: make_one(example, record), math.prod(shape))
+    def make(example: _Example, kind: LeafKind, shape: Sizes, _: Elements) -> Array:
+        values = _several(lambda: make_one(example, kind), math.prod(shape))
         return boxes_of(values, shape)
 
     return _Kind(lambda _: Elements([]), make)
@@ -220,12 +215,12 @@ _KINDS = {
     "complex": _Kind(elements_of, _dense),
     "text": _Kind(lambda it: strings(it.min_length, it.max_length, it.alphabet), _dense),
     "sparse": _Kind(elements_of, _sparse),
-    "one_hot": _Kind(lambda record: elements_of(_places(record)), _one_hot),
+    "one_hot": _Kind(lambda kind: elements_of(_places(kind)), _one_hot),
     "sequence": _boxed(_sequence),
     "one_of": _boxed(_one_of),
     "graph": _boxed(_graph),
 }
 
 
-def _elements(nest: FrozenNest) -> list[Elements]:
-    return each_leaf(nest, lambda record: _KINDS[record.kind].elements(record))
+def _elements(plan: Plan) -> list[Elements]:
+    return each_leaf(plan, lambda kind: _KINDS[kind.tag].elements(kind))

@@ -4,9 +4,9 @@ import dataclasses
 
 from jumanji import specs
 
-from specnest._core.containers import RECORD, Form, rebuild
-from specnest._core.registry import Reader
-from specnest._core.spec import Spec
+from specnest._nest.containers import RECORD, Form, rebuild
+from specnest._plan.registry import Reader
+from specnest._specs.spec import Spec
 from specnest.interop._convert import read_array_spec
 
 __all__: list[str] = []

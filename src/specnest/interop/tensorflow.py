@@ -6,13 +6,13 @@ from typing import Any, NoReturn
 
 import tensorflow as tf
 
-from specnest._core.errors import RaggedError
-from specnest._core.record import Record
-from specnest._core.registry import Reader
-from specnest._core.spec import Spec
-from specnest._core.tracing import skip_autograph
-from specnest._core.versions.tensorflow import BOUNDED_SPEC_MODULE
-from specnest._kinds.sparse import SparseSpec
+from specnest._base.errors import RaggedError
+from specnest._base.tracing import skip_autograph
+from specnest._base.versions import BOUNDED_SPEC_MODULE
+from specnest._plan.leaf import LeafKind
+from specnest._plan.registry import Reader
+from specnest._specs.sparse import SparseSpec
+from specnest._specs.spec import Spec
 from specnest.interop._convert import convert, refuse
 
 __all__ = ["to_tensorflow"]
@@ -64,17 +64,17 @@ def to_tensorflow(spec: Any) -> Any:
     return convert(spec, "TensorFlow", writers)
 
 
-def _sizes(record: Record) -> list[int | None]:
-    return [dim if isinstance(dim, int) else None for dim in record.shape]
+def _sizes(kind: LeafKind) -> list[int | None]:
+    return [dim if isinstance(dim, int) else None for dim in kind.shape]
 
 
-def _sparse(record: Record) -> tf.SparseTensorSpec:
-    return tf.SparseTensorSpec(_sizes(record), tf.as_dtype(record.dtype))
+def _sparse(kind: LeafKind) -> tf.SparseTensorSpec:
+    return tf.SparseTensorSpec(_sizes(kind), tf.as_dtype(kind.dtype))
 
 
-def _dense(record: Record) -> tf.TensorSpec:
-    shape, dtype = _sizes(record), tf.as_dtype(record.dtype)
-    if record.has_bounds:
+def _dense(kind: LeafKind) -> tf.TensorSpec:
+    shape, dtype = _sizes(kind), tf.as_dtype(kind.dtype)
+    if kind.has_bounds:
         bounded = importlib.import_module(BOUNDED_SPEC_MODULE).BoundedTensorSpec
-        return bounded(shape, dtype, *record.bounds, record.name)
-    return tf.TensorSpec(shape, dtype, record.name)
+        return bounded(shape, dtype, *kind.bounds, kind.name)
+    return tf.TensorSpec(shape, dtype, kind.name)

@@ -1,6 +1,6 @@
 """The array specs of TF-Agents and of our drop-in. Its tensor specs are TensorFlow's."""
 
-from specnest._core.registry import Reader
+from specnest._plan.registry import Reader
 from specnest.interop._convert import read_array_spec
 
 __all__: list[str] = []

@@ -8,14 +8,15 @@ import torch
 from torchrl import data
 
 from specnest._backends import backend_named
-from specnest._core.containers import LIST, NONE, TUPLE, Form
-from specnest._core.errors import brief
-from specnest._core.freezing import as_spec
-from specnest._core.record import Record
-from specnest._core.registry import Reader
-from specnest._core.spec import BaseSpec, Spec
-from specnest._core.tracing import skip_autograph
-from specnest._kinds.one_hot import OneHot, OneHotSpec
+from specnest._base.errors import brief
+from specnest._base.tracing import skip_autograph
+from specnest._nest.containers import LIST, NONE, TUPLE, Form
+from specnest._plan.base_spec import BaseSpec
+from specnest._plan.frozen import as_spec
+from specnest._plan.leaf import LeafKind
+from specnest._plan.registry import Reader
+from specnest._specs.one_hot import OneHot, OneHotSpec
+from specnest._specs.spec import Spec
 from specnest.interop._convert import convert, count_values, refuse
 
 __all__ = ["to_torchrl"]
@@ -100,7 +101,7 @@ def _read_stacked(spec: data.Stacked) -> BaseSpec:
         return OneHotSpec(first.counts, first.dtype, shape=shape[:-1])
     if all(part.minimum is None for part in parts):
         return first.replace(shape=shape)
-    lows, highs = zip(*[part._record.full_bounds for part in parts], strict=True)
+    lows, highs = zip(*[part._kind.full_bounds for part in parts], strict=True)
     return Spec(shape, first.dtype, np.stack(lows, axis), np.stack(highs, axis))
 
 
@@ -141,32 +142,32 @@ def to_torchrl(spec: Any) -> Any:
     return convert(spec, "TorchRL", writers, _container)
 
 
-def _size(record: Record) -> torch.Size:
-    return torch.Size([dim if isinstance(dim, int) else -1 for dim in record.shape])
+def _size(kind: LeafKind) -> torch.Size:
+    return torch.Size([dim if isinstance(dim, int) else -1 for dim in kind.shape])
 
 
-def _strings(record: Record) -> data.NonTensor:
-    if record.shape == (1,):  # to TorchRL, that means one bare string
+def _strings(kind: LeafKind) -> data.NonTensor:
+    if kind.shape == (1,):  # to TorchRL, that means one bare string
         raise TypeError("TorchRL has no spec for string arrays of shape (1,)")
-    return data.NonTensor(_size(record), example_data="")
+    return data.NonTensor(_size(kind), example_data="")
 
 
-def _one_hot(record: OneHot) -> data.OneHot:
-    shape, dtype = _size(record), getattr(torch, record.dtype)
-    if len(record.counts) == 1:
-        return data.OneHot(record.counts[0], shape, dtype=dtype)
-    return data.MultiOneHot(list(record.counts), shape, dtype=dtype)
+def _one_hot(kind: OneHot) -> data.OneHot:
+    shape, dtype = _size(kind), getattr(torch, kind.dtype)
+    if len(kind.counts) == 1:
+        return data.OneHot(kind.counts[0], shape, dtype=dtype)
+    return data.MultiOneHot(list(kind.counts), shape, dtype=dtype)
 
 
-def _numbers(record: Record) -> data.TensorSpec:
-    shape, dtype = _size(record), getattr(torch, record.dtype)
-    if record.is_open and dtype == torch.bool:
+def _numbers(kind: LeafKind) -> data.TensorSpec:
+    shape, dtype = _size(kind), getattr(torch, kind.dtype)
+    if kind.is_open and dtype == torch.bool:
         return data.Categorical(2, shape, dtype=dtype)
-    if record.is_open:
+    if kind.is_open:
         return data.Unbounded(shape, dtype=dtype)
-    low, high = record.full_bounds
-    if not low.any() and (counts := count_values(record)) is not None:
-        is_uniform = not record.bounds[1].shape
+    low, high = kind.full_bounds
+    if not low.any() and (counts := count_values(kind)) is not None:
+        is_uniform = not kind.bounds[1].shape
         if is_uniform and shape and dtype == torch.int8 and counts.max() == 2:
             return data.Binary(shape=shape)
         if is_uniform and (not shape or dtype == torch.int64):

@@ -8,7 +8,7 @@ import torch
 
 import specnest as sn
 from specnest._backends.torch import BACKEND, cuda, launches
-from specnest._core.bounds import OPEN
+from specnest._base.bounds import OPEN
 from support import FLOATS, INTEGERS, assert_same, corpus, to_backend
 
 Spec = sn.Spec

@@ -5,7 +5,7 @@ import numpy as np
 from specnest._arrays.lazy.arrow import ArrowArray
 from specnest._arrays.lazy.base import Hole, LazyArray, Piece, SlicedArray
 from specnest._arrays.lazy.faults import find_faults
-from specnest._core.groups import is_instance, is_of_storage_library
+from specnest._nest.groups import is_instance, is_of_storage_library
 
 __all__ = ["Hole", "LazyArray", "Piece", "as_lazy", "find_faults", "outline_of"]
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from specnest._arrays.lazy import base
 from specnest._arrays.lazy.base import Hole, LazyArray, Piece
-from specnest._core.bounds import Array
-from specnest._core.groups import is_instance
+from specnest._base.bounds import Array
+from specnest._nest.groups import is_instance
 
 Column = Any  # a pyarrow.Array; pyarrow has no type annotations
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from specnest._core.bounds import Array
+from specnest._base.bounds import Array
 
 # Small enough to be in the processor's cache still, when it is looked at after being read.
 PIECE_BYTES = 2**21

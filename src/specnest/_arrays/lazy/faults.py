@@ -7,8 +7,8 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 
 from specnest._arrays.lazy.base import Hole, LazyArray, Piece
-from specnest._core.bounds import Array
-from specnest._core.errors import Path, Violation
+from specnest._base.bounds import Array
+from specnest._base.errors import Path, Violation
 
 # The faults of a NumPy array's elements.
 Check = Callable[[Array], list[Violation]]

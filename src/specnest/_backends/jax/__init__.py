@@ -9,16 +9,16 @@ import jax.numpy as jnp
 import numpy as np
 
 from specnest._backends.base import Dims
-from specnest._backends.jax import narrow, sharded
+from specnest._backends.jax import sharded
 from specnest._backends.jax.computing import JaxComputing, as_word
-from specnest._core.bounds import Array, Packed
-from specnest._core.dtypes import NUMPY, name_of
-from specnest._core.errors import brief
-from specnest._core.frozen import FrozenNest, cached, each_leaf
-from specnest._core.versions.jax import is_tracing
+from specnest._backends.jax.versions import is_tracing
+from specnest._base.bounds import Array, Packed
+from specnest._base.dtypes import LIMITS, NUMPY, name_of
+from specnest._base.errors import brief
 from specnest._random import host, words
-from specnest._random.plan import Plan
+from specnest._random.plan import DrawPlan
 
+_NARROWER = {"int64": "int32", "uint64": "uint32", "float64": "float32", "complex128": "complex64"}
 _ODD_MULTIPLIER = np.uint32(0x9E3779B1)
 
 
@@ -58,12 +58,15 @@ class JaxBackend(JaxComputing):
             return device
         raise TypeError(f"device must be a JAX device or sharding, got {brief(device)}")
 
-    def as_storable(self, nest: FrozenNest, device: Any) -> FrozenNest:
-        return nest if jax.config.jax_enable_x64 else cached(nest, narrow.to_32_bits)
+    def holds_every_dtype(self, device: Any) -> bool:
+        return bool(jax.config.jax_enable_x64)
 
-    def require_placeable(self, nest: FrozenNest, shapes: Any, outer: Dims, device: Any) -> None:
+    def stored_dtype(self, dtype: str, device: Any) -> str:
+        return _NARROWER.get(dtype, dtype)
+
+    def require_placeable(self, shape: Dims, device: Any) -> None:
         if sharded.is_split(device):
-            each_leaf(nest, lambda _, dims: sharded.require_divisible(device, outer + dims), shapes)
+            sharded.require_divisible(device, shape)
 
     def index_dtype(self) -> str:
         return "int64" if jax.config.jax_enable_x64 else "int32"
@@ -84,7 +87,7 @@ class JaxBackend(JaxComputing):
             return _as_two_words(data)
         return _as_two_words(seed) if seed.shape == (4,) and seed.dtype == np.uint32 else seed
 
-    def draw(self, plan: Plan, key: Any, outer: Dims, start: Any, device: Any) -> list[Any]:
+    def draw(self, plan: DrawPlan, key: Any, outer: Dims, start: Any, device: Any) -> list[Any]:
         if isinstance(key, int) and isinstance(start, int) and self._is_eager_cpu(device):
             return jax.device_put(host.sample(plan, key % 2**64, outer, start), device)
         # A start of 0 is worth a program of its own, which needs no run-time offsets.
@@ -127,7 +130,7 @@ class JaxBackend(JaxComputing):
     def from_host(self, array: Array, device: Any) -> Any:
         array = np.array(array)  # JAX may keep the memory, which its owner could then change
         if not jax.config.jax_enable_x64:
-            narrow.require_32_bit_integers(array)
+            _require_32_bit_integers(array)
         return jax.device_put(array, None if sharded.is_split(device) else device)
 
     def to_device(self, x: Any, device: Any) -> Any:
@@ -140,6 +143,16 @@ class JaxBackend(JaxComputing):
         from jax.experimental.sparse import BCOO
 
         return BCOO((values, indices), shape=shape, indices_sorted=True, unique_indices=True)
+
+
+def _require_32_bit_integers(array: Array) -> None:
+    """JAX would wrap them without a word."""
+    if array.size and array.dtype.kind in "iu" and array.itemsize == 8:
+        least, greatest = LIMITS[_NARROWER[array.dtype.name]]
+        if int(array.min()) < least or int(array.max()) > greatest:
+            raise ValueError(
+                "its values do not fit 32 bits. JAX holds 64 bits only with jax_enable_x64"
+            )
 
 
 def _as_two_words(key: Any) -> Any:

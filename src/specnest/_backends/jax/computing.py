@@ -7,8 +7,8 @@ import numpy as np
 from jax import lax
 
 from specnest._backends.base import Backend
-from specnest._core.dtypes import NUMPY
-from specnest._core.versions import jax as jax_versions
+from specnest._backends.jax import versions as jax_versions
+from specnest._base.dtypes import NUMPY
 from specnest._random import words
 
 

@@ -10,7 +10,7 @@ from jax import lax
 from jax.sharding import NamedSharding
 
 from specnest._backends.base import Backend, Dims
-from specnest._core.versions.jax import shard_map
+from specnest._backends.jax.versions import shard_map
 from specnest._random import words
 from specnest._random.stream import Draw
 

@@ -8,13 +8,13 @@ import numpy as np
 
 from specnest._backends.base import Backend, Dims
 from specnest._backends.numpy.computing import NumpyComputing
-from specnest._core.bounds import Array
-from specnest._core.dtypes import NUMPY, name_of
-from specnest._core.errors import brief
-from specnest._core.tracing import outside_graph
-from specnest._core.versions import require_version
+from specnest._base.bounds import Array
+from specnest._base.dtypes import NUMPY, name_of
+from specnest._base.errors import brief
+from specnest._base.tracing import outside_graph
+from specnest._base.versions import require_version
 from specnest._random import host
-from specnest._random.plan import Plan
+from specnest._random.plan import DrawPlan
 
 
 class NumpyBackend(NumpyComputing):
@@ -47,7 +47,7 @@ class NumpyBackend(NumpyComputing):
     def fresh_seed(self, device: Any) -> int:
         return int.from_bytes(os.urandom(8), "big")
 
-    def draw(self, plan: Plan, key: Any, outer: Dims, start: Any, device: Any) -> list[Any]:
+    def draw(self, plan: DrawPlan, key: Any, outer: Dims, start: Any, device: Any) -> list[Any]:
         return host.sample(plan, key % 2**64, outer, start)
 
     def zeros(self, dtypes: Sequence[str], shapes: Sequence[Dims], outer: Dims, device: Any) -> Any:

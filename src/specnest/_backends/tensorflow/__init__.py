@@ -10,11 +10,11 @@ import tensorflow as tf
 from specnest._backends.base import Dims
 from specnest._backends.tensorflow import shapes
 from specnest._backends.tensorflow.computing import TensorflowComputing
-from specnest._core.bounds import Array, Packed
-from specnest._core.errors import brief
-from specnest._core.versions.tensorflow import is_compiling_with_xla
+from specnest._backends.tensorflow.versions import is_compiling_with_xla
+from specnest._base.bounds import Array, Packed
+from specnest._base.errors import brief
 from specnest._random import host, words
-from specnest._random.plan import Plan
+from specnest._random.plan import DrawPlan
 
 
 class TensorflowBackend(TensorflowComputing):
@@ -81,7 +81,7 @@ class TensorflowBackend(TensorflowComputing):
     def fresh_seed(self, device: Any) -> Any:
         return tf.random.uniform((2,), 0, 2**32, tf.int64)
 
-    def draw(self, plan: Plan, key: Any, outer: Dims, start: Any, device: Any) -> list[Any]:
+    def draw(self, plan: DrawPlan, key: Any, outer: Dims, start: Any, device: Any) -> list[Any]:
         with _on(device):
             if not self.tracing() and isinstance(key, int):
                 arrays = host.sample(plan, key % 2**64, outer, start)

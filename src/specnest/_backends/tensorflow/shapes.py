@@ -6,14 +6,13 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from specnest._backends.base import Dims
-from specnest._core.dims import Dim, fields_of
-from specnest._core.errors import locate
-from specnest._core.frozen import FrozenNest
+from specnest._backends.base import Dims, LeafShapes
+from specnest._base.dims import Dim, fields_of
+from specnest._base.errors import locate
 
 
-def outer_shape(outer: Dims | None, nest: FrozenNest, leaves: list[Any]) -> Any:
-    sizes, checks = _measure(outer, nest, leaves)
+def outer_shape(outer: Dims | None, plan: LeafShapes, leaves: list[Any]) -> Any:
+    sizes, checks = _measure(outer, plan, leaves)
     if not checks:
         return sizes
     with _asserting(checks):
@@ -23,8 +22,8 @@ def outer_shape(outer: Dims | None, nest: FrozenNest, leaves: list[Any]) -> Any:
         return tf.identity(sizes)
 
 
-def checked(outer: Dims | None, nest: FrozenNest, leaves: list[Any]) -> list[Any]:
-    if not (checks := _measure(outer, nest, leaves)[1]):
+def checked(outer: Dims | None, plan: LeafShapes, leaves: list[Any]) -> list[Any]:
+    if not (checks := _measure(outer, plan, leaves)[1]):
         return leaves
 
     def pin(leaf: Any, inner: Dims) -> Any:
@@ -33,13 +32,13 @@ def checked(outer: Dims | None, nest: FrozenNest, leaves: list[Any]) -> list[Any
         return tf.ensure_shape(leaf, [*outer, *(d if isinstance(d, int) else None for d in inner)])
 
     with _asserting(checks):
-        return list(map(pin, leaves, nest._shapes))
+        return list(map(pin, leaves, plan.shapes))
 
 
 def verdict(
-    outer: Dims | None, nest: FrozenNest, leaves: list[Any], rest: Callable[[], Any]
+    outer: Dims | None, plan: LeafShapes, leaves: list[Any], rest: Callable[[], Any]
 ) -> Any:
-    if not (checks := _measure(outer, nest, leaves)[1]):
+    if not (checks := _measure(outer, plan, leaves)[1]):
         return rest()
     return tf.cond(tf.reduce_all([holds for holds, _ in checks]), rest, lambda: tf.constant(False))
 
@@ -60,7 +59,7 @@ def _asserting(checks: list[Any]) -> Any:
     return tf.control_dependencies(asserts)
 
 
-def _measure(outer: Dims | None, nest: FrozenNest, leaves: list[Any]) -> tuple[Any, list[Any]]:
+def _measure(outer: Dims | None, plan: LeafShapes, leaves: list[Any]) -> tuple[Any, list[Any]]:
     """The outer sizes, and a verdict and a message for each leaf if any size is unknown yet."""
     shapes = [
         leaf.shape if tf.is_tensor(leaf) else tf.TensorShape(np.shape(leaf)) for leaf in leaves
@@ -75,13 +74,13 @@ def _measure(outer: Dims | None, nest: FrozenNest, leaves: list[Any]) -> tuple[A
         for leaf, shape in zip(leaves, shapes, strict=True)
     ]
     if outer is None:
-        sizes = actuals[0][: tf.size(actuals[0]) - len(nest._shapes[0])]
+        sizes = actuals[0][: tf.size(actuals[0]) - len(plan.shapes[0])]
     else:
         dims = [actuals[0][i] if d is None else tf.cast(d, tf.int32) for i, d in enumerate(outer)]
         sizes = tf.convert_to_tensor(dims, tf.int32)
     named: dict[str, Any] = {}
     checks = []
-    for path, inner, actual in zip(nest._paths, nest._shapes, actuals, strict=True):
+    for path, inner, actual in zip(plan.paths, plan.shapes, actuals, strict=True):
         # The padding makes a leaf of too low a rank fail the verdict, and not the lookup.
         padded = tf.pad(actual, [[len(inner), 0]], constant_values=-1)
         wanted, in_range = [], True

@@ -5,18 +5,16 @@ from typing import Any
 
 import torch
 
-from specnest._backends.base import Dims
+from specnest._backends.base import Dims, LeafShapes
 from specnest._backends.torch import compiled, cuda
 from specnest._backends.torch.arrays import DTYPES, unwrap, upload, wrap
 from specnest._backends.torch.computing import TorchComputing
 from specnest._backends.torch.resident import cached_constant
-from specnest._core.bounds import Array, Packed
-from specnest._core.errors import brief
-from specnest._core.frozen import FrozenNest, cached, each_leaf
-from specnest._core.record import Record
-from specnest._core.versions.torch import is_fake, is_recording_or_faking, is_transformed
+from specnest._backends.torch.versions import is_fake, is_recording_or_faking, is_transformed
+from specnest._base.bounds import Array, Packed
+from specnest._base.errors import brief
 from specnest._random import host, words
-from specnest._random.plan import Plan
+from specnest._random.plan import DrawPlan
 from specnest._random.stream import key_of
 
 _NAMES = {dtype: name for name, dtype in DTYPES.items()}
@@ -63,7 +61,7 @@ class TorchBackend(TorchComputing):
             return None
         return x.coalesce().values() if x.is_sparse else x.values()
 
-    def outer_shape(self, outer: Dims | None, nest: FrozenNest, leaves: list[Any]) -> Any:
+    def outer_shape(self, outer: Dims | None, plan: LeafShapes, leaves: list[Any]) -> Any:
         return torch.Size(outer or ())
 
     def tracing(self) -> bool:
@@ -77,10 +75,15 @@ class TorchBackend(TorchComputing):
         except (RuntimeError, TypeError):
             raise ValueError(f"PyTorch has no device {brief(device)}") from None
 
-    def as_storable(self, nest: FrozenNest, device: Any) -> FrozenNest:
-        if device is None or device.type in ("cpu", "cuda", "meta") or self.tracing():
-            return nest
-        return cached(nest, _require_dtypes, device)
+    def holds_every_dtype(self, device: Any) -> bool:
+        return device is None or device.type in ("cpu", "cuda", "meta") or self.tracing()
+
+    def stored_dtype(self, dtype: str, device: Any) -> str:
+        try:
+            torch.empty(1, dtype=DTYPES.get(dtype), device=device)
+        except (RuntimeError, TypeError) as error:
+            raise TypeError(f"device {device} cannot hold {dtype}: {error}") from None
+        return dtype
 
     def sizes_in(self, x: Any) -> list[Any]:
         return x.tolist()
@@ -90,12 +93,14 @@ class TorchBackend(TorchComputing):
             return torch.randint(-(2**63), 2**63 - 1, (), device=device)
         return torch.randint(2**32, (2,), device="cpu")
 
-    def draw(self, plan: Plan, key: Any, outer: Dims, start: Any, device: Any) -> list[Any]:
+    def draw(self, plan: DrawPlan, key: Any, outer: Dims, start: Any, device: Any) -> list[Any]:
         if self.tracing():
             return compiled.draw(plan, key, outer, start, device)
         return self.draw_eagerly(plan, key, outer, start, device)
 
-    def draw_eagerly(self, plan: Plan, key: Any, outer: Dims, start: Any, device: Any) -> list[Any]:
+    def draw_eagerly(
+        self, plan: DrawPlan, key: Any, outer: Dims, start: Any, device: Any
+    ) -> list[Any]:
         if device.type == "meta":
             dtypes, shapes = [d.dtype for d in plan.draws], [d.shape for d in plan.draws]
             return self.zeros(dtypes, shapes, outer, device)
@@ -111,7 +116,7 @@ class TorchBackend(TorchComputing):
         return self.draw_with_operations(plan, key, outer, start, device)
 
     def draw_with_operations(
-        self, plan: Plan, key: Any, outer: Dims, start: Any, device: Any
+        self, plan: DrawPlan, key: Any, outer: Dims, start: Any, device: Any
     ) -> list[Any]:
         # Filled on the device, or each seed would take a place among the cached constants.
         halves = [
@@ -159,17 +164,6 @@ class TorchBackend(TorchComputing):
 
 def _is_distributed(x: Any) -> bool:
     return type(x).__name__ == "DTensor"
-
-
-def _require_dtypes(nest: FrozenNest, device: Any) -> FrozenNest:
-    def probe(record: Record) -> None:
-        try:
-            torch.empty(1, dtype=DTYPES.get(record.dtype), device=device)
-        except (RuntimeError, TypeError) as error:
-            raise TypeError(f"device {device} cannot hold {record.dtype}: {error}") from None
-
-    each_leaf(nest, probe)
-    return nest
 
 
 BACKEND = TorchBackend()

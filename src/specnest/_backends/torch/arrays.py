@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from specnest._core.bounds import Array
-from specnest._core.dtypes import NUMPY
+from specnest._base.bounds import Array
+from specnest._base.dtypes import NUMPY
 
 DTYPES = {name: getattr(torch, name) for name in NUMPY if name != "string"}
 _BFLOAT16 = NUMPY["bfloat16"]

@@ -11,11 +11,11 @@ import torch
 
 from specnest._backends.torch.arrays import DTYPES, as_signed
 from specnest._backends.torch.resident import cached_constant
-from specnest._core.bounds import Packed, pack
-from specnest._core.cache import SharedCache
-from specnest._core.dtypes import FORMATS
-from specnest._core.tracing import pinned, precomputed
-from specnest._random.plan import Plan
+from specnest._base.bounds import Packed, pack
+from specnest._base.cache import SharedCache
+from specnest._base.dtypes import FORMATS
+from specnest._base.tracing import as_trace_constants, precomputed
+from specnest._random.plan import DrawPlan
 from specnest._random.stream import Draw, words_per_number
 
 # PyTorch 2.6 cannot infer a schema with lists.
@@ -40,14 +40,14 @@ def _packed(dtype: str, shape: list[int], data: str) -> Packed:
     return Packed(dtype, tuple(shape), bytes.fromhex(data))
 
 
-def _read_plan(text: str) -> Plan:
+def _read_plan(text: str) -> DrawPlan:
     plan = _plans.get(text)
     if plan is None:
         draws = [
             Draw(stream, dtype, tuple(shape), width, _needed_rows(_packed(*table), dtype), by_bits)
             for stream, dtype, shape, width, table, by_bits in json.loads(text)
         ]
-        plan = _plans.keep(text, Plan(draws))
+        plan = _plans.keep(text, DrawPlan(draws))
     return plan
 
 
@@ -104,15 +104,15 @@ def _(packed: str, device: str) -> torch.Tensor:
     return torch.empty(shape, dtype=DTYPES[dtype], device=device)
 
 
-def draw(plan: Plan, key: Any, outer: Any, start: Any, device: Any) -> list[torch.Tensor]:
+def draw(plan: DrawPlan, key: Any, outer: Any, start: Any, device: Any) -> list[torch.Tensor]:
     seed, key = (key, 0) if isinstance(key, torch.Tensor) else (None, key)
     if not -(2**63) <= key < 2**63:  # a symbolic key stays free of the arithmetic
         key = as_signed(key)
     if isinstance(start, torch.Tensor):
         start = start.item()
-    text = _as_text(pinned(plan.draws))
+    text = _as_text(as_trace_constants(plan.draws))
     return torch.ops.specnest.draw(text, seed, key, list(outer), start, str(device))
 
 
 def constant(packed: Packed, device: Any) -> torch.Tensor:
-    return torch.ops.specnest.constant(_as_text(pinned(packed)), str(device))
+    return torch.ops.specnest.constant(_as_text(as_trace_constants(packed)), str(device))

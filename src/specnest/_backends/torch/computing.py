@@ -4,11 +4,11 @@ from typing import Any, Literal
 
 import torch
 
+from specnest import _native
 from specnest._backends.base import Backend, Dims
 from specnest._backends.torch.arrays import DTYPES, wrap
-from specnest._core import compiled
-from specnest._core.dtypes import NUMPY
-from specnest._core.versions.torch import is_recording_or_faking, is_sealed_view, view_as_dtype
+from specnest._backends.torch.versions import is_recording_or_faking, is_sealed_view, view_as_dtype
+from specnest._base.dtypes import NUMPY
 
 # PyTorch stores the wide unsigned types but computes little with them, so we go through these.
 _SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
@@ -18,7 +18,7 @@ class TorchComputing(Backend):
     def __init__(self) -> None:
         dtypes = {dtype: NUMPY[name] for name, dtype in DTYPES.items()}
         exchange = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)
-        compiled.tensor_class = compiled.TensorClass(
+        _native.tensor_class = _native.TensorClass(
             torch.Tensor, dtypes, torch.strided, self, exchange
         )
 

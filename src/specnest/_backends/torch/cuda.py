@@ -11,14 +11,18 @@ from typing import Any
 import torch
 
 from specnest._backends.torch.resident import indexed, is_capturing
-from specnest._core.bounds import Packed
-from specnest._random.plan import Plan
+from specnest._base.bounds import Packed
+from specnest._random.plan import DrawPlan
 
 _failed_devices: set[torch.device] = set()
 
 
 def sample(
-    plan: Plan, key: int | torch.Tensor, outer: tuple[int, ...], start: int, device: torch.device
+    plan: DrawPlan,
+    key: int | torch.Tensor,
+    outer: tuple[int, ...],
+    start: int,
+    device: torch.device,
 ) -> list[torch.Tensor] | None:
     """The plan's draws, with one launch for each group of like leaves and no wait."""
     device = indexed(device)

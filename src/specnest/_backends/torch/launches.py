@@ -9,9 +9,9 @@ import torch
 from specnest._backends.torch import kernel
 from specnest._backends.torch.arrays import DTYPES, as_signed
 from specnest._backends.torch.resident import lend, upload_to_keep
-from specnest._core.bounds import Array, as_runs
-from specnest._core.dtypes import FORMATS, NUMPY
-from specnest._random.plan import Plan
+from specnest._base.bounds import Array, as_runs
+from specnest._base.dtypes import FORMATS, NUMPY
+from specnest._random.plan import DrawPlan
 from specnest._random.stream import BLOCK_BITS, WORD, Draw, split_table
 
 _ALIGNMENT, _SPARE_TILES = kernel.ALIGNMENT.value, kernel.SPARE_TILES.value
@@ -51,7 +51,11 @@ class Group(NamedTuple):
 
 
 def sample(
-    plan: Plan, key: int | torch.Tensor, outer: tuple[int, ...], start: int, device: torch.device
+    plan: DrawPlan,
+    key: int | torch.Tensor,
+    outer: tuple[int, ...],
+    start: int,
+    device: torch.device,
 ) -> list[torch.Tensor]:
     if not plan.draws:
         return []
@@ -115,7 +119,7 @@ def _as_int64(seed: torch.Tensor) -> torch.Tensor:
     return seed[0] << 32 | seed[1] & WORD if seed.ndim else seed
 
 
-def _views(plan: Plan, group: Group, outer: tuple[int, ...]) -> list[tuple[Any, Any, int]]:
+def _views(plan: DrawPlan, group: Group, outer: tuple[int, ...]) -> list[tuple[Any, Any, int]]:
     """Each leaf's shape, strides and offset in the group's buffer, where the kernel puts it."""
     views, rows = [], math.prod(outer)
     for number, (position, leaf) in enumerate(zip(group.positions, group.leaves, strict=True)):
@@ -125,7 +129,7 @@ def _views(plan: Plan, group: Group, outer: tuple[int, ...]) -> list[tuple[Any, 
     return views
 
 
-def group_draws(plan: Plan) -> list[Group]:
+def group_draws(plan: DrawPlan) -> list[Group]:
     """The groups, with their arguments still on the host."""
     laid_out: dict[object, tuple[Kind, _Bounds]] = {}
     members: dict[Kind, dict[int, _Bounds]] = {}
@@ -172,7 +176,7 @@ def _method(draw: Draw) -> int:
     return kernel.RAW.value if is_raw else kernel.INTEGER.value
 
 
-def _group(plan: Plan, kind: Kind, members: dict[int, _Bounds]) -> Group:
+def _group(plan: DrawPlan, kind: Kind, members: dict[int, _Bounds]) -> Group:
     leaves, tables, begins = [], [], {}
     before = end = 0
     for position, bounds in members.items():
@@ -189,7 +193,7 @@ def _group(plan: Plan, kind: Kind, members: dict[int, _Bounds]) -> Group:
     return Group(kind, list(members), leaves, is_constant, arguments)
 
 
-def _upload(plan: Plan, device: torch.device) -> tuple[torch.Tensor, list[Group]]:
+def _upload(plan: DrawPlan, device: torch.device) -> tuple[torch.Tensor, list[Group]]:
     """One tensor with all the tables, and the groups with their arguments as views of it."""
     groups = group_draws(plan)
     parts = [_padded(array.view(np.int32)) for group in groups for array in group.arguments]

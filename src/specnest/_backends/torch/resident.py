@@ -8,8 +8,8 @@ import numpy as np
 import torch
 
 from specnest._backends.torch.arrays import upload, wrap
-from specnest._core.bounds import Array, Packed
-from specnest._core.cache import SharedCache
+from specnest._base.bounds import Array, Packed
+from specnest._base.cache import SharedCache
 
 _LARGE = 2**16  # bytes
 

@@ -8,7 +8,7 @@ import triton.language as tl
 
 from specnest._backends.torch.arrays import DTYPES
 from specnest._backends.torch.resident import cached_constant
-from specnest._core.bounds import Packed
+from specnest._base.bounds import Packed
 
 _PER_TILE = 2048
 _LONGEST_PERIOD = 2**30  # the kernel finds an element's bounds in 32 bits

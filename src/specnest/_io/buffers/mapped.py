@@ -13,20 +13,20 @@ from typing import Any, Literal
 import numpy as np
 from numpy.lib import format as npy
 
-from specnest._core.bounds import Array
-from specnest._core.dtypes import NUMPY
-from specnest._core.errors import brief, locate
-from specnest._core.freezing import as_spec, freeze
-from specnest._core.frozen import FrozenNest
-from specnest._core.match import match
-from specnest._core.record import Record
+from specnest._base.bounds import Array
+from specnest._base.dtypes import NUMPY
+from specnest._base.errors import brief, locate
 from specnest._io.buffers import folder as folders
 from specnest._io.buffers import space
 from specnest._io.buffers.folder import SPEC, Version, leaf_name
 from specnest._io.files import load
 from specnest._io.json.writer import write_json
 from specnest._io.support.atomic import FilePath
-from specnest._ops.support.measure import agree
+from specnest._nest.match import match
+from specnest._plan.frozen import as_spec, plan_of
+from specnest._plan.leaf import LeafKind
+from specnest._plan.plan import Plan
+from specnest._plan.shapes import agree
 
 StoredShape = tuple[int, ...]
 Access = Literal["r", "r+"]
@@ -36,14 +36,14 @@ _HEADER_BYTES = 128  # of a .npy file with a few dims
 
 def create(
     path: FilePath,
-    nest: FrozenNest,
+    plan: Plan,
     shapes: list[StoredShape],
     overwrite: bool,
     prepare: Callable[[list[Array]], object],
 ) -> list[Array]:
     """`prepare` may write to the new leaves before anybody else can see them."""
-    folder, spec = Path(path).resolve(), write_json(nest)
-    dtypes = [_stored_dtype(record) for record in nest._records]
+    folder, spec = Path(path).resolve(), write_json(plan)
+    dtypes = [_stored_dtype(kind) for kind in plan.kinds]
 
     def make_leaves(draft: Path) -> None:
         sizes = [math.prod(s) * dtype.itemsize for s, dtype in zip(shapes, dtypes, strict=True)]
@@ -51,7 +51,7 @@ def create(
         space.require_room(sum(sizes), space.free_bytes(folder), place)
         for number, (dtype, shape) in enumerate(zip(dtypes, shapes, strict=True)):
             _write_zeros(draft / leaf_name(number), dtype, shape)
-        prepare(_open(draft, nest, "r+"))  # if it cannot be opened, the old buffer must stay
+        prepare(_open(draft, plan, "r+"))  # if it cannot be opened, the old buffer must stay
 
     if folders.visible_names(folder) and not overwrite:
         folders.tidy(folder)
@@ -62,13 +62,13 @@ def create(
                 raise _not_empty(folder)
             _require_buffer(folder, old_names)
         folders.replace(folder, old_names, spec, make_leaves)
-        return _open(folder, nest, "r+")
+        return _open(folder, plan, "r+")
 
 
-def reopen(path: FilePath, nest: FrozenNest, access: Access) -> list[Array]:
+def reopen(path: FilePath, plan: Plan, access: Access) -> list[Array]:
     if access == "r+":
         folders.tidy(Path(path))
-    return _open(Path(path), nest, access)
+    return _open(Path(path), plan, access)
 
 
 def _not_empty(folder: Path) -> FileExistsError:
@@ -87,11 +87,11 @@ def _write_zeros(path: Path, dtype: np.dtype[Any], shape: StoredShape) -> None:
 def _require_buffer(folder: Path, names: list[str]) -> None:
     """A name proves nothing: each file must be the very leaf that `spec.json` describes."""
     try:
-        records = freeze(load(folder / SPEC))._records
+        kinds = plan_of(load(folder / SPEC)).kinds
     except (FileNotFoundError, IsADirectoryError, ValueError):
         others = names
     else:
-        leaves = {leaf_name(number): record for number, record in enumerate(records)}
+        leaves = {leaf_name(number): kind for number, kind in enumerate(kinds)}
         others = [n for n in names if n != SPEC and not _holds_leaf(folder / n, leaves.get(n))]
         if leaves and names == [SPEC]:  # a spec file that was saved here
             others = names
@@ -101,8 +101,8 @@ def _require_buffer(folder: Path, names: list[str]) -> None:
         )
 
 
-def _holds_leaf(path: Path, record: Record | None) -> bool:
-    if record is None or not path.is_file():
+def _holds_leaf(path: Path, kind: LeafKind | None) -> bool:
+    if kind is None or not path.is_file():
         return False
     with open(path, "rb") as file:
         start = file.read(_HEADER_BYTES)
@@ -114,22 +114,22 @@ def _holds_leaf(path: Path, record: Record | None) -> bool:
             shape, _, dtype = npy.read_array_header_1_0(file)
         except ValueError:
             return False
-    inner = shape[max(len(shape) - len(record.shape), 0) :]
-    return dtype == _stored_dtype(record) and agree(record.shape, inner)
+    inner = shape[max(len(shape) - len(kind.shape), 0) :]
+    return dtype == _stored_dtype(kind) and agree(kind.shape, inner)
 
 
-def _open(folder: Path, nest: FrozenNest, access: Access) -> list[Array]:
-    return folders.read(folder, lambda version: _open_version(version, nest, access))
+def _open(folder: Path, plan: Plan, access: Access) -> list[Array]:
+    return folders.read(folder, lambda version: _open_version(version, plan, access))
 
 
-def _open_version(version: Version, nest: FrozenNest, access: Access) -> list[Array]:
-    stored = freeze(load(version.folder / SPEC))
-    _require_same_spec(version.folder, stored, nest)
-    numbers = {path: number for number, path in enumerate(stored._paths)}
+def _open_version(version: Version, plan: Plan, access: Access) -> list[Array]:
+    stored = plan_of(load(version.folder / SPEC))
+    _require_same_spec(version.folder, stored, plan)
+    numbers = {path: number for number, path in enumerate(stored.paths)}
     leaves: list[Array] = []
     try:
-        for path, record in zip(nest._paths, nest._records, strict=True):
-            leaves.append(_open_leaf(version.leaf(numbers[path]), record, access))
+        for path, kind in zip(plan.paths, plan.kinds, strict=True):
+            leaves.append(_open_leaf(version.leaf(numbers[path]), kind, access))
     except BaseException as error:
         leaves.clear()  # the traceback would keep their files open
         if isinstance(error, ValueError):
@@ -141,28 +141,28 @@ def _open_version(version: Version, nest: FrozenNest, access: Access) -> list[Ar
     return leaves
 
 
-def _require_same_spec(folder: Path, stored: FrozenNest, nest: FrozenNest) -> None:
-    specs, faults = match(nest._tree, as_spec(stored))
+def _require_same_spec(folder: Path, stored: Plan, plan: Plan) -> None:
+    specs, faults = match(plan.tree, as_spec(stored))
     if faults:
         raise ValueError(f"{folder} was made for another spec: {faults[0]}")
-    for path, spec, other in zip(nest._paths, nest._specs, specs, strict=True):
+    for path, spec, other in zip(plan.paths, plan.specs, specs, strict=True):
         if spec != other:
             raise ValueError(
                 f"{folder} was made for another spec: {locate(path)} is {other!r}, not {spec!r}"
             )
 
 
-def _open_leaf(file: Path, record: Record, access: Access) -> Array:
+def _open_leaf(file: Path, kind: LeafKind, access: Access) -> Array:
     try:
         npy.open_memmap(file, "r")  # opening for writing would pad a truncated file with zeros
         array = npy.open_memmap(file, access)
     except (ValueError, EOFError) as error:
         raise ValueError(f"{file} is damaged: {error}") from None
-    if array.dtype != _stored_dtype(record):
-        raise ValueError(f"{file} holds {brief(array.dtype)}, not {record.dtype}")
-    return array.view(record.numpy_dtype)
+    if array.dtype != _stored_dtype(kind):
+        raise ValueError(f"{file} holds {brief(array.dtype)}, not {kind.dtype}")
+    return array.view(kind.numpy_dtype)
 
 
-def _stored_dtype(record: Record) -> np.dtype[Any]:
+def _stored_dtype(kind: LeafKind) -> np.dtype[Any]:
     """The .npy format has no name for bfloat16, so its bits are stored."""
-    return NUMPY["uint16"] if record.dtype == "bfloat16" else record.numpy_dtype
+    return NUMPY["uint16"] if kind.dtype == "bfloat16" else kind.numpy_dtype

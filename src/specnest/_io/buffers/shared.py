@@ -16,7 +16,7 @@ from typing import Any, SupportsIndex
 
 import numpy as np
 
-from specnest._core.bounds import Array
+from specnest._base.bounds import Array
 from specnest._io.buffers import space
 
 _ALIGNMENT = 64

@@ -5,9 +5,9 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any, NoReturn, TypeVar
 
-from specnest._core.dtypes import NUMPY
-from specnest._core.errors import Path, brief, locate
-from specnest._core.tree import MAX_DEPTH
+from specnest._base.dtypes import NUMPY
+from specnest._base.errors import Path, brief, locate
+from specnest._nest.tree import MAX_DEPTH
 
 T = TypeVar("T")
 

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Mapping
 
-from specnest._core.errors import brief
-from specnest._core.spec import Spec
+from specnest._base.errors import brief
 from specnest._io.features.fields import Field
+from specnest._specs.spec import Spec
 
 ENCODED = ("image", "video")
 

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from specnest._core.errors import brief
-from specnest._core.spec import Spec, as_scalar
+from specnest._base.errors import brief
 from specnest._io.features.fields import Field
-from specnest._kinds.text import TextSpec
+from specnest._plan.base_spec import as_scalar
+from specnest._specs.spec import Spec
+from specnest._specs.text import TextSpec
 
 _SPACES = {"observations": "observation_space", "actions": "action_space"}
 

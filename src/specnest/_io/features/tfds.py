@@ -7,9 +7,9 @@ Today a feature is `{"pythonClassName": ..., KIND: content}`, a protocol buffer.
 from collections.abc import Mapping
 from typing import Any
 
-from specnest._core.errors import brief
-from specnest._core.spec import Spec
+from specnest._base.errors import brief
 from specnest._io.features.fields import Field
+from specnest._specs.spec import Spec
 
 Dims = tuple[int | None, ...]
 

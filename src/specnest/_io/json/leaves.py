@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from specnest._core.dims import MAX_RANK, Dim, SpecDim
-from specnest._core.dtypes import NUMPY
-from specnest._core.errors import Step, brief
-from specnest._core.match import near_keys
-from specnest._core.record import KINDS
-from specnest._core.spec import BaseSpec, Spec, with_fields
+from specnest._base.dims import MAX_RANK, Dim, SpecDim
+from specnest._base.dtypes import NUMPY
+from specnest._base.errors import Step, brief
 from specnest._io.json.values import expect, read_infinity, read_name, read_whole, require_fields
-from specnest._kinds.sparse import SparseSpec
+from specnest._nest.match import near_keys
+from specnest._plan.base_spec import BaseSpec, with_fields
+from specnest._plan.leaf import KINDS
+from specnest._specs.sparse import SparseSpec
+from specnest._specs.spec import Spec
 
 # Reads a nest inside a leaf, given its node and what stands for it in a path.
 ReadNest = Callable[[Any, object], Any]
@@ -50,7 +51,7 @@ def _array(fields: "_Fields") -> BaseSpec:
 
 def _named_kind(fields: "_Fields") -> BaseSpec:
     name = expect(fields.raw["kind"], str, 'a string for "kind"').lower()
-    named = [kind.kind for kind in KINDS.values() if hasattr(kind, "spec_class")]
+    named = [kind.tag for kind in KINDS.values() if hasattr(kind, "spec_class")]
     if name not in named:
         raise ValueError(f"unknown kind {brief(name)}; use one of {', '.join(named)}")
     fields.require_version_2(f"a {name} leaf")
@@ -58,7 +59,7 @@ def _named_kind(fields: "_Fields") -> BaseSpec:
     labels = _LABELS if issubclass(KINDS[name].spec_class, Spec) else ()
     require_fields(fields.raw, ("kind", *required), optional + labels)
     given = [*required, *[field for field in optional if fields.raw.get(field) is not None]]
-    return KINDS[name].spec_from_file(**{field: fields.read(field) for field in given})
+    return KINDS[name].spec_from_file(**{field: fields.read(field) for field in given})  # type: ignore[return-value]
 
 
 class _Fields:

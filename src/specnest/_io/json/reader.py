@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from specnest._core import tree
-from specnest._core.containers import LIST, MAPPING, NAMED_TUPLE, NONE, RECORD, TUPLE, Form
-from specnest._core.errors import Path, at_leaf, brief
-from specnest._core.spec import BaseSpec
+from specnest._base.errors import Path, at_leaf, brief
 from specnest._io.json.leaves import read_leaf
 from specnest._io.json.text import Flaw, parse
 from specnest._io.json.values import expect, read_infinity, read_name, read_whole, require_fields
 from specnest._io.support.classes import PLAIN, Classes
-from specnest._kinds.boxed import MAX_NESTING, TOO_NESTED
+from specnest._nest import tree
+from specnest._nest.containers import LIST, MAPPING, NAMED_TUPLE, NONE, RECORD, TUPLE, Form
+from specnest._plan.base_spec import BaseSpec
+from specnest._specs.boxed import MAX_NESTING, TOO_NESTED
 
 VERSION = 2  # the newest
 KINDS = {"dict": MAPPING, "list": LIST, "tuple": TUPLE, "namedtuple": NAMED_TUPLE, "record": RECORD}

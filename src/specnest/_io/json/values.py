@@ -4,9 +4,9 @@ import json
 import math
 from typing import Any
 
-from specnest._core.errors import brief
-from specnest._core.match import near_keys
+from specnest._base.errors import brief
 from specnest._io.json.text import Flaw
+from specnest._nest.match import near_keys
 
 
 def read_infinity(raw: Any, wanted: str) -> float:

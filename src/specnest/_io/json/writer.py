@@ -9,21 +9,21 @@ from typing import Any
 
 import numpy as np
 
-from specnest._core.bounds import Packed, pack, round_floats
-from specnest._core.containers import LEAF, LIST, NAMED_TUPLE, NONE, TUPLE, canonical_key
-from specnest._core.dims import Dim, SpecDim
-from specnest._core.dtypes import FORMATS
-from specnest._core.errors import Path, at_leaf, brief
-from specnest._core.freezing import freeze
-from specnest._core.frozen import FrozenNest
-from specnest._core.record import Record
-from specnest._core.spec import BaseSpec
-from specnest._core.tree import Node
+from specnest._base.bounds import Packed, pack, round_floats
+from specnest._base.dims import Dim, SpecDim
+from specnest._base.dtypes import FORMATS
+from specnest._base.errors import Path, at_leaf, brief
 from specnest._io.json.leaves import looks_like_size
 from specnest._io.json.reader import KINDS, MAX_KEY_DEPTH
 from specnest._io.json.text import require_small
 from specnest._io.stand_ins import stand_in_form
 from specnest._io.support.classes import PLAIN
+from specnest._nest.containers import LEAF, LIST, NAMED_TUPLE, NONE, TUPLE, canonical_key
+from specnest._nest.tree import Node
+from specnest._plan.base_spec import BaseSpec
+from specnest._plan.frozen import plan_of
+from specnest._plan.leaf import LeafKind
+from specnest._plan.plan import Plan
 
 _TAGS = {kind: tag for tag, kind in KINDS.items()}
 _SAMPLED_NUMBERS = 8192  # so many give the mean length to well within a tenth
@@ -32,9 +32,9 @@ _dumps = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
 
 def write_json(spec: Any) -> bytes:
     """In version 1, unless the nest needs more."""
-    nest, writer = freeze(spec), _Writer()
-    require_small(_least_size(nest))
-    body = writer.nest(nest, 1)
+    plan, writer = plan_of(spec), _Writer()
+    require_small(_least_size(plan))
+    body = writer.plan(plan, 1)
     text = f'{{\n  "specnest": {writer.version},\n  "spec": {body}\n}}\n'
     data = text.encode("utf-8", "backslashreplace")  # a lone surrogate becomes its JSON escape
     require_small(len(data))
@@ -43,15 +43,15 @@ def write_json(spec: Any) -> bytes:
 
 def leaf_fields(spec: BaseSpec) -> dict[str, Any]:
     """A leaf as a file has it."""
-    return json.loads(_Writer().leaf(spec._record, 0))
+    return json.loads(_Writer().leaf(spec._kind, 0))
 
 
-def _least_size(nest: FrozenNest) -> int:
+def _least_size(plan: Plan) -> int:
     """Bytes that the bounds will surely take. Spelling them all out would be slow."""
     total = 0
-    for record, count in Counter(nest._records).items():
-        total += count * sum(map(_least_size, record.inner().values()))
-        for end in (record.low, record.high):
+    for kind, count in Counter(plan.kinds).items():
+        total += count * sum(map(_least_size, kind.inner().values()))
+        for end in (kind.low, kind.high):
             if end and (size := math.prod(end.shape)) > _SAMPLED_NUMBERS:
                 some = np.random.default_rng(0).choice(end.unpack().ravel(), _SAMPLED_NUMBERS)
                 length = len(_dumps(_bound(pack(some, end.dtype)))) / _SAMPLED_NUMBERS
@@ -67,37 +67,37 @@ class _Writer:
         self._size = 0  # of the leaves so far
         self._written: dict[Hashable, str] = {}
 
-    def nest(self, nest: FrozenNest, level: int) -> str:
+    def plan(self, plan: Plan, level: int) -> str:
         """`level` is how far its first line is indented."""
-        return self._node(nest._tree, zip(nest._records, nest._keys, strict=True), (), level)
+        return self._node(plan.tree, zip(plan.kinds, plan.keys, strict=True), (), level)
 
-    def leaf(self, record: Record, level: int) -> str:
-        fields = {name: value for name, value in record.file_fields().items() if value is not None}
-        if "kind" in fields or any(isinstance(dim, Dim) for dim in record.shape):
+    def leaf(self, kind: LeafKind, level: int) -> str:
+        fields = {name: value for name, value in kind.file_fields().items() if value is not None}
+        if "kind" in fields or any(isinstance(dim, Dim) for dim in kind.shape):
             self.version = 2
         items = [f'"{name}": {self._field(name, value, level)}' for name, value in fields.items()]
         return f"{{{', '.join(items)}}}"
 
     def _field(self, name: str, value: Any, level: int) -> str:
-        if isinstance(value, FrozenNest):
-            return self.nest(value, level)
+        if isinstance(value, Plan):
+            return self.plan(value, level)
         if isinstance(value, list):  # of nests
-            return _lines("[]", [self.nest(nest, level + 1) for nest in value], level)
+            return _lines("[]", [self.plan(nest, level + 1) for nest in value], level)
         if name == "shape":
             return _dumps([_dim(dim) for dim in value])
         return _dumps(_bound(value) if isinstance(value, Packed) else value)
 
-    def _leaf_once(self, record: Record, key: Hashable, level: int) -> str:
-        if record.is_boxed:
-            return self.leaf(record, level)
+    def _leaf_once(self, kind: LeafKind, key: Hashable, level: int) -> str:
+        if kind.holds_nests:
+            return self.leaf(kind, level)
         if key not in self._written:
-            self._written[key] = self.leaf(record, level)
+            self._written[key] = self.leaf(kind, level)
         self._size += len(self._written[key]) + 2 * level
         require_small(self._size)
         return self._written[key]
 
     def _node(
-        self, node: Node, leaves: Iterator[tuple[Record, Any]], path: Path, level: int
+        self, node: Node, leaves: Iterator[tuple[LeafKind, Any]], path: Path, level: int
     ) -> str:
         kind, cls, keys, _ = node.form
         if kind in (LEAF, NONE):

@@ -3,12 +3,12 @@
 import os
 from typing import Any, BinaryIO
 
-from specnest._core.spec import Spec
 from specnest._io.pbtxt import messages
 from specnest._io.pbtxt.schema import Message
 from specnest._io.pbtxt.text import MAX_BYTES, parse
 from specnest._io.support.atomic import FilePath
-from specnest._kinds.sparse import SparseSpec
+from specnest._specs.sparse import SparseSpec
+from specnest._specs.spec import Spec
 
 
 def load_pbtxt(path: FilePath) -> Any:

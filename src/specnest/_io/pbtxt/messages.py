@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from specnest._core.bounds import Array, compact
-from specnest._core.containers import NAMED_TUPLE
-from specnest._core.dims import MAX_RANK
-from specnest._core.dtypes import LIMITS, NUMPY
-from specnest._core.errors import Path, brief, locate
+from specnest._base.bounds import Array, compact
+from specnest._base.dims import MAX_RANK
+from specnest._base.dtypes import LIMITS, NUMPY
+from specnest._base.errors import Path, brief, locate
 from specnest._io.pbtxt.schema import DATA_TYPES, SPEC_CLASSES, Message
 from specnest._io.stand_ins import stand_in_form
+from specnest._nest.containers import NAMED_TUPLE
 
 Shape = tuple[int | None, ...]
 

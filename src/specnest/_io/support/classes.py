@@ -7,7 +7,9 @@ import types
 from collections.abc import Iterable
 from typing import Any
 
-from specnest._core.containers import (
+from specnest._base.errors import brief
+from specnest._io.stand_ins import stand_in_form, stand_in_member
+from specnest._nest.containers import (
     LIST,
     MAPPING,
     NAMED_TUPLE,
@@ -17,9 +19,7 @@ from specnest._core.containers import (
     open_container,
     rebuild,
 )
-from specnest._core.errors import brief
-from specnest._core.tree import Node
-from specnest._io.stand_ins import stand_in_form, stand_in_member
+from specnest._nest.tree import Node
 
 PLAIN: dict[int, type] = {MAPPING: dict, LIST: list, TUPLE: tuple}
 

@@ -15,22 +15,23 @@ from specnest._backends import (
     for_device,
 )
 from specnest._backends.base import Dims
-from specnest._core.bounds import Array
-from specnest._core.dims import SpecDim, tie_of
-from specnest._core.errors import raise_for
-from specnest._core.freezing import freeze
-from specnest._core.frozen import FrozenNest, build, each_leaf
-from specnest._core.match import ABSENT
-from specnest._core.record import Record
-from specnest._core.tracing import outside_graph
-from specnest._kinds.boxed import boxes_of
+from specnest._base.bounds import Array
+from specnest._base.dims import SpecDim, tie_of
+from specnest._base.errors import raise_for
+from specnest._base.tracing import outside_graph
+from specnest._nest.match import ABSENT
+from specnest._ops import fast_values
+from specnest._ops.arguments import least_sizes
 from specnest._ops.convert.reading import gather_loosely
-from specnest._ops.support import fast_values
-from specnest._ops.support.arguments import deliver, least_sizes
-from specnest._ops.support.batch import device_of_leaves
-from specnest._ops.support.boxes import map_inside
-from specnest._ops.support.entry import must_leave_graph, takes_data
-from specnest._ops.support.measure import agree, backend_of_leaves, measure
+from specnest._plan.batch import device_of_leaves
+from specnest._plan.boxes import map_inside
+from specnest._plan.entry import must_leave_graph, takes_data
+from specnest._plan.frozen import plan_of
+from specnest._plan.leaf import LeafKind
+from specnest._plan.plan import Plan, build, each_leaf, to_user_values
+from specnest._plan.shapes import agree, backend_of_leaves, check_shapes
+from specnest._plan.storable import as_storable
+from specnest._specs.boxed import boxes_of
 
 
 @takes_data("value")
@@ -63,10 +64,10 @@ def convert(
         >>> sn.convert({"gear": 3, "x": [0.5, 1]}, spec)
         {'gear': array(3, dtype=uint8), 'x': array([0.5, 1. ], dtype=float32)}
     """
-    nest = freeze(spec)
-    if device is None and (converted := fast_values.convert(nest, value, backend)) is not None:
+    plan = plan_of(spec)
+    if device is None and (converted := fast_values.convert(plan, value, backend)) is not None:
         return converted
-    return _convert(backend, device, allow_extra_keys, value, nest, None)
+    return _convert(backend, device, allow_extra_keys, value, plan, None)
 
 
 def _convert(
@@ -74,47 +75,47 @@ def _convert(
     device: Any,
     allow_extra_keys: bool,
     value: object,
-    nest: FrozenNest,
+    plan: Plan,
     required: Dims | None,
 ) -> Any:
     """`required` is the outer shape of a value inside another, with `None` for a free size."""
     again = functools.partial(_convert, backend, device, allow_extra_keys)
-    leaves = gather_loosely(nest, value, allow_extra_keys)
-    xp = _choose_backend(nest, leaves, backend, device)
+    leaves = gather_loosely(plan, value, allow_extra_keys)
+    xp = _choose_backend(plan, leaves, backend, device)
     if must_leave_graph(xp):
-        return outside_graph(again)(value, nest, required)
+        return outside_graph(again)(value, plan, required)
     is_moved = device is not None
     if is_moved or (device := device_of_leaves(xp, leaves)) is None:
         device = xp.parse_device(device)
-    nest = xp.as_storable(nest, device)
+    plan = as_storable(xp, plan, device)
 
-    def cast(record: Record, leaf: Any) -> Any:
-        record.require_dense()
-        if record.is_boxed:
+    def cast(kind: LeafKind, leaf: Any) -> Any:
+        kind.require_dense()
+        if kind.holds_nests:
             return ABSENT  # until the other leaves have told the outer shape
-        return _cast(record.backend_within(xp), leaf, record.dtype, device)
+        return _cast(kind.backend_within(xp), leaf, kind.dtype, device)
 
-    def place(record: Record, x: Any, leaf: Any) -> Any:
-        if record.is_boxed:
-            return map_inside(record, _with_tuples(record.to_array(leaf, outer or ())), again)
-        leaf_backend = record.backend_within(xp)
+    def place(kind: LeafKind, x: Any, leaf: Any) -> Any:
+        if kind.holds_nests:
+            return map_inside(kind, _with_tuples(kind.to_array(leaf, outer or ())), again)
+        leaf_backend = kind.backend_within(xp)
         if backend_of_array(x) is not leaf_backend:
             return leaf_backend.share(x, device)
         return xp.to_device(x, device) if is_moved and leaf_backend is xp else x
 
-    arrays = _with_hidden_dims(nest, leaves, each_leaf(nest, cast, leaves), required)
-    outer, faults = measure(nest, arrays, required)
+    arrays = _with_hidden_dims(plan, leaves, each_leaf(plan, cast, leaves), required)
+    outer, faults = check_shapes(plan, arrays, required)
     raise_for(faults)
-    arrays = each_leaf(nest, place, arrays, leaves)
-    if nest._has_boxes or required is not None:  # only now has every leaf a shape
-        outer, faults = measure(nest, arrays)
+    arrays = each_leaf(plan, place, arrays, leaves)
+    if plan.holds_nests or required is not None:  # only now has every leaf a shape
+        outer, faults = check_shapes(plan, arrays)
         raise_for(faults)
-    arrays = xp.checked(outer, nest, arrays)
-    return build(nest, deliver(xp, nest, arrays), outer or ())
+    arrays = xp.checked(outer, plan, arrays)
+    return build(plan, to_user_values(xp, plan, arrays), outer or ())
 
 
 def _choose_backend(
-    nest: FrozenNest, leaves: list[Any], backend: BackendName | None, device: Any
+    plan: Plan, leaves: list[Any], backend: BackendName | None, device: Any
 ) -> Backend:
     if backend is not None:
         return backend_named(backend)
@@ -123,7 +124,7 @@ def _choose_backend(
     if device is not None and not (own.name == "jax" and isinstance(device, str)):
         return for_device(device)
     has_arrays = any(backend_of_array(leaf) for leaf in leaves)
-    return own if has_arrays or nest._backend is None else backend_named(nest._backend)
+    return own if has_arrays or plan.backend is None else backend_named(plan.backend)
 
 
 def _cast(xp: Backend, leaf: Any, dtype: str, device: Any) -> Any:
@@ -165,7 +166,7 @@ def _with_tuples(boxes: Array) -> Array:
 
 
 def _with_hidden_dims(
-    nest: FrozenNest, leaves: list[Any], arrays: list[Any], required: Dims | None
+    plan: Plan, leaves: list[Any], arrays: list[Any], required: Dims | None
 ) -> list[Any]:
     """An empty list shows no dims after its 0. Take them from the spec and the other leaves."""
     shapes = [_owner(x).shape(x) or () for x in arrays]
@@ -177,11 +178,11 @@ def _with_hidden_dims(
         return arrays
     outers = [
         _least_outer(shape, inner) if cut else shape[: max(0, len(shape) - len(inner))]
-        for shape, inner, cut in zip(shapes, nest._shapes, is_cut, strict=True)
+        for shape, inner, cut in zip(shapes, plan.shapes, is_cut, strict=True)
     ]
     outer = sorted([*outers, (0,) * len(required or ())], key=lambda dims: -len(dims))[0]
-    sizes = least_sizes(nest)
-    for shape, inner in zip(shapes, nest._shapes, strict=True):
+    sizes = least_sizes(plan)
+    for shape, inner in zip(shapes, plan.shapes, strict=True):
         for dim, size in zip(inner, shape[len(outer) :], strict=False):
             if (tie := tie_of(dim)) and size is not None:
                 sizes[tie[0]] = size - tie[1]
@@ -191,11 +192,11 @@ def _with_hidden_dims(
             return max(0, sizes[tie[0]] + tie[1])
         return dim if isinstance(dim, int) else 0
 
-    def restore(record: Record, x: Any, shape: Dims, cut: bool) -> Any:
-        whole = (*outer, *[size_of(dim) for dim in record.shape])
+    def restore(kind: LeafKind, x: Any, shape: Dims, cut: bool) -> Any:
+        whole = (*outer, *[size_of(dim) for dim in kind.shape])
         return _owner(x).reshape(x, shape + whole[len(shape) :]) if cut else x
 
-    return each_leaf(nest, restore, arrays, shapes, is_cut)
+    return each_leaf(plan, restore, arrays, shapes, is_cut)
 
 
 def _owner(x: Any) -> Backend:

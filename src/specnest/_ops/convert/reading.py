@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from specnest._core.containers import (
+from specnest._base.errors import Path, Violation, raise_for, within
+from specnest._nest.containers import (
     LEAF,
     LIST,
     MAPPING,
@@ -14,22 +15,21 @@ from specnest._core.containers import (
     is_tensordict,
     open_container,
 )
-from specnest._core.errors import Path, Violation, raise_for, within
-from specnest._core.frozen import FrozenNest
-from specnest._core.match import match
-from specnest._core.tree import LEAF_NODE, Node
+from specnest._nest.match import match
+from specnest._nest.tree import LEAF_NODE, Node
+from specnest._plan.plan import Plan
 
 _BY_NAME, _BY_POSITION = (MAPPING, NAMED_TUPLE, RECORD), (LIST, TUPLE, NAMED_TUPLE)
 
 
-def gather_loosely(nest: FrozenNest, value: object, allow_extra_keys: bool) -> list[Any]:
+def gather_loosely(plan: Plan, value: object, allow_extra_keys: bool) -> list[Any]:
     """Whatever the value has at each leaf of the spec, lists included.
 
     Any container with names can stand for another, and so can any with positions.
     """
     leaves: list[Any] = []
     faults: list[Violation] = []
-    _visit(nest._tree, value, (), leaves, faults)
+    _visit(plan.tree, value, (), leaves, faults)
     raise_for([fault for fault in faults if not (allow_extra_keys and fault.kind == "extra")])
     return leaves
 

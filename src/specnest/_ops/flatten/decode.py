@@ -11,47 +11,47 @@ from specnest._arrays.mask import read_mask
 from specnest._arrays.scaling import Scale, from_unit_range
 from specnest._backends import Backend, backend_of_array
 from specnest._backends.base import Dims
-from specnest._core.bounds import Packed, first_index, pack
-from specnest._core.dtypes import COMPLEX_PARTS, FORMATS
-from specnest._core.errors import brief
-from specnest._core.frozen import FrozenNest, build, cached, each_leaf
-from specnest._core.record import Record
-from specnest._core.tracing import precomputed
+from specnest._base.bounds import Packed, first_index, pack
+from specnest._base.dtypes import COMPLEX_PARTS, FORMATS
+from specnest._base.errors import brief
+from specnest._base.tracing import precomputed
 from specnest._ops.flatten.plan import Coding, Options, Shift, Unequal, make_plan, plan_for
 from specnest._ops.flatten.segments import Segments, best_places, reduce_each, spread
-from specnest._ops.support.arguments import deliver
-from specnest._ops.support.batch import adopt
+from specnest._plan.batch import as_backend_array
+from specnest._plan.leaf import LeafKind
+from specnest._plan.plan import Plan, build, cached, each_leaf, to_user_values
+from specnest._plan.storable import as_storable
 
 
-def decode(vector: Any, spec: FrozenNest, options: Options, masks: list[Any] | None) -> Any:
+def decode(vector: Any, spec: Plan, options: Options, masks: list[Any] | None) -> Any:
     """`masks` has each leaf's mask, or `None`."""
     if (xp := backend_of_array(vector)) is None:
         raise TypeError(f"vector must be an array, got {brief(vector)}")
     device = xp.device_of(vector)
-    nest = xp.as_storable(spec, device)
+    nest = as_storable(xp, spec, device)
     plan = plan_for(xp, spec, nest, options)
-    vector = adopt(xp, vector, xp.dtype(vector), device)
+    vector = as_backend_array(xp, vector, xp.dtype(vector), device)
     dims = xp.dims(vector)
     if not dims or (isinstance(dims[-1], int) and dims[-1] != plan.size):
         raise ValueError(f"vector must have {plan.size} numbers in its last dim, got shape {dims}")
     outer = dims[:-1]
     vector = xp.reshape(vector, (*outer, plan.size))  # checks a last dim unknown while tracing
 
-    def decode_leaf(record: Record, coding: Coding, shape: Any, span: Any, mask: Any) -> Any:
+    def decode_leaf(kind: LeafKind, coding: Coding, shape: Any, span: Any, mask: Any) -> Any:
         places = vector[..., span[0] : span[1]]
         if coding.columns is not None:
             leaf = _most_likely(xp, places, shape, coding.columns, mask)
         elif coding.unequal is not None:
             leaf = _most_likely_unequal(xp, places, shape, coding.unequal, mask)
         elif coding.groups is not None:
-            leaf = xp.cast(_one_in_each_group(xp, places, shape, coding.groups, mask), record.dtype)
+            leaf = xp.cast(_one_in_each_group(xp, places, shape, coding.groups, mask), kind.dtype)
         elif mask is not None:
             raise ValueError("it has a mask, but is not one-hot in this layout")
         else:
-            leaf = _from_numbers(xp, record, places, shape, coding)
+            leaf = _from_numbers(xp, kind, places, shape, coding)
         return xp.as_array(leaf)
 
-    def join_mask(record: Record, shape: Any, mask: Any, choices: Choices | None) -> Any:
+    def join_mask(kind: LeafKind, shape: Any, mask: Any, choices: Choices | None) -> Any:
         """One array from Gymnasium's tuple, with a mask for each element or group."""
         if choices is None:
             return mask
@@ -64,36 +64,36 @@ def decode(vector: Any, spec: FrozenNest, options: Options, masks: list[Any] | N
         masks = each_leaf(nest, join_mask, plan.shapes, masks, choices)
     with xp.broadcasting():
         leaves = each_leaf(nest, decode_leaf, plan.codings, plan.shapes, plan.spans, masks)
-    return build(nest, deliver(xp, nest, leaves), outer)
+    return build(nest, to_user_values(xp, nest, leaves), outer)
 
 
-def _choices(nest: FrozenNest, options: Options, wanted: tuple[bool, ...]) -> tuple[Any, ...]:
-    def choices(record: Record, shape: Any, is_wanted: bool) -> Choices | None:
-        columns = record.columns() if is_wanted else None
-        return columns and choices_of(columns, columns, record.choices_in(shape))
+def _choices(plan: Plan, options: Options, wanted: tuple[bool, ...]) -> tuple[Any, ...]:
+    def choices(kind: LeafKind, shape: Any, is_wanted: bool) -> Choices | None:
+        columns = kind.columns() if is_wanted else None
+        return columns and choices_of(columns, columns, kind.choices_in(shape))
 
-    return tuple(each_leaf(nest, choices, cached(nest, make_plan, *options).shapes, wanted))
+    return tuple(each_leaf(plan, choices, cached(plan, make_plan, *options).shapes, wanted))
 
 
-def _from_numbers(xp: Backend, record: Record, places: Any, shape: Dims, coding: Coding) -> Any:
+def _from_numbers(xp: Backend, kind: LeafKind, places: Any, shape: Dims, coding: Coding) -> Any:
     outer = xp.dims(places)[:-1]
     if coding.is_complex:
         parts = xp.reshape(places, (*outer, *shape, 2))
-        return xp.complex(xp.copy(cast_to_nearest(xp, parts, COMPLEX_PARTS[record.dtype])))
+        return xp.complex(xp.copy(cast_to_nearest(xp, parts, COMPLEX_PARTS[kind.dtype])))
     numbers = xp.reshape(places, (*outer, *shape))
     if coding.scale is not None:
-        return _denormalized(xp, record, numbers, coding.scale, coding.shift)
-    leaf = cast_to_nearest(xp, numbers, record.dtype)
+        return _denormalized(xp, kind, numbers, coding.scale, coding.shift)
+    leaf = cast_to_nearest(xp, numbers, kind.dtype)
     return xp.copy(leaf) if leaf is numbers else leaf
 
 
-def _denormalized(xp: Backend, record: Record, x: Any, scale: Scale, shift: Shift | None) -> Any:
+def _denormalized(xp: Backend, kind: LeafKind, x: Any, scale: Scale, shift: Shift | None) -> Any:
     mapped = from_unit_range(xp, cast_to_nearest(xp, x, scale.low.dtype), scale)
-    leaf = cast_to_nearest(xp, mapped, record.dtype)
+    leaf = cast_to_nearest(xp, mapped, kind.dtype)
     if shift is None:
         return leaf
     shifted = xp.bitcast(clip_to(xp, leaf, shift.low, shift.high), shift.by.dtype)
-    return xp.bitcast(shifted + xp.constant(shift.by, xp.device_of(x)), record.dtype)
+    return xp.bitcast(shifted + xp.constant(shift.by, xp.device_of(x)), kind.dtype)
 
 
 def _most_likely(xp: Backend, places: Any, shape: Dims, columns: Columns, mask: Any) -> Any:

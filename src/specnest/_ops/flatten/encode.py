@@ -8,9 +8,7 @@ from specnest._arrays.checked_cast import may_not_fit, require_all, require_fit
 from specnest._arrays.columns import Columns
 from specnest._arrays.scaling import Scale, to_unit_range
 from specnest._backends import Backend
-from specnest._core.dtypes import INTEGERS, LIMITS
-from specnest._core.frozen import FrozenNest, each_leaf
-from specnest._core.record import Record
+from specnest._base.dtypes import INTEGERS, LIMITS
 from specnest._ops.flatten.plan import (
     Coding,
     Options,
@@ -21,46 +19,48 @@ from specnest._ops.flatten.plan import (
     plan_for,
 )
 from specnest._ops.flatten.segments import reduce_each, spread
-from specnest._ops.support.batch import read_batch
-from specnest._ops.support.measure import agree
+from specnest._plan.batch import read_batch
+from specnest._plan.leaf import LeafKind
+from specnest._plan.plan import Plan, each_leaf
+from specnest._plan.shapes import agree
 
 
-def encode(value: object, spec: FrozenNest, options: Options) -> Any:
+def encode(value: object, spec: Plan, options: Options) -> Any:
     xp, nest, leaves, outer, device = read_batch(value, spec)
     dtype = parse_vector_dtype(options[0])
     if dtype == "float64" and xp.index_dtype() == "int32":
         raise TypeError(f"{xp.name} holds no float64 while its 64-bit mode is off")
     plan = plan_for(xp, spec, nest, (dtype, *options[1:]))
 
-    def encode_leaf(record: Record, x: Any, coding: Coding, shape: tuple[Any, ...]) -> Any:
+    def encode_leaf(kind: LeafKind, x: Any, coding: Coding, shape: tuple[Any, ...]) -> Any:
         if not agree(shape, dims := xp.dims(x)[len(outer) :]):
             raise ValueError(f"the layout has places for shape {shape}, got {dims}")
         if plan.shapes and not all(isinstance(dim, int) for dim in dims):
             x = xp.reshape(x, (*outer, *shape))  # checks a dim that is unknown while tracing
         if coding.unequal is not None:
             x = xp.reshape(x, (*outer, math.prod(shape)))
-        numbers = _as_numbers(xp, record, x, coding, dtype)
+        numbers = _as_numbers(xp, kind, x, coding, dtype)
         return xp.reshape(numbers, (*outer, math.prod(xp.dims(numbers)[len(outer) :])))
 
     with xp.broadcasting():
-        pieces = each_leaf(nest, encode_leaf, leaves, plan.codings, plan.shapes or nest._shapes)
+        pieces = each_leaf(nest, encode_leaf, leaves, plan.codings, plan.shapes or nest.shapes)
     if not pieces:
         return xp.zeros((dtype,), ((0,),), outer, device)[0]
     return xp.concat([pieces[position] for position in plan.order])
 
 
-def _as_numbers(xp: Backend, record: Record, x: Any, coding: Coding, dtype: str) -> Any:
-    if not reads_as(xp.dtype(x), record.dtype if coding.is_complex else dtype):
-        raise TypeError(f"expected {record.dtype} values, got {xp.dtype(x)}")
+def _as_numbers(xp: Backend, kind: LeafKind, x: Any, coding: Coding, dtype: str) -> Any:
+    if not reads_as(xp.dtype(x), kind.dtype if coding.is_complex else dtype):
+        raise TypeError(f"expected {kind.dtype} values, got {xp.dtype(x)}")
     if coding.is_complex:
-        _require_no_overflow(xp, x, record.dtype, is_promised=False)
-        x = xp.complex_parts(cast_to_nearest(xp, x, record.dtype))
+        _require_no_overflow(xp, x, kind.dtype, is_promised=False)
+        x = xp.complex_parts(cast_to_nearest(xp, x, kind.dtype))
     elif coding.columns is not None:
-        x = _one_hot(xp, record, x, coding.columns)
+        x = _one_hot(xp, kind, x, coding.columns)
     elif coding.unequal is not None:
-        x = _one_hot_unequal(xp, record, x, coding.unequal)
+        x = _one_hot_unequal(xp, kind, x, coding.unequal)
     elif coding.scale is not None:
-        x = _normalized(xp, record, x, coding.scale, coding.shift)
+        x = _normalized(xp, kind, x, coding.scale, coding.shift)
     elif xp.dtype(x) in INTEGERS:
         if xp.on_host(x) or not coding.is_exact:
             _require_exact(xp, x, dtype)
@@ -88,16 +88,16 @@ def _require_exact(xp: Backend, x: Any, dtype: str) -> None:
     require_all(xp, x, fits, f"would be rounded: {limit}; pass a wider dtype=")
 
 
-def _one_hot(xp: Backend, record: Record, x: Any, columns: Columns) -> Any:
-    integers = cast_to_nearest(xp, x, record.dtype)
+def _one_hot(xp: Backend, kind: LeafKind, x: Any, columns: Columns) -> Any:
+    integers = cast_to_nearest(xp, x, kind.dtype)
     hot = xp.equal(integers[..., None], xp.constant(columns.values, xp.device_of(x)))
     if xp.on_host(x):
         _require_placed(xp, x, integers, xp.sum(xp.cast(hot, "int32")))
     return hot
 
 
-def _one_hot_unequal(xp: Backend, record: Record, x: Any, unequal: Unequal) -> Any:
-    integers = cast_to_nearest(xp, x, record.dtype)
+def _one_hot_unequal(xp: Backend, kind: LeafKind, x: Any, unequal: Unequal) -> Any:
+    integers = cast_to_nearest(xp, x, kind.dtype)
     values = xp.constant(unequal.values, xp.device_of(x))
     hot = xp.equal(spread(xp, integers, unequal.segments), values)
     if xp.on_host(x):
@@ -111,14 +111,14 @@ def _require_placed(xp: Backend, x: Any, integers: Any, ones: Any) -> None:
     require_all(xp, x, is_same & (ones > 0), "is not one of the spec's values")
 
 
-def _normalized(xp: Backend, record: Record, x: Any, scale: Scale, shift: Shift | None) -> Any:
+def _normalized(xp: Backend, kind: LeafKind, x: Any, scale: Scale, shift: Shift | None) -> Any:
     work = scale.low.dtype
     _require_no_overflow(xp, x, work, is_promised=scale.bounded is None)
     if shift is None:
         return to_unit_range(xp, xp.cast(x, work), scale)
     # Only the part within the bounds is shifted as an integer, since that cannot wrap.
-    assert record.low and record.high
-    inside = clip_to(xp, cast_to_nearest(xp, x, record.dtype), record.low, record.high)
+    assert kind.low and kind.high
+    inside = clip_to(xp, cast_to_nearest(xp, x, kind.dtype), kind.low, kind.high)
     shifted = xp.bitcast(inside, shift.by.dtype) - xp.constant(shift.by, xp.device_of(x))
     beyond = xp.cast(x, work) - xp.cast(inside, work)
-    return to_unit_range(xp, xp.cast(xp.bitcast(shifted, record.dtype), work) + beyond, scale)
+    return to_unit_range(xp, xp.cast(xp.bitcast(shifted, kind.dtype), work) + beyond, scale)

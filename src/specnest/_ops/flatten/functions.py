@@ -3,15 +3,15 @@
 from collections.abc import Mapping
 from typing import Any
 
-from specnest._core.freezing import freeze
-from specnest._core.frozen import build, cached
-from specnest._core.tracing import skip_autograph
+from specnest._base.tracing import skip_autograph
+from specnest._ops.arguments import parse_sizes
 from specnest._ops.flatten import fast_paths
 from specnest._ops.flatten.decode import decode
 from specnest._ops.flatten.encode import encode
 from specnest._ops.flatten.plan import Options, make_plan
-from specnest._ops.support.arguments import parse_sizes
-from specnest._ops.support.entry import takes_data
+from specnest._plan.entry import takes_data
+from specnest._plan.frozen import plan_of
+from specnest._plan.plan import build, cached
 
 
 @takes_data("value")
@@ -38,9 +38,9 @@ def flatten(
         >>> sn.flatten({"x": np.float32([7, 8]), "gear": 2}, spec, one_hot=True)
         array([0., 1., 0., 7., 8.], dtype=float32)
     """
-    nest, options = freeze(spec), (dtype, bool(one_hot), False, None, None)
-    vector = fast_paths.encode(value, nest, options)
-    return encode(value, nest, options) if vector is None else vector
+    plan, options = plan_of(spec), (dtype, bool(one_hot), False, None, None)
+    vector = fast_paths.encode(value, plan, options)
+    return encode(value, plan, options) if vector is None else vector
 
 
 @takes_data("vector")
@@ -56,9 +56,9 @@ def unflatten(
         >>> sn.unflatten(np.float32([0.1, 0.9, 0]), {"a": sn.Spec((), "int32", 0, 2)}, one_hot=True)
         {'a': array(1, dtype=int32)}
     """
-    nest, options = freeze(spec), _options(one_hot, sizes)
-    value = fast_paths.decode(vector, nest, options, None)
-    return decode(vector, nest, options, None) if value is None else value
+    plan, options = plan_of(spec), _options(one_hot, sizes)
+    value = fast_paths.decode(vector, plan, options, None)
+    return decode(vector, plan, options, None) if value is None else value
 
 
 @skip_autograph
@@ -71,7 +71,7 @@ def flat_slices(
         >>> sn.flat_slices({"b": sn.Spec((2, 3), "float32"), "a": sn.Spec((), "bool")})
         {'b': slice(1, 7, None), 'a': slice(0, 1, None)}
     """
-    nest = freeze(spec)
+    nest = plan_of(spec)
     plan = cached(nest, make_plan, *_options(one_hot, sizes))
     return build(nest, [slice(begin, end) for begin, end in plan.spans])
 

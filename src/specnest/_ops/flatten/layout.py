@@ -6,19 +6,19 @@ from typing import Any, Literal, NoReturn
 import numpy as np
 
 from specnest._arrays.mask import masks_by_leaf, parts_of
-from specnest._core.containers import LEAF, MAPPING
-from specnest._core.errors import Path, brief, locate
-from specnest._core.freezing import freeze
-from specnest._core.frozen import FrozenNest, build, cached, each_leaf
-from specnest._core.record import Record
-from specnest._core.tracing import skip_autograph
-from specnest._core.tree import Node, paths_of
+from specnest._base.errors import Path, brief, locate
+from specnest._base.tracing import skip_autograph
+from specnest._nest.containers import LEAF, MAPPING
+from specnest._nest.tree import Node, paths_of
+from specnest._ops.arguments import parse_sizes
 from specnest._ops.flatten import fast_paths
 from specnest._ops.flatten.decode import decode
 from specnest._ops.flatten.encode import encode
 from specnest._ops.flatten.plan import Options, make_plan, parse_vector_dtype
-from specnest._ops.support.arguments import parse_sizes
-from specnest._ops.support.entry import takes_data
+from specnest._plan.entry import takes_data
+from specnest._plan.frozen import freeze, plan_of
+from specnest._plan.leaf import LeafKind
+from specnest._plan.plan import Plan, build, cached, each_leaf
 
 
 class FlatLayout:
@@ -48,9 +48,9 @@ class FlatLayout:
         array([ 0.,  1.,  0., -1.,  1.], dtype=float32)
     """
 
-    __slots__ = ("_nest", "_options", "size")
+    __slots__ = ("_options", "_plan", "size")
 
-    _nest: FrozenNest
+    _plan: Plan
     _options: Options
     size: int
 
@@ -69,17 +69,17 @@ class FlatLayout:
             raise ValueError(f"order must be 'sorted' or 'given', got {brief(order)}")
         if not isinstance(normalize, bool):
             raise TypeError(f"normalize must be a bool, got {brief(normalize)}")
-        nest = freeze(spec)
+        plan = plan_of(spec)
         options = (
             parse_vector_dtype(dtype),
-            tuple(each_leaf(nest, _is_one_hot, _flags_by_leaf(nest._tree, one_hot, ()))),
+            tuple(each_leaf(plan, _is_one_hot, _flags_by_leaf(plan.tree, one_hot, ()))),
             normalize,
-            None if order == "sorted" else _given_order(nest),
+            None if order == "sorted" else _given_order(plan),
             parse_sizes(sizes),
         )
-        object.__setattr__(self, "_nest", nest)
+        object.__setattr__(self, "_plan", plan)
         object.__setattr__(self, "_options", options)
-        object.__setattr__(self, "size", cached(nest, make_plan, *options).size)
+        object.__setattr__(self, "size", cached(plan, make_plan, *options).size)
 
     @property
     def slices(self) -> Any:
@@ -90,8 +90,8 @@ class FlatLayout:
             >>> sn.FlatLayout(spec, order="given").slices
             {'b': slice(0, 6, None), 'a': slice(6, 7, None)}
         """
-        spans = cached(self._nest, make_plan, *self._options).spans
-        return build(self._nest, [slice(begin, end) for begin, end in spans])
+        spans = cached(self._plan, make_plan, *self._options).spans
+        return build(self._plan, [slice(begin, end) for begin, end in spans])
 
     @takes_data("self", "value")
     def flatten(self, value: object) -> Any:
@@ -106,8 +106,8 @@ class FlatLayout:
             array([[1., 0., 0., 0., 1.],
                    [0., 1., 1., 0., 0.]], dtype=float32)
         """
-        vector = fast_paths.encode(value, self._nest, self._options)
-        return encode(value, self._nest, self._options) if vector is None else vector
+        vector = fast_paths.encode(value, self._plan, self._options)
+        return encode(value, self._plan, self._options) if vector is None else vector
 
     @takes_data("self", "vector")
     def unflatten(self, vector: object, *, mask: object = None) -> Any:
@@ -124,9 +124,9 @@ class FlatLayout:
             >>> layout.unflatten(np.float32([0.3, 0.6, 0.1]), mask={"move": [True, False, True]})
             {'move': array(0, dtype=int32)}
         """
-        masks = None if mask is None else masks_by_leaf(self._nest._tree, mask)
-        value = fast_paths.decode(vector, self._nest, self._options, masks)
-        return decode(vector, self._nest, self._options, masks) if value is None else value
+        masks = None if mask is None else masks_by_leaf(self._plan.tree, mask)
+        value = fast_paths.decode(vector, self._plan, self._options, masks)
+        return decode(vector, self._plan, self._options, masks) if value is None else value
 
     def __setattr__(self, name: str, value: object = None) -> NoReturn:
         raise AttributeError("a FlatLayout is immutable")
@@ -134,7 +134,7 @@ class FlatLayout:
     __delattr__ = __setattr__
 
     def _identity(self) -> tuple[object, ...]:
-        return self._nest, *self._options[:-1], frozenset(self._options[-1] or ())
+        return self._plan, *self._options[:-1], frozenset(self._options[-1] or ())
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, FlatLayout) and self._identity() == other._identity()
@@ -144,7 +144,7 @@ class FlatLayout:
 
     def __repr__(self) -> str:
         arguments = self.__getstate__()
-        spec = build(self._nest, arguments.pop("spec")._specs)
+        spec = build(self._plan, plan_of(arguments.pop("spec")).specs)
         return f"FlatLayout({spec!r}, {', '.join(f'{k}={v!r}' for k, v in arguments.items())})"
 
     def __getstate__(self) -> dict[str, Any]:
@@ -152,8 +152,8 @@ class FlatLayout:
         dtype, flags, normalize, order, sizes = self._options
         assert isinstance(flags, tuple)
         return {
-            "spec": self._nest,
-            "one_hot": any(flags) and build(self._nest, flags),
+            "spec": freeze(self._plan),
+            "one_hot": any(flags) and build(self._plan, flags),
             "normalize": normalize,
             "order": "sorted" if order is None else "given",
             "dtype": dtype,
@@ -183,15 +183,15 @@ def _flags_by_leaf(node: Node, flags: object, path: Path) -> list[int]:
     return found
 
 
-def _is_one_hot(record: Record, flag: int) -> bool:
-    form = record.flat_form()
+def _is_one_hot(kind: LeafKind, flag: int) -> bool:
+    form = kind.flat_form()
     if flag == _YES and not form.can_be_one_hot and not form.groups:
-        raise TypeError(f"only an integer leaf can be one-hot, but this one is {record.dtype}")
+        raise TypeError(f"only an integer leaf can be one-hot, but this one is {kind.dtype}")
     return flag != _NO and form.can_be_one_hot
 
 
-def _given_order(nest: FrozenNest) -> tuple[int, ...]:
-    return tuple(_positions(nest._tree, iter(range(len(nest._records)))))
+def _given_order(plan: Plan) -> tuple[int, ...]:
+    return tuple(_positions(plan.tree, iter(range(len(plan.kinds)))))
 
 
 def _positions(node: Node, counter: Iterator[int]) -> list[int]:

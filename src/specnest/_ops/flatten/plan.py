@@ -8,12 +8,12 @@ import numpy as np
 from specnest._arrays.columns import MAX_COLUMNS, Columns
 from specnest._arrays.scaling import Scale, scale_between, scale_of_floats, working_dtype
 from specnest._backends import Backend
-from specnest._core.bounds import Array, Packed, pack
-from specnest._core.dtypes import FORMATS, INTEGERS, LIMITS, parse_dtype
-from specnest._core.frozen import FrozenNest, cached, each_leaf
-from specnest._core.record import Record
+from specnest._base.bounds import Array, Packed, pack
+from specnest._base.dtypes import FORMATS, INTEGERS, LIMITS, parse_dtype
+from specnest._ops.arguments import Sizes, lay_out
 from specnest._ops.flatten.segments import Segments, segments_of
-from specnest._ops.support.arguments import Sizes, lay_out
+from specnest._plan.leaf import LeafKind
+from specnest._plan.plan import Plan, cached, each_leaf
 
 # The arguments of `make_plan` after the nest. A plain tuple, which every tracer can follow.
 Options = tuple[Any, bool | tuple[bool, ...], bool, tuple[int, ...] | None, Sizes | None]
@@ -51,7 +51,7 @@ class Coding(NamedTuple):
     is_in_range: bool = True  # no float overflows
 
 
-class Plan(NamedTuple):
+class VectorPlan(NamedTuple):
     dtype: str
     codings: tuple[Coding, ...]
     order: tuple[int, ...]  # the leaves' positions, from the first places to the last
@@ -68,54 +68,54 @@ def parse_vector_dtype(dtype: object) -> str:
 
 
 def make_plan(
-    nest: FrozenNest,
+    nest: Plan,
     dtype: object,
     one_hot: bool | tuple[bool, ...],
     normalize: bool,
     order: tuple[int, ...] | None,
     sizes: Sizes | None,
-    stated: FrozenNest | None = None,
-) -> Plan:
+    stated: Plan | None = None,
+) -> VectorPlan:
     """The plan for these `Options`.
 
     `one_hot` has a flag for each leaf. The functions pass one for all, which also gives every
     element of a leaf the same places. With no `sizes`, dims may stay unknown. `stated` is the
     user's spec, if `nest` has narrower dtypes.
     """
-    name, count = parse_vector_dtype(dtype), len(nest._records)
-    shapes = nest._shapes if sizes is None else lay_out(nest, sizes).shapes
+    name, count = parse_vector_dtype(dtype), len(nest.kinds)
+    shapes = nest.shapes if sizes is None else lay_out(nest, sizes).shapes
     flags = one_hot if isinstance(one_hot, tuple) else (one_hot,) * count
 
-    def code(record: Record, shape: Any, is_one_hot: bool, original: Record) -> Coding:
-        form = record.flat_form()
+    def code(kind: LeafKind, shape: Any, is_one_hot: bool, original: LeafKind) -> Coding:
+        form = kind.flat_form()
         if form.groups:
             return Coding(groups=segments_of(np.array(form.groups)))
         if is_one_hot and form.can_be_one_hot:
             is_padded = not isinstance(one_hot, tuple)
-            return Coding(columns=record.columns()) if is_padded else _one_hot(record, shape)
+            return Coding(columns=kind.columns()) if is_padded else _one_hot(kind, shape)
         if form.parts == 2:
             return Coding(is_complex=True, is_in_range=False)
-        return _scaled(record, original, name) if normalize else _numbers(record, name)
+        return _scaled(kind, original, name) if normalize else _numbers(kind, name)
 
     codings = tuple(
-        each_leaf(nest, code, shapes, flags, (nest if stated is None else stated)._records)
+        each_leaf(nest, code, shapes, flags, (nest if stated is None else stated).kinds)
     )
-    plan = Plan(name, codings, tuple(range(count)) if order is None else order)
+    plan = VectorPlan(name, codings, tuple(range(count)) if order is None else order)
     return plan if sizes is None else _with_places(plan, shapes)
 
 
-def plan_for(xp: Backend, spec: FrozenNest, stored: FrozenNest, options: Options) -> Plan:
+def plan_for(xp: Backend, spec: Plan, stored: Plan, options: Options) -> VectorPlan:
     """The plan for `stored`, which is the spec as `xp` holds it."""
     if xp.index_dtype() == "int32":
         return cached(spec, _narrow_plan, stored, options)
     return cached(stored, make_plan, *options)
 
 
-def _narrow_plan(spec: FrozenNest, stored: FrozenNest, options: Options) -> Plan:
+def _narrow_plan(spec: Plan, stored: Plan, options: Options) -> VectorPlan:
     return make_plan(stored, *options, stated=spec)
 
 
-def _with_places(plan: Plan, shapes: Any) -> Plan:
+def _with_places(plan: VectorPlan, shapes: Any) -> VectorPlan:
     spans, size = [(0, 0)] * len(shapes), 0
     for position in plan.order:
         coding, width = plan.codings[position], math.prod(shapes[position])
@@ -135,26 +135,26 @@ def exact_up_to(dtype: str) -> int:
     return int(2 ** (FORMATS[dtype].fraction_bits + 1))
 
 
-def fits_float32(record: Record) -> bool:
+def fits_float32(kind: LeafKind) -> bool:
     """Whether a float32 vector holds every value of the leaf exactly."""
-    if record.dtype in INTEGERS:
-        return _numbers(record, "float32").is_exact
-    return record.dtype not in ("float64", "complex128")
+    if kind.dtype in INTEGERS:
+        return _numbers(kind, "float32").is_exact
+    return kind.dtype not in ("float64", "complex128")
 
 
-def _numbers(record: Record, dtype: str) -> Coding:
-    low, high = record.bounds
-    if record.dtype in INTEGERS:
+def _numbers(kind: LeafKind, dtype: str) -> Coding:
+    low, high = kind.bounds
+    if kind.dtype in INTEGERS:
         return Coding(is_exact=max(-int(low.min()), int(high.max())) <= exact_up_to(dtype))
     return Coding(is_in_range=max(-float(low.min()), float(high.max())) <= FORMATS[dtype].largest)
 
 
-def _one_hot(record: Record, shape: tuple[int, ...]) -> Coding:
+def _one_hot(kind: LeafKind, shape: tuple[int, ...]) -> Coding:
     if 0 in shape:
         return Coding()
-    if not any(end.ndim for end in record.bounds):
-        return Coding(columns=record.columns())
-    low, high = (np.broadcast_to(end, shape).ravel() for end in record.bounds)
+    if not any(end.ndim for end in kind.bounds):
+        return Coding(columns=kind.columns())
+    low, high = (np.broadcast_to(end, shape).ravel() for end in kind.bounds)
     if (gaps := _distance(low, high)).max() >= MAX_COLUMNS:
         widest = gaps.argmax()
         raise ValueError(
@@ -164,12 +164,12 @@ def _one_hot(record: Record, shape: tuple[int, ...]) -> Coding:
     segments = segments_of(gaps.astype(np.int64) + 1)
     owners = segments.owners.unpack()
     steps = segments.places.unpack() - segments.starts.unpack()[owners]
-    values = low[owners] + steps.astype(record.dtype)
+    values = low[owners] + steps.astype(kind.dtype)
     span, mask_places = int(high.max()) - int(low.min()) + 1, None
     if span * len(low) <= LIMITS["int32"][1]:
         columns = _distance(low.min(keepdims=True), values).astype(np.int32)
         mask_places = pack(owners * span + columns, "int32")
-    return Coding(unequal=Unequal(segments, pack(values, record.dtype), span, mask_places))
+    return Coding(unequal=Unequal(segments, pack(values, kind.dtype), span, mask_places))
 
 
 def _distance(low: Array, high: Array) -> Array:
@@ -177,23 +177,23 @@ def _distance(low: Array, high: Array) -> Array:
     return high.astype(np.uint64) - low.astype(np.uint64)
 
 
-def _scaled(record: Record, original: Record, dtype: str) -> Coding:
+def _scaled(kind: LeafKind, original: LeafKind, dtype: str) -> Coding:
     """Integers are scaled by the bounds of `original`, so that every backend gives one vector."""
-    work = working_dtype(record.dtype, dtype)
-    if record.is_scalable:
-        if (scale := scale_of_floats(record, work)) is None:
-            return _numbers(record, dtype)
+    work = working_dtype(kind.dtype, dtype)
+    if kind.is_scalable:
+        if not kind.is_scalable or (scale := scale_of_floats(kind.bounds, work)) is None:
+            return _numbers(kind, dtype)
         return Coding(scale=scale, is_in_range=scale.bounded is None)
-    low, high = record.bounds
-    reach, (least, greatest) = exact_up_to(work), LIMITS[record.dtype]
+    low, high = kind.bounds
+    reach, (least, greatest) = exact_up_to(work), LIMITS[kind.dtype]
     # A bound that floats round could be overstepped, unless the dtype ends there anyway.
     ends = np.concatenate([low[low != least], high[high != greatest]])
     if not ends.size or max(-int(ends.min()), int(ends.max())) <= reach:
         return Coding(scale=scale_between(*original.bounds, work))
-    by = np.minimum(np.maximum(np.zeros(1, record.dtype), low), high)
+    by = np.minimum(np.maximum(np.zeros(1, kind.dtype), low), high)
     by = by.reshape(np.broadcast_shapes(low.shape, high.shape))
     low, high = np.asarray(low - by), np.asarray(high - by)
-    signed = record.dtype.removeprefix("u")
-    shift = Shift(pack(by.view(signed), signed), pack(low, record.dtype), pack(high, record.dtype))
+    signed = kind.dtype.removeprefix("u")
+    shift = Shift(pack(by.view(signed), signed), pack(low, kind.dtype), pack(high, kind.dtype))
     low, high = (np.asarray(end - by.astype(original.dtype)) for end in original.bounds)
     return Coding(scale=scale_between(low, high, work), shift=shift)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from specnest._backends import Backend
-from specnest._core.bounds import Array, Packed, pack
+from specnest._base.bounds import Array, Packed, pack
 
 MAX_PLACES = 2**26  # each has an entry in several tables
 

@@ -9,13 +9,13 @@ import numpy as np
 
 from specnest._backends import NUMPY_BACKEND, Backend, backend_of_array
 from specnest._backends.base import Dims
-from specnest._core.bounds import Array
-from specnest._core.dims import is_static
-from specnest._core.dtypes import INTEGERS
-from specnest._core.errors import brief, locate
-from specnest._core.tracing import compiling
-from specnest._ops.support.batch import Batch, as_traceable
-from specnest._ops.support.measure import agree
+from specnest._base.bounds import Array
+from specnest._base.dims import is_static
+from specnest._base.dtypes import INTEGERS
+from specnest._base.errors import brief, locate
+from specnest._base.tracing import compiling
+from specnest._plan.batch import Batch, as_traceable
+from specnest._plan.shapes import agree
 
 
 class _AnyArray(Protocol):
@@ -87,7 +87,7 @@ def read_index(batch: Batch, index: Any) -> list[Entry]:
         kind = RowError if isinstance(error, RowError) else TypeError
         cause = error.args[0]
     # Raised out here because PyTorch 2.11 cannot trace `from None` on a class of ours.
-    raise kind(f"{locate(batch.nest._paths[0])}: {cause}")
+    raise kind(f"{locate(batch.plan.paths[0])}: {cause}")
 
 
 def _is_array(entry: Entry) -> bool:
@@ -131,7 +131,7 @@ def _read_flags(batch: Batch, flags: Array, axis: int) -> list[Entry]:
     xp, sizes = batch.xp, _sizes_under_flags(batch, flags.shape, axis)
     if is_static(sizes):
         return list(np.nonzero(flags))
-    message = f"{locate(batch.nest._paths[0])}: the bool index does not fit the outer shape"
+    message = f"{locate(batch.plan.paths[0])}: the bool index does not fit the outer shape"
     vectors = [xp.from_host(vector, batch.device) for vector in np.nonzero(flags)]
     return [xp.assuming_equal(vector, flags.shape, sizes, message) for vector in vectors]
 
@@ -226,7 +226,7 @@ def select(batch: Batch, entries: list[Entry]) -> Selection:
     tracer = tracer_of(tuple(entries))
     is_known = tracer is None and not compiling() and is_static(sizes)
     if tracer is not None and tracer is not batch.xp:
-        where = locate(batch.nest._paths[0])
+        where = locate(batch.plan.paths[0])
         raise TypeError(f"{where}: it is {batch.xp.name} data, but the index is traced")
     xp, device = (NUMPY_BACKEND, None) if is_known else (batch.xp, batch.device)
     arrays = [_places(xp, entry, size, device) for entry, size in zip(entries, sizes, strict=True)]

@@ -8,17 +8,17 @@ import numpy as np
 
 from specnest._backends import backend_of_array
 from specnest._backends.base import Dims
-from specnest._core.dims import is_static
-from specnest._core.errors import locate
-from specnest._core.freezing import freeze
-from specnest._core.frozen import each_leaf
-from specnest._core.record import Record
+from specnest._base.dims import is_static
+from specnest._base.errors import locate
+from specnest._ops import fast_rows
+from specnest._ops.arguments import parse_outer_dims
 from specnest._ops.rows.index import Index, is_view, read_index, select, tracer_of
-from specnest._ops.support import fast_rows
-from specnest._ops.support.arguments import parse_outer_dims
-from specnest._ops.support.batch import Batch, NestT, build_like, read_batch, require_dtypes
-from specnest._ops.support.boxes import copy_inside
-from specnest._ops.support.entry import takes_data
+from specnest._plan.batch import Batch, NestT, build_like, read_batch, require_dtypes
+from specnest._plan.boxes import copy_inside
+from specnest._plan.entry import takes_data
+from specnest._plan.frozen import plan_of
+from specnest._plan.leaf import LeafKind
+from specnest._plan.plan import each_leaf
 
 
 @takes_data("value")
@@ -38,23 +38,23 @@ def take(value: NestT, spec: Any, index: Index) -> NestT:
         array([[0., 0., 1.],
                [1., 0., 0.]])
     """
-    nest = freeze(spec)
-    if (taken := fast_rows.take(nest, value, index)) is not None:
+    plan = plan_of(spec)
+    if (taken := fast_rows.take(plan, value, index)) is not None:
         return taken
-    batch = read_batch(value, nest, tracer_of(index))
+    batch = read_batch(value, plan, tracer_of(index))
     require_dtypes(batch)
-    xp, nest, leaves, _, device = batch
+    xp, plan, leaves, _, device = batch
     entries = read_index(batch, index) if leaves else []
     if is_view(entries):
-        return build_like(xp, nest, [leaf[(*entries, ...)] for leaf in leaves], value)
+        return build_like(xp, plan, [leaf[(*entries, ...)] for leaf in leaves], value)
     selection = select(batch, entries)
 
-    def take_leaf(record: Record, leaf: Any) -> Any:
-        on = record.backend_within(xp)
-        rows = copy_inside(record, on.take_rows(leaf, selection.coordinates_for(on, device)))
+    def take_leaf(kind: LeafKind, leaf: Any) -> Any:
+        on = kind.backend_within(xp)
+        rows = copy_inside(kind, on.take_rows(leaf, selection.coordinates_for(on, device)))
         return on.reshape(rows, (*selection.shape, *on.dims(leaf)[len(entries) :]))
 
-    return build_like(xp, nest, each_leaf(nest, take_leaf, leaves), value)
+    return build_like(xp, plan, each_leaf(plan, take_leaf, leaves), value)
 
 
 @takes_data("value")
@@ -68,14 +68,14 @@ def reshape_outer(value: NestT, spec: Any, outer_dims: Iterable[Any] | int) -> N
     """
     batch = read_batch(value, spec)
     require_dtypes(batch)
-    xp, nest, leaves, outer, _ = batch
+    xp, plan, leaves, outer, _ = batch
     new_outer = _resolve_dims(batch, outer_dims)
 
-    def reshape(record: Record, leaf: Any) -> Any:
-        on = record.backend_within(xp)
+    def reshape(kind: LeafKind, leaf: Any) -> Any:
+        on = kind.backend_within(xp)
         return on.reshape(leaf, (*new_outer, *on.dims(leaf)[len(outer) :]))
 
-    return build_like(xp, nest, each_leaf(nest, reshape, leaves), value)
+    return build_like(xp, plan, each_leaf(plan, reshape, leaves), value)
 
 
 def _resolve_dims(batch: Batch, given: Any) -> Dims:
@@ -96,6 +96,6 @@ def _resolve_dims(batch: Batch, given: Any) -> Dims:
         return tuple(dims)
     if is_static((rows, known)) and not (known and rows % known == 0 if free else rows == known):
         wanted = tuple([-1 if i in free else dim for i, dim in enumerate(dims)])
-        where = locate(batch.nest._paths[0])
+        where = locate(batch.plan.paths[0])
         raise ValueError(f"{where}: outer shape {batch.outer} cannot become {wanted}")
     return tuple([rows // known if i in free else dim for i, dim in enumerate(dims)])

@@ -7,18 +7,18 @@ import numpy as np
 
 from specnest._arrays.checked_cast import as_dtype
 from specnest._backends import Backend, backend_of_array
-from specnest._core.containers import open_container
-from specnest._core.errors import Path, locate
-from specnest._core.freezing import freeze
-from specnest._core.frozen import each_leaf, gather
-from specnest._core.record import Record
+from specnest._base.errors import Path, locate
+from specnest._nest.containers import open_container
+from specnest._ops import fast_rows
 from specnest._ops.rows.index import Index, Selection, read_index, select
-from specnest._ops.support import fast_rows
-from specnest._ops.support.batch import NestT, as_traceable, build_like, read_batch, require_dtypes
-from specnest._ops.support.boxes import copy_inside
-from specnest._ops.support.entry import takes_data
-from specnest._ops.support.host import are_copies
-from specnest._ops.support.measure import agree
+from specnest._plan.batch import NestT, as_traceable, build_like, read_batch, require_dtypes
+from specnest._plan.boxes import copy_inside
+from specnest._plan.entry import takes_data
+from specnest._plan.frozen import plan_of
+from specnest._plan.host import are_copies
+from specnest._plan.leaf import LeafKind
+from specnest._plan.plan import each_leaf, gather
+from specnest._plan.shapes import agree
 
 
 @takes_data("buffer")
@@ -40,40 +40,38 @@ def put(buffer: NestT, spec: Any, index: Index, rows: Any) -> NestT:
         >>> sn.put(sn.zero_spec_nest(spec, 3), spec, 1, {"reward": 0.5})
         {'reward': array([0. , 0.5, 0. ], dtype=float32)}
     """
-    nest = freeze(spec)
-    if fast_rows.put(nest, buffer, index, rows):
+    plan = plan_of(spec)
+    if fast_rows.put(plan, buffer, index, rows):
         return buffer
-    batch = read_batch(buffer, nest)
+    batch = read_batch(buffer, plan)
     require_dtypes(batch)
-    xp, nest, sources = batch.xp, batch.nest, gather(nest, rows)
+    xp, plan, sources = batch.xp, batch.plan, gather(plan, rows)
     if not sources:
         return buffer
     selection = select(batch, read_index(batch, index))
     selection.drop_repeats()
 
-    def prepare(record: Record, path: Path, target: Any, source: Any) -> _Write:
-        return _prepare(record, path, selection, target, source)
+    def prepare(kind: LeafKind, path: Path, target: Any, source: Any) -> _Write:
+        return _prepare(kind, path, selection, target, source)
 
     if not xp.is_mutable:
         # Strings among JAX's arrays are NumPy's, and the caller's must not change.
-        copies = each_leaf(nest, lambda it, leaf: it.backend_within(xp).copy(leaf), batch.leaves)
-        writes = each_leaf(nest, prepare, nest._paths, copies, sources)
-        return build_like(xp, nest, [_write(*write) for write in writes], buffer)
+        copies = each_leaf(plan, lambda it, leaf: it.backend_within(xp).copy(leaf), batch.leaves)
+        writes = each_leaf(plan, prepare, plan.paths, copies, sources)
+        return build_like(xp, plan, [_write(*write) for write in writes], buffer)
 
-    targets = gather(nest, buffer)  # a NumPy leaf among tensors is written where it is
-    copies = are_copies(nest, buffer, targets)
-    parents = each_leaf(nest, lambda *row: _parent_to_update(buffer, *row), nest._paths, copies)
-    writes = each_leaf(nest, prepare, nest._paths, targets, sources)
-    for record, path, parent, write in zip(
-        nest._records, nest._paths, parents, writes, strict=True
-    ):
+    targets = gather(plan, buffer)  # a NumPy leaf among tensors is written where it is
+    copies = are_copies(plan, buffer, targets)
+    parents = each_leaf(plan, lambda *row: _parent_to_update(buffer, *row), plan.paths, copies)
+    writes = each_leaf(plan, prepare, plan.paths, targets, sources)
+    for kind, path, parent, write in zip(plan.kinds, plan.paths, parents, writes, strict=True):
         written = _write(*write)
         if parent is not None:
-            parent[path[-1]] = record.deliver(xp, written)
+            parent[path[-1]] = kind.to_user_value(xp, written)
     return buffer
 
 
-def _parent_to_update(buffer: Any, record: Record, path: Path, is_copy: bool) -> Any:
+def _parent_to_update(buffer: Any, kind: LeafKind, path: Path, is_copy: bool) -> Any:
     """Where a new tuple of values must go, since the old one cannot change."""
     if not is_copy:
         return None
@@ -81,7 +79,7 @@ def _parent_to_update(buffer: Any, record: Record, path: Path, is_copy: bool) ->
     for key in path[:-1]:
         form, children = open_container(parent)  # type: ignore[misc]
         parent = children[form.keys.index(key)]
-    if record.has_fixed_size or not isinstance(parent, dict | list):
+    if kind.has_fixed_size or not isinstance(parent, dict | list):
         raise TypeError("buffer does not hold it as one array, so it cannot be written in place")
     return parent
 
@@ -95,15 +93,15 @@ class _Write(NamedTuple):
     rows: Any
 
 
-def _prepare(record: Record, path: Path, selection: Selection, target: Any, source: Any) -> _Write:
+def _prepare(kind: LeafKind, path: Path, selection: Selection, target: Any, source: Any) -> _Write:
     xp = backend_of_array(target)
     if xp is None or isinstance(target, np.generic):
         raise TypeError(f"buffer must hold arrays, got {type(target).__name__}")
     target, device = xp.as_array(target), xp.device_of(target)
-    if record.is_boxed:
-        rows = copy_inside(record, source, may_cast=True)
+    if kind.holds_nests:
+        rows = copy_inside(kind, source, may_cast=True)
     else:
-        rows = as_dtype(xp, as_traceable(xp, source, device), record.dtype, device)
+        rows = as_dtype(xp, as_traceable(xp, source, device), kind.dtype, device)
         rows = xp.move(rows, device)
     row_shape = xp.dims(target)[len(selection.sizes) :]
     wanted, got = (*selection.shape, *row_shape), xp.dims(rows)

@@ -2,21 +2,21 @@
 
 import numpy as np
 
-from specnest._core.bounds import Array
-from specnest._core.compiled import shortcuts
+from specnest._base.bounds import Array
+from specnest._native import native
 from specnest._ops.summary.layout import Layout
 from specnest._ops.summary.moments import Moments
 from specnest._ops.summary.pairs import Pair, exact_sum
 
-MOST_SORTED_ROWS = 2**16  # as in shortcuts/ranks.h
+MOST_SORTED_ROWS = 2**16  # as in loops/ranks.h
 
 
 def moments(table: Array, layout: Layout) -> Moments | None:
-    if not shortcuts:
+    if not native:
         return None
     bounds = np.empty((2, *layout.aligned_shape), table.dtype)
     bounds[0], bounds[1] = layout.low.unpack(), layout.high.unpack()
-    if (found := shortcuts.moments(table, *bounds.reshape(2, -1))) is None:
+    if (found := native.moments(table, *bounds.reshape(2, -1))) is None:
         return None
     *counts, center, offset, std = found[0].reshape(-1, *layout.shape)
     zeros = np.zeros(layout.shape)
@@ -26,4 +26,4 @@ def moments(table: Array, layout: Layout) -> Moments | None:
 
 
 def at_ranks(table: Array, ranks: Array) -> Array | None:
-    return shortcuts.at_ranks(table, ranks) if shortcuts else None
+    return native.at_ranks(table, ranks) if native else None

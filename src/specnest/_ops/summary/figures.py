@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from specnest._core.dtypes import FORMATS, LIMITS
-from specnest._core.record import Record
+from specnest._base.dtypes import FORMATS, LIMITS
 from specnest._ops.summary import sketch
 from specnest._ops.summary.layout import layout_of
 from specnest._ops.summary.moments import Moments
 from specnest._ops.summary.pairs import Pair, backend_of_figure
 from specnest._ops.summary.sketch import Sketch
 from specnest._ops.summary.stored import on_host, sketch_on_host
+from specnest._plan.leaf import LeafKind
 
 
 def whole_number(count: Pair) -> Any:
@@ -38,11 +38,11 @@ def unless_empty(moments: Moments, figure: Any) -> Any:
     )
 
 
-def quantile(q: float, record: Record, moments: Moments | None, sample: Sketch) -> Any:
+def quantile(q: float, kind: LeafKind, moments: Moments | None, sample: Sketch) -> Any:
     """As an array like the mean."""
     if moments is None:
         return None
-    layout = layout_of(record)
+    layout = layout_of(kind)
     found = sketch.quantile(sketch_on_host(sample), q).reshape(layout.shape)
     exact = on_host(moments, layout)
     if q in (0, 1):

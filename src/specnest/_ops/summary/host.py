@@ -8,7 +8,7 @@ import numpy as np
 
 from specnest._arrays.lazy.base import SlicedArray
 from specnest._backends import NUMPY_BACKEND
-from specnest._core.bounds import Array
+from specnest._base.bounds import Array
 from specnest._ops.summary import fast_paths, moments, sketch
 from specnest._ops.summary.layout import Layout, real_numbers
 from specnest._ops.summary.moments import Moments
@@ -18,7 +18,7 @@ _TABLE_BYTES = 2**24
 _FEWEST_ROWS = 64  # or merging would cost more than measuring
 _PLAIN_VALUES = 2**18  # at a time without the C code, which needs no temporaries
 
-# Dtypes that shortcuts/moments.h lacks, and those in which it reads their values.
+# Dtypes that loops/moments.h lacks, and those in which it reads their values.
 _READ_AS = {
     **dict.fromkeys(["float16", "bfloat16"], "float32"),
     **dict.fromkeys(["int8", "int16", "uint16"], "int32"),

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 from specnest._arrays.casting import reads_as
 from specnest._arrays.checked_cast import checked_cast
 from specnest._backends import Backend
-from specnest._core.bounds import OPEN, Packed
-from specnest._core.dtypes import COMPLEX_PARTS, FORMATS
-from specnest._core.record import Record
+from specnest._base.bounds import OPEN, Packed
+from specnest._base.dtypes import COMPLEX_PARTS, FORMATS
+from specnest._plan.leaf import LeafKind
 
 
 class Layout(NamedTuple):
@@ -43,12 +43,12 @@ class Layout(NamedTuple):
         return "uint32" if self.dtype in ("uint32", "uint64") else "int32"
 
 
-def layout_of(record: Record) -> Layout:
+def layout_of(kind: LeafKind) -> Layout:
     """Of a leaf with numbers, which is one that `has_fixed_size`."""
-    dims = tuple([dim if isinstance(dim, int) else None for dim in record.shape])
-    if record.low is not None and record.high is not None:
-        return Layout(record.dtype, dims, record.low, record.high, False)
-    part = COMPLEX_PARTS[record.dtype]
+    dims = tuple([dim if isinstance(dim, int) else None for dim in kind.shape])
+    if kind.low is not None and kind.high is not None:
+        return Layout(kind.dtype, dims, kind.low, kind.high, False)
+    part = COMPLEX_PARTS[kind.dtype]
     return Layout(part, (*dims, 2), OPEN[part][0], OPEN[part][1], True)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from specnest._backends import Backend
-from specnest._core.dtypes import FORMATS
+from specnest._base.dtypes import FORMATS
 from specnest._ops.summary.layout import Layout, widened
 from specnest._ops.summary.pairs import (
     SIGNED,

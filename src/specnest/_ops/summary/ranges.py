@@ -2,21 +2,22 @@
 
 import numpy as np
 
-from specnest._core.bounds import Array
-from specnest._core.dtypes import FINITE_LIMITS, FORMATS, NUMPY
-from specnest._core.record import Record
-from specnest._core.spec import BaseSpec, Spec
+from specnest._base.bounds import Array
+from specnest._base.dtypes import FINITE_LIMITS, FORMATS, NUMPY
 from specnest._ops.summary.layout import Layout, layout_of
 from specnest._ops.summary.moments import Moments
 from specnest._ops.summary.stored import on_host
+from specnest._plan.base_spec import BaseSpec
+from specnest._plan.leaf import LeafKind
+from specnest._specs.spec import Spec
 
 
 def observed_spec(
-    margin: float, record: Record, spec: BaseSpec, moments: Moments | None
+    margin: float, kind: LeafKind, spec: BaseSpec, moments: Moments | None
 ) -> BaseSpec:
-    if moments is None or not isinstance(spec, Spec) or not record.is_plain:
+    if moments is None or not isinstance(spec, Spec) or not kind.is_plain:
         return spec
-    layout = layout_of(record)
+    layout = layout_of(kind)
     low, high = _observed_bounds(on_host(moments, layout), layout, margin)
     return spec.replace(minimum=low, maximum=high)
 

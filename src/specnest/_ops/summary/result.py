@@ -6,25 +6,25 @@ import numbers
 from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
 
-from specnest._core.bounds import Array
-from specnest._core.errors import brief
-from specnest._core.freezing import freeze
-from specnest._core.frozen import FrozenNest, build, each_leaf
-from specnest._core.tracing import skip_autograph
+from specnest._base.bounds import Array
+from specnest._base.errors import brief
+from specnest._base.tracing import skip_autograph
 from specnest._ops.summary import combine, figures, stored
 from specnest._ops.summary.moments import Moments
 from specnest._ops.summary.ranges import observed_spec
 from specnest._ops.summary.standardize import rescale
 from specnest._ops.summary.stored import AllMoments, AllSketches
 from specnest._ops.summary.tracers import register_with_jax, usable_moments
-from specnest._ops.support.batch import NestT
+from specnest._plan.batch import NestT
+from specnest._plan.frozen import freeze, plan_of
+from specnest._plan.plan import Plan, build, each_leaf
 
 
 def _figure(read: Callable[[Moments], Any], doc: str) -> property:
     @skip_autograph
     def get(summary: "Summary") -> Any:
         leaves = [None if found is None else read(found) for found in summary._moments]
-        return build(summary._nest, leaves)
+        return build(summary._plan, leaves)
 
     return property(get, doc=doc)
 
@@ -43,9 +43,9 @@ class Summary:
         ({'x': array(4.)}, {'x': array(1)}, {'x': array(1)})
     """
 
-    __slots__ = ("_held_moments", "_nest", "_sketches")
+    __slots__ = ("_held_moments", "_plan", "_sketches")
 
-    _nest: FrozenNest
+    _plan: Plan
     _held_moments: AllMoments
     _sketches: AllSketches
 
@@ -65,7 +65,7 @@ class Summary:
     def __add__(self, other: "Summary") -> "Summary":
         if not isinstance(other, Summary):
             return NotImplemented
-        return make_summary(self._nest, *combine.merge(self._parts(), other._parts()))
+        return make_summary(self._plan, *combine.merge(self._parts(), other._parts()))
 
     def __radd__(self, zero: int) -> "Summary":
         """For the built-in `sum`, which starts from 0."""
@@ -87,7 +87,7 @@ class Summary:
         if self._sketches is None:
             raise ValueError("this summary has no quantiles: pass quantiles=True to summarize")
         of_leaf = functools.partial(figures.quantile, q)
-        return build(self._nest, each_leaf(self._nest, of_leaf, self._moments, self._sketches))
+        return build(self._plan, each_leaf(self._plan, of_leaf, self._moments, self._sketches))
 
     @skip_autograph
     def standardize(self, value: NestT) -> NestT:
@@ -98,7 +98,7 @@ class Summary:
             >>> sn.summarize(values, sn.Spec((2,), "float32")).standardize(values[0])
             array([-1.,  0.], dtype=float32)
         """
-        return rescale(value, self._nest, self._moments, False)
+        return rescale(value, self._plan, self._moments, False)
 
     @skip_autograph
     def unstandardize(self, value: NestT) -> NestT:
@@ -109,7 +109,7 @@ class Summary:
             >>> summary.unstandardize(np.float32([0, 1]))
             array([3., 5.], dtype=float32)
         """
-        return rescale(value, self._nest, self._moments, True)
+        return rescale(value, self._plan, self._moments, True)
 
     @skip_autograph
     def to_spec(self, *, margin: float = 0.0) -> Any:
@@ -126,7 +126,7 @@ class Summary:
         if not 0 <= (margin := _number(margin, "margin")) < math.inf:
             raise ValueError(f"margin must be finite and not negative, got {brief(margin)}")
         of_leaf = functools.partial(observed_spec, margin)
-        return build(self._nest, each_leaf(self._nest, of_leaf, self._nest._specs, self._moments))
+        return build(self._plan, each_leaf(self._plan, of_leaf, self._plan.specs, self._moments))
 
     @skip_autograph
     def to_arrays(self) -> dict[str, Array]:
@@ -150,15 +150,15 @@ class Summary:
             >>> sn.Summary.from_arrays(np.load("stats.npz"), spec).std
             array(2.)
         """
-        nest = freeze(spec)
-        return make_summary(nest, *stored.read(arrays, nest))
+        plan = plan_of(spec)
+        return make_summary(plan, *stored.read(arrays, plan))
 
     @property
     def _moments(self) -> AllMoments:
         return usable_moments(self._held_moments)
 
     def _parts(self) -> combine.Parts:
-        return self._nest, self._moments, self._sketches
+        return self._plan, self._moments, self._sketches
 
     def __setattr__(self, name: str, value: object = None) -> NoReturn:
         raise AttributeError("a Summary is immutable")
@@ -171,7 +171,7 @@ class Summary:
         return f"<Summary of {leaves:,} {'leaf' if leaves == 1 else 'leaves'}{quantiles}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Summary.from_arrays, (self.to_arrays(), self._nest)
+        return Summary.from_arrays, (self.to_arrays(), freeze(self._plan))
 
     def __copy__(self, memo: object = None) -> "Summary":
         return self
@@ -180,22 +180,22 @@ class Summary:
 
     # What JAX and TensorFlow need to pass a summary in and out of compiled code.
 
-    def __tf_flatten__(self) -> tuple[FrozenNest, tuple[AllMoments, AllSketches]]:
-        return self._nest, (self._moments, self._sketches)
+    def __tf_flatten__(self) -> tuple[Plan, tuple[AllMoments, AllSketches]]:
+        return self._plan, (self._moments, self._sketches)
 
     @classmethod
-    def __tf_unflatten__(cls, nest: FrozenNest, arrays: tuple[Any, Any]) -> "Summary":
-        return make_summary(nest, *arrays)
+    def __tf_unflatten__(cls, plan: Plan, arrays: tuple[Any, Any]) -> "Summary":
+        return make_summary(plan, *arrays)
 
 
 # Pickles name the public module, so that they outlive our layout.
 Summary.__module__ = "specnest"
 
 
-def make_summary(nest: FrozenNest, moments: AllMoments, sketches: AllSketches) -> Summary:
+def make_summary(plan: Plan, moments: AllMoments, sketches: AllSketches) -> Summary:
     register_with_jax(Summary)
     summary = object.__new__(Summary)
-    object.__setattr__(summary, "_nest", nest)
+    object.__setattr__(summary, "_plan", plan)
     object.__setattr__(summary, "_held_moments", tuple(moments))
     object.__setattr__(summary, "_sketches", None if sketches is None else tuple(sketches))
     return summary

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from specnest._core.bounds import Array
+from specnest._base.bounds import Array
 from specnest._ops.summary import fast_paths
 
 # A bucket is 0.0006 of the ranks wide at the quantiles 0.01 and 0.99, and 0.003 at the median.

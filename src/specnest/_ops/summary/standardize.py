@@ -4,33 +4,32 @@ from typing import Any
 
 from specnest._arrays.casting import reads_as
 from specnest._backends import Backend
-from specnest._core.frozen import FrozenNest, build, each_leaf
-from specnest._core.record import Record
 from specnest._ops.summary.layout import Layout, layout_of
 from specnest._ops.summary.moments import Moments
 from specnest._ops.summary.pairs import backend_of_figure, transfer, transfer_pair
 from specnest._ops.summary.stored import AllMoments
-from specnest._ops.support.arguments import deliver
-from specnest._ops.support.batch import read_batch
-from specnest._ops.support.entry import takes_data
+from specnest._plan.batch import read_batch
+from specnest._plan.entry import takes_data
+from specnest._plan.leaf import LeafKind
+from specnest._plan.plan import Plan, build, each_leaf, to_user_values
 
 LEAST_DEVIATION = 1e-4
 
 
 @takes_data("value")
-def rescale(value: Any, nest: FrozenNest, all_moments: AllMoments, inverse: bool) -> Any:
+def rescale(value: Any, plan: Plan, all_moments: AllMoments, inverse: bool) -> Any:
     """Standardize the float leaves, or undo that. The others are copied."""
-    batch = read_batch(value, nest)
+    batch = read_batch(value, plan)
 
-    def of_leaf(record: Record, x: Any, moments: Moments | None) -> Any:
-        xp = record.backend_within(batch.xp)
-        if moments is None or not record.is_scalable:
+    def of_leaf(kind: LeafKind, x: Any, moments: Moments | None) -> Any:
+        xp = kind.backend_within(batch.xp)
+        if moments is None or not kind.is_scalable:
             return xp.copy(x)
         with xp.broadcasting():
-            return xp.as_array(_rescale_leaf(xp, x, moments, layout_of(record), inverse))
+            return xp.as_array(_rescale_leaf(xp, x, moments, layout_of(kind), inverse))
 
-    leaves = each_leaf(batch.nest, of_leaf, batch.leaves, all_moments)
-    return build(nest, deliver(batch.xp, nest, leaves), None, value)
+    leaves = each_leaf(batch.plan, of_leaf, batch.leaves, all_moments)
+    return build(plan, to_user_values(batch.xp, plan, leaves), None, value)
 
 
 def _rescale_leaf(xp: Backend, x: Any, moments: Moments, layout: Layout, inverse: bool) -> Any:

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 
 from specnest._backends import NUMPY_BACKEND, backend_of_array
-from specnest._core.bounds import Array
-from specnest._core.containers import canonical_key
-from specnest._core.errors import Path, brief
-from specnest._core.frozen import FrozenNest, each_leaf
-from specnest._core.record import Record
+from specnest._base.bounds import Array
+from specnest._base.errors import Path, brief
+from specnest._nest.containers import canonical_key
 from specnest._ops.summary.layout import Layout, layout_of
 from specnest._ops.summary.moments import Moments, moved
 from specnest._ops.summary.pairs import Pair, backend_of_figure, exact_sum, transfer
 from specnest._ops.summary.sketch import Sketch
+from specnest._plan.leaf import LeafKind
+from specnest._plan.plan import Plan, each_leaf
 
 VERSION_KEY, VERSION = "specnest_summary", 1
 QUANTILES_KEY = "specnest_quantiles"
@@ -45,16 +45,16 @@ def sketch_on_host(sketch: Sketch) -> Sketch:
     return Sketch(values, weights.astype(np.float64, copy=False))
 
 
-def write(nest: FrozenNest, all_moments: AllMoments, sketches: AllSketches) -> dict[str, Array]:
+def write(plan: Plan, all_moments: AllMoments, sketches: AllSketches) -> dict[str, Array]:
     arrays = {VERSION_KEY: np.array(VERSION, np.int64)}
     if sketches is not None:
         arrays[QUANTILES_KEY] = np.array(1, np.int64)
-    for i, (path, record) in enumerate(zip(nest._paths, nest._records, strict=True)):
+    for i, (path, kind) in enumerate(zip(plan.paths, plan.kinds, strict=True)):
         if (moments := all_moments[i]) is None:
-            if record.has_fixed_size:
+            if kind.has_fixed_size:
                 arrays[_key(path, "unread")] = np.array(1, np.int64)
             continue
-        layout = layout_of(record)
+        layout = layout_of(kind)
         moments = on_host(moments, layout)
         figures = {name: getattr(moments, name).value.astype(np.int64) for name in _COUNTS}
         figures |= {"mean": moments.mean.value, "mean_rest": moments.mean.rest}
@@ -67,7 +67,7 @@ def write(nest: FrozenNest, all_moments: AllMoments, sketches: AllSketches) -> d
     return arrays
 
 
-def read(arrays: Mapping[str, Any], nest: FrozenNest) -> tuple[AllMoments, AllSketches]:
+def read(arrays: Mapping[str, Any], plan: Plan) -> tuple[AllMoments, AllSketches]:
     if not isinstance(arrays, Mapping):
         raise TypeError(f"expected the dict that to_arrays gives, got {type(arrays).__name__}")
     remaining = dict(arrays)
@@ -79,13 +79,13 @@ def read(arrays: Mapping[str, Any], nest: FrozenNest) -> tuple[AllMoments, AllSk
         )
     has_quantiles = remaining.pop(QUANTILES_KEY, None) is not None
 
-    def of_leaf(record: Record, path: Path) -> tuple[Moments | None, Sketch | None]:
-        if not record.has_fixed_size or remaining.pop(_key(path, "unread"), None) is not None:
+    def of_leaf(kind: LeafKind, path: Path) -> tuple[Moments | None, Sketch | None]:
+        if not kind.has_fixed_size or remaining.pop(_key(path, "unread"), None) is not None:
             return None, None
-        moments = _read_moments(remaining, path, layout := layout_of(record))
+        moments = _read_moments(remaining, path, layout := layout_of(kind))
         return moments, _read_sketch(remaining, path, layout) if has_quantiles else None
 
-    found = each_leaf(nest, of_leaf, nest._paths)
+    found = each_leaf(plan, of_leaf, plan.paths)
     if remaining:
         raise ValueError(f"the array {brief(next(iter(remaining)))} belongs to no leaf of the spec")
     return [pair[0] for pair in found], [pair[1] for pair in found] if has_quantiles else None

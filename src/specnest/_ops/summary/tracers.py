@@ -3,7 +3,7 @@
 import sys
 from typing import Any
 
-from specnest._core.tracing import compiling
+from specnest._base.tracing import compiling
 from specnest._ops.summary.stored import AllMoments
 
 _claims: dict[type, object] = {}

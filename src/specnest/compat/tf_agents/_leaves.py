@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from specnest._core.bounds import compact
-from specnest._core.dims import Dim
-from specnest._core.dtypes import name_of
-from specnest._core.errors import brief
-from specnest._core.registry import library_of
-from specnest._core.spec import BaseSpec, Spec
+from specnest._base.bounds import compact
+from specnest._base.dims import Dim
+from specnest._base.dtypes import name_of
+from specnest._base.errors import brief
+from specnest._plan.base_spec import BaseSpec
+from specnest._plan.registry import library_of
+from specnest._specs.spec import Spec
 from specnest.compat.tf_agents._tensorflow import is_tensor
 from specnest.compat.tf_agents._types import Shaped
 
@@ -35,7 +36,7 @@ def wrong_leaf(expected: str, leaf: object) -> WrongLeafError:
 def require_spec(leaf: Any) -> Any:
     if not isinstance(leaf, BaseSpec) and library_of(type(leaf)) is None:
         raise wrong_leaf("a spec", leaf)
-    if isinstance(leaf, BaseSpec) and leaf._record.is_boxed:
+    if isinstance(leaf, BaseSpec) and leaf._kind.holds_nests:
         raise wrong_leaf("the spec of an array", leaf)
     return leaf
 

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
-from specnest._core import tree
-from specnest._core.containers import open_container
-from specnest._core.errors import Path, locate, raise_for
-from specnest._core.match import match
-from specnest._core.tracing import skip_autograph
+from specnest._base.errors import Path, locate, raise_for
+from specnest._base.tracing import skip_autograph
+from specnest._nest import tree
+from specnest._nest.containers import open_container
+from specnest._nest.match import match
 
 
 class _Leaf(NamedTuple):

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from specnest._core.versions.tensorflow import BOUNDED_SPEC_MODULE
+from specnest._base.versions import BOUNDED_SPEC_MODULE
 
 
 def load(module: str = "tensorflow") -> ModuleType:

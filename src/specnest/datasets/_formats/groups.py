@@ -7,8 +7,8 @@ from contextlib import AbstractContextManager
 from typing import Protocol
 
 from specnest._arrays.lazy import LazyArray
-from specnest._core.errors import Path, brief
-from specnest._core.tree import MAX_DEPTH
+from specnest._base.errors import Path, brief
+from specnest._nest.tree import MAX_DEPTH
 from specnest.datasets._place import Place, Refusal, natural_order
 from specnest.datasets._protocol import (
     DataSet,

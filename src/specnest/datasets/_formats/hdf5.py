@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from specnest._arrays.lazy import LazyArray, Piece, base
+from specnest._base.versions import require
 from specnest.datasets._formats.groups import open_groups
 from specnest.datasets._place import Place, Refusal
-from specnest.datasets._protocol import DataSet, Encoded, require
+from specnest.datasets._protocol import DataSet, Encoded
 
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _SIGNATURE_PLACES = (0, 512, 1024, 2048)  # a header of the user's, such as MATLAB's, can come first

@@ -10,12 +10,12 @@ from typing import NamedTuple, NoReturn
 import numpy as np
 
 from specnest._arrays.lazy import Hole, LazyArray
-from specnest._core.dims import Shape
-from specnest._core.errors import Path, brief
-from specnest._core.freezing import freeze
+from specnest._base.dims import Shape
+from specnest._base.errors import Path, brief
 from specnest._io.features import lerobot
 from specnest._io.features.fields import Field
 from specnest._io.json import text
+from specnest._plan.frozen import plan_of
 from specnest.datasets._formats.parquet import Reshaped, open_parquet, require_pyarrow
 from specnest.datasets._place import Place, natural_order
 from specnest.datasets._protocol import (
@@ -84,7 +84,7 @@ def open_data_set(place: Place, episodes: str | None) -> DataSet:
     numbers: dict[Path, Shape] = {
         (key,): spec.shape
         for key, spec in specs.items()
-        if (key,) not in encoded and spec._record.dtype != "string"
+        if (key,) not in encoded and spec._kind.dtype != "string"
     }
     parts, layout, files = [], _Layout(scalars, numbers, encoded), _data_files(place, info, faults)
     for name, lengths in files.items():
@@ -95,7 +95,7 @@ def open_data_set(place: Place, episodes: str | None) -> DataSet:
     notes = {} if faults else _compare_totals(place, info, files, faults)
     names = {(key,): lerobot.element_names(feature) for key, feature in features.items()}
     named: dict[Path, list[str]] = {path: found for path, found in names.items() if found}
-    return DataSet(parts, faults, freeze(specs), _CONVENTIONS, named, notes)
+    return DataSet(parts, faults, plan_of(specs), _CONVENTIONS, named, notes)
 
 
 def _compare_totals(

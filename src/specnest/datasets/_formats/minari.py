@@ -9,11 +9,11 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from specnest._arrays.lazy import Hole, LazyArray, Piece
-from specnest._core.errors import Path
-from specnest._core.freezing import freeze
-from specnest._core.frozen import FrozenNest
-from specnest._core.spec import Spec
+from specnest._base.errors import Path
 from specnest._io.features import minari
+from specnest._plan.frozen import plan_of
+from specnest._plan.plan import Plan
+from specnest._specs.spec import Spec
 from specnest.datasets._formats import groups, hdf5, parquet
 from specnest.datasets._names import joined
 from specnest.datasets._place import Place
@@ -62,7 +62,7 @@ def open_data_set(place: Place, episodes: str | None) -> DataSet:
     with recording(faults, Source((folder / "metadata.json").shown)):
         metadata = (folder / "metadata.json").read_json()
         has_spaces = metadata.get("observation_space") and metadata.get("action_space")
-        declared = freeze(minari.read_metadata(metadata) | _STEP) if has_spaces else None
+        declared = plan_of(minari.read_metadata(metadata) | _STEP) if has_spaces else None
         total = counted.integer() if (counted := metadata.get("total_episodes")) else 0
     if faults:
         return DataSet(faults=faults)
@@ -82,9 +82,9 @@ def open_data_set(place: Place, episodes: str | None) -> DataSet:
 Shapes = Mapping[str, tuple[Path, tuple[int, ...], bool]]
 
 
-def _row_shapes(declared: FrozenNest | None, uses_jpeg: bool) -> Shapes:
+def _row_shapes(declared: Plan | None, uses_jpeg: bool) -> Shapes:
     shapes = {}
-    for path, spec in zip(declared._paths, declared._specs, strict=True) if declared else ():
+    for path, spec in zip(declared.paths, declared.specs, strict=True) if declared else ():
         shape = tuple(dim for dim in spec.shape if isinstance(dim, int))  # as all of a space's are
         is_large = len(shape) in (2, 3) and min(shape[:2]) >= _LEAST_IMAGE_SIDE
         shapes[joined(path)] = path, shape, uses_jpeg and is_large and spec == Spec(shape, "uint8")

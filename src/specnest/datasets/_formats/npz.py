@@ -10,9 +10,9 @@ import numpy as np
 from numpy.lib import format as npy
 
 from specnest._arrays.lazy import LazyArray, Piece, base
-from specnest._core.bounds import Array
-from specnest._core.dtypes import NUMPY
-from specnest._core.errors import Path, brief
+from specnest._base.bounds import Array
+from specnest._base.dtypes import NUMPY
+from specnest._base.errors import Path, brief
 from specnest.datasets._place import Place, Refusal
 from specnest.datasets._protocol import Conventions, DataSet, Episode, Part
 from specnest.datasets._report import Source

@@ -7,19 +7,11 @@ from typing import Any
 
 from specnest._arrays.lazy import LazyArray, base
 from specnest._arrays.lazy.arrow import SAMPLED_ROWS, ArrowArray, ArrowColumn, Column
-from specnest._core.errors import Path, brief
-from specnest._core.groups import members_of
+from specnest._base.errors import Path, brief
+from specnest._base.versions import MissingPackage, require
+from specnest._nest.groups import members_of
 from specnest.datasets._place import Place
-from specnest.datasets._protocol import (
-    Conventions,
-    DataSet,
-    Encoded,
-    Episode,
-    MissingPackage,
-    Part,
-    Stored,
-    require,
-)
+from specnest.datasets._protocol import Conventions, DataSet, Encoded, Episode, Part, Stored
 from specnest.datasets._report import Source
 
 _OLDEST_PYARROW = 15  # before 14.0.1, opening a file could unpickle

@@ -14,11 +14,12 @@ from typing import Any, NamedTuple
 
 from specnest._arrays.lazy import LazyArray
 from specnest._arrays.lazy.base import SlicedArray
-from specnest._core.errors import brief
+from specnest._base.errors import brief
+from specnest._base.versions import require
 from specnest._io.json.text import MAX_BYTES
 from specnest.datasets._formats.groups import open_groups
 from specnest.datasets._place import Place, Refusal
-from specnest.datasets._protocol import DataSet, Encoded, require
+from specnest.datasets._protocol import DataSet, Encoded
 
 _METADATA = ("zarr.json", ".zarray", ".zgroup")
 _CODEC_FIELDS = ("codecs", "index_codecs", "compressor", "filters")

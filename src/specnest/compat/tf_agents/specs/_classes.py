@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from specnest._core.bounds import Array
-from specnest._core.dtypes import FORMATS, INTEGERS, LIMITS, name_of
-from specnest._core.spec import Spec
-from specnest._core.tracing import skip_autograph
-from specnest._ops.support.measure import agree
+from specnest._base.bounds import Array
+from specnest._base.dtypes import FORMATS, INTEGERS, LIMITS, name_of
+from specnest._base.tracing import skip_autograph
+from specnest._plan.shapes import agree
+from specnest._specs.spec import Spec
 from specnest.compat.tf_agents import _leaves
 from specnest.compat.tf_agents._types import Bound, DType, Shaped, Sizes
 from specnest.compat.tf_agents.specs._original import ArrayFields, BoundedFields, mix_with_original

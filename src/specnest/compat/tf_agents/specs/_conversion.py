@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from specnest._core.spec import BaseSpec
-from specnest._core.tracing import skip_autograph
+from specnest._base.tracing import skip_autograph
+from specnest._plan.base_spec import BaseSpec
 from specnest.compat.tf_agents import _leaves
 from specnest.compat.tf_agents._nests import map_leaves
 from specnest.compat.tf_agents._tensorflow import spec_classes, tf
@@ -28,7 +28,7 @@ def array_spec_of(leaf: Any) -> ArraySpec:
 def tensor_spec_of(leaf: object) -> TensorSpec:
     if isinstance(leaf, tf.TypeSpec):
         return leaf
-    if isinstance(leaf, BaseSpec) and leaf._record.is_sparse:
+    if isinstance(leaf, BaseSpec) and leaf._kind.is_sparse:
         return tf.SparseTensorSpec(_leaves.dims_of(leaf), _leaves.dtype_of(leaf))
     spec = array_spec_of(leaf)
     low, high = _leaves.bounds_of(spec, len(spec.shape))

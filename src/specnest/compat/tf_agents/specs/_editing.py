@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from specnest._core.errors import brief
-from specnest._core.tracing import skip_autograph
+from specnest._base.errors import brief
+from specnest._base.tracing import skip_autograph
 from specnest.compat.tf_agents._leaves import bounds_of, ranked_dims, wrong_leaf
 from specnest.compat.tf_agents._nests import map_leaves
 from specnest.compat.tf_agents._tensorflow import tf

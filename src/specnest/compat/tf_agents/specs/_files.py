@@ -4,9 +4,9 @@ import functools
 import os
 from typing import Any
 
-from specnest._core.errors import brief
-from specnest._core.tracing import skip_autograph
-from specnest._core.versions.tensorflow import SPEC_CODER_MODULE, SPEC_MESSAGES_MODULE
+from specnest._base.errors import brief
+from specnest._base.tracing import skip_autograph
+from specnest._base.versions import SPEC_CODER_MODULE, SPEC_MESSAGES_MODULE
 from specnest._io.pbtxt import messages, read_pbtxt
 from specnest._io.pbtxt.schema import Message
 from specnest._io.support.atomic import FilePath, write_atomically

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from specnest._core.dtypes import FLOATS, INTEGERS, name_of
-from specnest._core.tracing import skip_autograph
+from specnest._base.dtypes import FLOATS, INTEGERS, name_of
+from specnest._base.tracing import skip_autograph
 from specnest.compat.tf_agents._leaves import dtype_of, has_bounds, require_spec
 from specnest.compat.tf_agents._types import (
     DType,

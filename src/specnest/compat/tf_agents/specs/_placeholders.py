@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from specnest._core.tracing import skip_autograph
+from specnest._base.tracing import skip_autograph
 from specnest.compat.tf_agents._leaves import UnknownShapeError, ranked_dims, wrong_leaf
 from specnest.compat.tf_agents._nests import map_leaves
 from specnest.compat.tf_agents._tensorflow import tf

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import specnest
-from specnest._core.tracing import skip_autograph
+from specnest._base.tracing import skip_autograph
 from specnest.compat.tf_agents._leaves import fillable, require_spec, wrong_leaf
 from specnest.compat.tf_agents._nests import map_leaves
 from specnest.compat.tf_agents._tensorflow import tf

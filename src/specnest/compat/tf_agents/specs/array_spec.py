@@ -3,9 +3,9 @@
 from typing import Any
 
 import specnest
-from specnest._core.bounds import Array
-from specnest._core.dims import parse_shape
-from specnest._core.tracing import skip_autograph
+from specnest._base.bounds import Array
+from specnest._base.dims import parse_shape
+from specnest._base.tracing import skip_autograph
 from specnest.compat.tf_agents._leaves import fillable, require_spec, wrong_leaf
 from specnest.compat.tf_agents._nests import flatten, map_leaves
 from specnest.compat.tf_agents._types import OuterDims, Rng, Shaped, Sizes

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 import specnest
-from specnest._core.errors import locate
-from specnest._core.tracing import skip_autograph
+from specnest._base.errors import locate
+from specnest._base.tracing import skip_autograph
 from specnest.compat.tf_agents._leaves import ranked_dims, shape_only, to_numpy
 from specnest.compat.tf_agents._nests import Flat, flatten, map_leaves
 

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 import specnest
-from specnest._core.dtypes import FLOATS
-from specnest._core.errors import locate
-from specnest._core.tracing import skip_autograph
-from specnest._ops.support.measure import agree
+from specnest._base.dtypes import FLOATS
+from specnest._base.errors import locate
+from specnest._base.tracing import skip_autograph
+from specnest._plan.shapes import agree
 from specnest.compat.tf_agents._leaves import (
     dims_of,
     dtype_of,

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from specnest._core.containers import MAPPING, NAMED_TUPLE, NONE, RECORD, open_container, rebuild
-from specnest._core.tracing import skip_autograph
-from specnest._core.versions.tensorflow import NEST_MODULE
+from specnest._base.tracing import skip_autograph
+from specnest._base.versions import NEST_MODULE
+from specnest._nest.containers import MAPPING, NAMED_TUPLE, NONE, RECORD, open_container, rebuild
 from specnest.compat.tf_agents._nests import flatten
 from specnest.compat.tf_agents._tensorflow import is_tensor, load, tf
 

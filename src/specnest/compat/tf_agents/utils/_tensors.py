@@ -6,9 +6,9 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from specnest._core.errors import locate
-from specnest._core.tracing import skip_autograph
-from specnest._ops.support.measure import agree
+from specnest._base.errors import locate
+from specnest._base.tracing import skip_autograph
+from specnest._plan.shapes import agree
 from specnest.compat.tf_agents._leaves import Dims, dims_of, ranked_dims, require_shaped, wrong_leaf
 from specnest.compat.tf_agents._nests import flatten, map_leaves
 from specnest.compat.tf_agents._tensorflow import tf

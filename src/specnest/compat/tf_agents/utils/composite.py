@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from specnest._core.tracing import skip_autograph
+from specnest._base.tracing import skip_autograph
 from specnest.compat.tf_agents._leaves import ranked_dims
 from specnest.compat.tf_agents._tensorflow import tf
 from specnest.compat.tf_agents._types import (

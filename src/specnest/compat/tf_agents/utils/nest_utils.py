@@ -1,6 +1,6 @@
 """Nests of tensors and arrays. The functions on arrays work without TensorFlow."""
 
-from specnest._core.versions.tensorflow import NEST_MODULE
+from specnest._base.versions import NEST_MODULE
 from specnest.compat.tf_agents._tensorflow import passing_on
 from specnest.compat.tf_agents.utils._arrays import (
     batch_nested_array,

@@ -1,0 +1,56 @@
+# The one list of public names, which __init__.py reads too. Keep each import on one line.
+from specnest._base.dims import Dim as Dim
+from specnest._base.errors import SpecError as SpecError
+from specnest._base.errors import Violation as Violation
+from specnest._io.allocate import allocate as allocate
+from specnest._io.describe import Description as Description
+from specnest._io.describe import describe as describe
+from specnest._io.files import load as load
+from specnest._io.files import save as save
+from specnest._ops.convert import convert as convert
+from specnest._ops.diff import Diff as Diff
+from specnest._ops.diff import diff as diff
+from specnest._ops.flatten import FlatLayout as FlatLayout
+from specnest._ops.flatten import flat_slices as flat_slices
+from specnest._ops.flatten import flatten as flatten
+from specnest._ops.flatten import unflatten as unflatten
+from specnest._ops.infer import infer as infer
+from specnest._ops.leaves import leaves as leaves
+from specnest._ops.leaves import map_leaves as map_leaves
+from specnest._ops.outer_dims import add_outer_dims as add_outer_dims
+from specnest._ops.outer_dims import remove_outer_dims as remove_outer_dims
+from specnest._ops.outer_shape import get_outer_shape as get_outer_shape
+from specnest._ops.pad import pad as pad
+from specnest._ops.rows import put as put
+from specnest._ops.rows import reshape_outer as reshape_outer
+from specnest._ops.rows import take as take
+from specnest._ops.sample import sample_spec_nest as sample_spec_nest
+from specnest._ops.scale import clip as clip
+from specnest._ops.scale import denormalize as denormalize
+from specnest._ops.scale import normalize as normalize
+from specnest._ops.stack import concatenate as concatenate
+from specnest._ops.stack import stack as stack
+from specnest._ops.stack import unstack as unstack
+from specnest._ops.summary import Summary as Summary
+from specnest._ops.summary import summarize as summarize
+from specnest._ops.validate import conforms as conforms
+from specnest._ops.validate import validate as validate
+from specnest._ops.where import where as where
+from specnest._ops.zeros import zero_spec_nest as zero_spec_nest
+from specnest._plan.base_spec import BaseSpec as BaseSpec
+from specnest._plan.frozen import FrozenNest as FrozenNest
+from specnest._plan.frozen import as_spec as as_spec
+from specnest._plan.frozen import freeze as freeze
+from specnest._plan.registry import register_spec_type as register_spec_type
+from specnest._random.host import kernel_info as kernel_info
+from specnest._random.host import set_num_threads as set_num_threads
+from specnest._specs.graph import GraphSpec as GraphSpec
+from specnest._specs.one_hot import OneHotSpec as OneHotSpec
+from specnest._specs.one_of import OneOfSpec as OneOfSpec
+from specnest._specs.sequence import SequenceSpec as SequenceSpec
+from specnest._specs.sparse import SparseSpec as SparseSpec
+from specnest._specs.spec import Spec as Spec
+from specnest._specs.text import TextSpec as TextSpec
+
+__version__: str
+__all__: list[str]

@@ -1,0 +1,70 @@
+"""The supported dtypes. Inside the package a dtype is its name, which every tracer can follow."""
+
+from typing import Any, NamedTuple
+
+import ml_dtypes
+import numpy as np
+
+from specnest._base.errors import brief
+from specnest._base.tracing import precomputed
+
+INTEGERS = ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")
+FLOATS = ("float16", "bfloat16", "float32", "float64")
+COMPLEX_PARTS = {"complex64": "float32", "complex128": "float64"}
+ORDERED = ("bool", *INTEGERS, *FLOATS)
+
+NUMPY: dict[str, np.dtype[Any]] = {
+    name: np.dtype({"bfloat16": ml_dtypes.bfloat16, "string": str}.get(name, name))
+    for name in (*ORDERED, *COMPLEX_PARTS, "string")
+}
+_NAMES = {dtype: name for name, dtype in NUMPY.items()}
+
+
+class FloatFormat(NamedTuple):
+    bits: int
+    fraction_bits: int
+    least_normal_exponent: int
+    largest: float
+
+    @property
+    def least_step_exponent(self) -> int:
+        return self.least_normal_exponent - self.fraction_bits
+
+
+FORMATS = {
+    name: FloatFormat(info.bits, int(info.nmant), int(info.minexp), float(info.max))
+    for name in FLOATS
+    for info in [ml_dtypes.finfo(NUMPY[name])]
+}
+
+# The least and greatest value of each ordered dtype.
+LIMITS: dict[str, tuple[Any, Any]] = {
+    "bool": (0, 1),
+    **{name: (int(np.iinfo(name).min), int(np.iinfo(name).max)) for name in INTEGERS},
+    **dict.fromkeys(FLOATS, (-np.inf, np.inf)),
+}
+FINITE_LIMITS = LIMITS | {name: (-form.largest, form.largest) for name, form in FORMATS.items()}
+
+
+def name_of(dtype: np.dtype[Any]) -> str:
+    """Our name for a NumPy dtype, supported or not."""
+    return _NAMES.get(dtype) or ("string" if dtype.kind in "USOT" else dtype.name)
+
+
+@precomputed
+def parse_dtype(dtype: Any) -> str:
+    """The name of a supported dtype given in any framework's spelling."""
+    spelling = dtype
+    framework = type(dtype).__module__.partition(".")[0]
+    if framework == "tensorflow":
+        spelling = getattr(dtype, "name", dtype)
+    elif framework == "torch" or isinstance(dtype, str):
+        spelling = str(dtype).removeprefix("torch.")
+    try:
+        known = isinstance(spelling, str) and spelling in NUMPY
+        name = spelling if known else name_of(np.dtype(spelling))
+    except (TypeError, ValueError, SyntaxError):
+        name = None
+    if name not in NUMPY or dtype is None:  # NumPy would read None as float64
+        raise TypeError(f"dtype {brief(dtype)} is not supported; use one of {', '.join(NUMPY)}")
+    return str(name)

@@ -1,0 +1,181 @@
+"""Errors that name the leaf and stay short."""
+
+import reprlib
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from specnest._base.tracing import compiling
+
+Path = tuple[Any, ...]
+T = TypeVar("T")
+
+_SHOWN_VIOLATIONS = 5
+_SHOWN_PATH_LENGTH = 160
+
+_brief = reprlib.Repr()
+_brief.maxlevel = 2
+_brief.maxtuple = 8
+_brief.maxstring = _brief.maxother = 60
+
+
+def brief(value: object) -> str:
+    """A one-line repr of bounded length."""
+    if compiling() and isinstance(value, str):  # PyTorch 2.11 cannot trace reprlib
+        return repr(value[:60])
+    return " ".join(_brief.repr(value).splitlines())[:200]
+
+
+class Step(NamedTuple):
+    """Stands in a path for a nest inside a leaf, as in `events[*].time`."""
+
+    text: str
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+def format_path(path: Path) -> str:
+    """Spell a path in full, as in `observation.arms[0]['left hand']`."""
+    parts = [
+        f".{key}" if isinstance(key, str) and key.isidentifier() else f"[{key!r}]" for key in path
+    ]
+    return "".join(parts).removeprefix(".") or "<root>"
+
+
+def locate(path: Path, index: tuple[int, ...] | None = None) -> str:
+    """Spell a path, and an element under it, at a length fit for a message."""
+    text = format_path(path)
+    if len(text) > _SHOWN_PATH_LENGTH:
+        half = _SHOWN_PATH_LENGTH // 2
+        text = f"{text[:half]}...{text[-half:]}"
+    return f"{text}{list(index)}" if index else text
+
+
+class RaggedError(TypeError, NotImplementedError):
+    """A ragged leaf. Callers of sampling expect the first base, and callers of zeros the second."""
+
+
+def at_leaf(path: Path, error: Exception, kind: type[Exception] | None = None) -> Exception:
+    """The same kind of error, or the one given, with the leaf's path before its message."""
+    if kind is None and isinstance(error, SpecError) and not compiling():
+        return type(error)(within(path, error.violations))
+    kinds = (RaggedError, NotImplementedError, TypeError, ImportError)
+    kind = kind or next((kind for kind in kinds if isinstance(error, kind)), ValueError)
+    if compiling():  # Dynamo can read only an error's `args`, and in 2.11 cannot format it
+        cause = error.args[0] if error.args else ""
+        return kind(f"{locate(path)}: {cause}".replace(": <root>: ", ": "))
+    # A leaf may hold nests of its own, whose errors have a path already.
+    inner, cause = getattr(error, "_place", ((), str(error)))
+    located = kind(f"{locate(path + inner)}: {cause}")
+    located._place = path + inner, cause  # type: ignore[attr-defined]
+    return located
+
+
+def each_at(paths: Sequence[Path], function: Callable[..., T], *columns: Sequence[Any]) -> list[T]:
+    """`function` of each row of the columns. An error that it raises comes to name its path."""
+    results = []
+    for path, *arguments in zip(paths, *columns, strict=True):
+        try:
+            results.append(function(*arguments))
+        except (TypeError, ValueError, NotImplementedError, OverflowError, ImportError) as error:
+            raise at_leaf(path, error) from None
+        except RuntimeError as error:  # as PyTorch raises for tensors that do not go together
+            if type(error) is not RuntimeError:
+                raise
+            raise RuntimeError(f"{locate(path)}: {error}") from error
+    return results
+
+
+class Violation(NamedTuple):
+    """One fault in a value.
+
+    Attributes:
+        path: The keys, field names and positions that lead to the fault.
+        kind: One of `missing`, `extra`, `structure`, `container`, `type`, `dtype`, `shape`,
+            `outer_shape`, `named_dim`, `bounds`, `nan`, `infinite`, `length`, `alphabet`,
+            `one_hot` and `null`.
+        detail: The fault in words.
+        value: What came: the first faulty element, or the dtype, shape or type.
+        expected: What the spec asks for. For `bounds`, that element's `(minimum, maximum)`.
+        index: The first faulty element, outer dims included. `None` for a fault of a whole leaf.
+        count: How many of the leaf's elements have the fault; 1 for a fault of a whole leaf.
+
+    Example:
+        >>> print(sn.Violation(("arm", "grip"), "nan", "is NaN", index=(3,)))
+        arm.grip[3]: is NaN
+    """
+
+    path: Path
+    kind: str
+    detail: str
+    value: Any = None
+    expected: Any = None
+    index: tuple[int, ...] | None = None  # type: ignore[assignment]
+    count: int = 1  # type: ignore[assignment]
+
+    def __str__(self) -> str:
+        return f"{locate(self.path, self.index)}: {self.detail}"
+
+
+class SpecError(ValueError):
+    """A value does not fit its spec. `violations` holds every fault; the message shows five.
+
+    It is a `ValueError`. For the wrong type of container or leaf it may be a `TypeError` too.
+
+    Example:
+        >>> try:
+        ...     sn.get_outer_shape({"x": np.zeros(2)}, {"x": sn.Spec((3,), "float64")})
+        ... except sn.SpecError as error:
+        ...     [(fault.path, fault.kind) for fault in error.violations]
+        [(('x',), 'shape')]
+    """
+
+    def __init__(self, violations: Iterable[Violation]) -> None:
+        self.violations = list(violations)
+        lines = [str(violation) for violation in self.violations[:_SHOWN_VIOLATIONS]]
+        if hidden := len(self.violations) - len(lines):
+            lines.append(f"... and {hidden:,} more in .violations")
+        super().__init__("\n".join(lines))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SpecError, (self.violations,), self.__dict__
+
+    @classmethod
+    def _of_type(cls, violations: Iterable[Violation]) -> "SpecError":
+        return _OfType(violations)
+
+
+class _OfType(SpecError, TypeError):
+    """A `SpecError` for the wrong type of container, leaf or element."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SpecError._of_type, (self.violations,), self.__dict__
+
+
+def misfit(
+    kind: str, detail: str, value: Any = None, expected: Any = None, *, of_type: bool = False
+) -> SpecError:
+    """The error for one fault of the leaf at hand, whose path `each_at` then adds."""
+    violations = [Violation((), kind, detail, value, expected)]
+    return (
+        _OfType(violations) if of_type or kind in ("container", "type") else SpecError(violations)
+    )
+
+
+def within(path: Path, faults: list[Violation]) -> list[Violation]:
+    """The same faults, seen from outside `path`."""
+    return [fault._replace(path=path + fault.path) for fault in faults]
+
+
+def raise_for(violations: list[Violation]) -> None:
+    """Raise a `SpecError`, which for a wrong container or leaf is a `TypeError` too."""
+    for violation in violations:
+        if violation.kind in ("container", "type"):
+            raise _OfType(violations)
+    if violations:
+        raise SpecError(violations)
+
+
+# Pickles name the public module, so that they outlive our layout.
+Violation.__module__ = SpecError.__module__ = _OfType.__module__ = "specnest"
+_OfType.__name__ = _OfType.__qualname__ = "SpecError"  # as tracebacks show it

@@ -1,1 +1,0 @@
-"""Specs, nests and errors. Needs NumPy and the standard library only."""

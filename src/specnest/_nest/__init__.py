@@ -1,0 +1,1 @@
+"""Containers, and the structure of a nest apart from its leaves."""

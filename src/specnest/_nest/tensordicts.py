@@ -1,0 +1,88 @@
+"""The containers of the tensordict package: a TensorDict is a mapping, a tensorclass a record."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from specnest._base.tracing import precomputed
+
+# They have a container's interface, but each holds one entry that is no tensor.
+_WRAPPERS = ("NonTensorData", "NonTensorStack", "MetaData")
+
+
+class LazyStackOfUnequalShapes:
+    """Stands for an entry that is no single tensor, so that the error names the leaf and cause."""
+
+
+@precomputed
+def is_tensordict(cls: Any) -> bool:
+    return hasattr(cls, "batch_size") and _is_from_tensordict(cls)
+
+
+@precomputed
+def is_wrapper(cls: type) -> bool:
+    return cls.__name__ in _WRAPPERS and _is_from_tensordict(cls)
+
+
+def _is_from_tensordict(cls: type) -> bool:
+    return cls.__module__.startswith("tensordict")
+
+
+@precomputed
+def is_tensorclass(cls: type) -> bool:
+    return hasattr(cls, "from_tensordict") and hasattr(cls, "batch_size")
+
+
+def entry(container: Any, key: str) -> Any:
+    """One entry of a TensorDict, or one field of a tensorclass, in a form that has a shape."""
+    try:
+        value = container[key] if is_tensordict(type(container)) else getattr(container, key)
+    except RuntimeError:
+        if not hasattr(container, "stack_dim"):
+            raise
+        return LazyStackOfUnequalShapes()
+    return _strings_as_array(container, key, value) if isinstance(value, str | list) else value
+
+
+def _strings_as_array(container: Any, key: str, shown: Any) -> Any:
+    """A batch of strings is shown as one str if all are equal, and else as nested lists."""
+    held = container.get(key)
+    if not is_wrapper(type(held)):
+        return shown
+    strings = np.array(held.tolist(), object)
+    if strings.shape != held.shape or not all(isinstance(text, str) for text in strings.flat):
+        return shown
+    if strings.shape == (*container.batch_size, 1):  # TorchRL's default shape for one string
+        strings = strings[..., 0]
+    return strings if strings.ndim else strings.item()
+
+
+def make_tensordict(items: dict[str, Any], outer: Sequence[Any] | None, like: Any) -> Any:
+    """With the dim names and the device of `like`, as far as they hold for the new entries."""
+    tensordict = sys.modules["tensordict"]
+    if not hasattr(like, "batch_size"):
+        return tensordict.TensorDict(items, batch_size=outer or ())
+    outer = like.batch_size if outer is None else outer
+    # A TensorDict moves its entries to its device, which would undo a move that was asked for.
+    is_moved = like.device is not None and any(
+        isinstance(getattr(item, "device", None), type(like.device)) and item.device != like.device
+        for item in items.values()
+    )
+    made = tensordict.TensorDict(items, batch_size=outer, device=None if is_moved else like.device)
+    if any(like.names) and _are_same_dims(like.batch_size, outer):
+        made.names = like.names
+    return made
+
+
+def _are_same_dims(old: Sequence[Any], new: Sequence[Any]) -> bool:
+    """Choosing or joining rows resizes one dim. A reshape resizes more."""
+    return len(old) == len(new) and sum(a != b for a, b in zip(old, new, strict=True)) <= 1
+
+
+def make_tensorclass(
+    cls: Any, items: dict[str, Any], outer: Sequence[Any] | None, like: Any
+) -> Any:
+    present = {name: item for name, item in items.items() if item is not None}
+    return cls.from_tensordict(make_tensordict(present, outer, like))

@@ -1,0 +1,153 @@
+"""The structure of a nest, apart from its leaves.
+
+Leaves are always listed in layout order: mapping keys sorted, fields and positions as declared.
+"""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from specnest._base.errors import Path, at_leaf, locate
+from specnest._nest.containers import (
+    LEAF,
+    MAPPING,
+    RECORD,
+    Form,
+    canonical_key,
+    open_container,
+    rebuild,
+)
+from specnest._nest.tensordicts import is_tensorclass, is_tensordict
+
+MAX_DEPTH = 128
+MAX_ENTRIES = 1_000_000
+
+
+class Node(NamedTuple):
+    """A container and all below it. loops/nests.h reads the first three fields."""
+
+    form: Form
+    keys: tuple[Any, ...]  # in layout order
+    children: tuple["Node", ...]
+    # 1, 1.0 and True are one key to Python, but a result must have the key that the user wrote.
+    spelling: str = ""
+
+
+LEAF_NODE = Node(Form(LEAF, None, ()), (), ())
+
+
+def split(
+    nest: Any, leaf_types: tuple[type, ...] = (), convert: Callable[[Any], Any] | None = None
+) -> tuple[Node, list[Any]]:
+    """The structure and the leaves of a nest. `convert` sees each object before it is opened."""
+    walk = _Walk(leaf_types, convert)
+    return walk.visit(nest), walk.leaves
+
+
+class _Walk:
+    def __init__(self, leaf_types: tuple[type, ...], convert: Callable[[Any], Any] | None) -> None:
+        self.leaf_types, self.convert = leaf_types, convert
+        self.leaves: list[Any] = []
+        self.path: list[Any] = []
+        self.ancestors: list[Any] = []
+        self.entries = 0
+
+    def visit(self, given: Any) -> Node:
+        try:
+            obj = given if self.convert is None or type(given) is dict else self.convert(given)
+            opened = None if isinstance(obj, self.leaf_types) else open_container(obj)
+            if opened is None:
+                self.leaves.append(obj)
+                return LEAF_NODE
+            form, children = opened
+            keys, spelling = _sort(form.keys) if form.kind == MAPPING else (form.keys, "")
+        except (TypeError, ValueError, NotImplementedError) as error:
+            raise at_leaf(tuple(self.path), error) from None
+        self.ancestors.append(given)
+        self.entries += len(keys)
+        if len(self.ancestors) > MAX_DEPTH or self.entries > MAX_ENTRIES:
+            raise _past_limit(self.path, self.ancestors)
+        by_key = dict(zip(form.keys, children, strict=True))
+        nodes = []
+        for key in keys:
+            if isinstance(child := by_key[key], self.leaf_types):
+                self.leaves.append(child)
+                nodes.append(LEAF_NODE)
+            else:
+                self.path.append(key)
+                nodes.append(self.visit(child))
+                self.path.pop()
+        self.ancestors.pop()
+        return Node(form, keys, tuple(nodes), spelling)
+
+
+def _sort(keys: tuple[Any, ...]) -> tuple[tuple[Any, ...], str]:
+    for key in keys:
+        if type(key) is not str:
+            return tuple(sorted(keys, key=canonical_key)), repr([(type(key), key) for key in keys])
+    return tuple(sorted(keys)), ""
+
+
+def _past_limit(path: list[Any], ancestors: list[Any]) -> ValueError:
+    for depth, obj in enumerate(ancestors):
+        if any(obj is earlier for earlier in ancestors[:depth]):
+            return ValueError(f"{locate(tuple(path[:depth]))}: the nest contains itself (a cycle)")
+    if len(ancestors) > MAX_DEPTH:
+        return ValueError(f"{locate(tuple(path))}: the nest is more than {MAX_DEPTH} levels deep")
+    return ValueError(f"{locate(tuple(path))}: the nest has more than {MAX_ENTRIES:,} entries")
+
+
+def paths_of(node: Node, prefix: Path = ()) -> list[Path]:
+    if node.form.kind == LEAF:
+        return [prefix]
+    paths = []
+    for key, child in zip(node.keys, node.children, strict=True):
+        paths += paths_of(child, (*prefix, key))
+    return paths
+
+
+def forms_of(node: Node) -> list[Form]:
+    """The form of every container."""
+    forms = [] if node.form.kind == LEAF else [node.form]
+    for child in node.children:
+        forms += forms_of(child)
+    return forms
+
+
+def build(node: Node, leaves: Iterator[Any], outer: Sequence[Any] | None, like: Any = None) -> Any:
+    """Put leaves in fresh containers: those of the matching nest `like` if given, else the node's.
+
+    `outer` begins the `batch_size` of each TensorDict; `None` leaves that to `like` and the leaves.
+    """
+    if node.form.kind == LEAF:
+        return next(leaves)
+    form, models = node.form, {}
+    if like is not None and (opened := open_container(like)) is not None:
+        form, models = opened[0], dict(zip(opened[0].keys, opened[1], strict=True))
+    built = {}
+    for key, child in zip(node.keys, node.children, strict=True):
+        built[key] = build(child, leaves, outer, models.get(key))
+    if models and (is_tensordict(form.cls) or (form.kind == RECORD and is_tensorclass(form.cls))):
+        tensors = [(models[key], built[key]) for key in node.keys if _is_of_torch(models.get(key))]
+        if all(_is_of_torch(new) for _, new in tensors):
+            outer = _batch_size(tuple(like.batch_size), tensors, outer)
+        elif form.kind == MAPPING:  # it would wrap or convert what is no tensor
+            form = form._replace(cls=dict)
+    return rebuild(form, [built[key] for key in form.keys], outer, like)
+
+
+def _is_of_torch(entry: Any) -> bool:
+    """Whether it is a tensor, or a container that has a shape as a tensor does."""
+    return isinstance(entry, sys.modules["torch"].Tensor) or hasattr(entry, "batch_size")
+
+
+def _batch_size(
+    old: tuple[Any, ...], tensors: list[tuple[Any, Any]], outer: Sequence[Any] | None
+) -> Sequence[Any]:
+    """A TensorDict may count more dims than the outer ones, such as one for agents. Those stay."""
+    shapes = [tuple(new.shape) for _, new in tensors]
+    if not shapes or (outer is None and all(shape[: len(old)] == old for shape in shapes)):
+        return old if outer is None else outer
+    rank = len(old) + len(shapes[0]) - len(tensors[0][0].shape)
+    size = shapes[0][: max(rank, len(outer or ()))]
+    return size if all(shape[: len(size)] == size for shape in shapes) else outer or ()

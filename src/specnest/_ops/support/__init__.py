@@ -1,1 +1,0 @@
-"""What the operations share: reading arguments and data, and the fast paths."""

@@ -1,0 +1,190 @@
+"""A nest of specs with its structure worked out once."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from specnest._backends import Backend
+from specnest._base.cache import BoundedCache
+from specnest._base.dims import Dim, Shape, SizeRange, narrow_ranges
+from specnest._base.errors import Path, at_leaf, brief, each_at, raise_for
+from specnest._base.tracing import as_trace_constants, compiling, outside_graph, precomputed
+from specnest._native import array_types, native, with_default_floats
+from specnest._nest import tree
+from specnest._nest.containers import is_tensordict
+from specnest._nest.tensordicts import is_tensorclass
+from specnest._nest.tree import Node
+from specnest._plan.base_spec import BaseSpec
+from specnest._plan.leaf import LeafKind, kind_from_key, traceable_copy
+from specnest._plan.values import line_up
+
+T = TypeVar("T")
+
+_CACHED_PER_PLAN = 32
+
+
+class Plan:
+    """A nest of specs with its structure worked out. It never changes; `plan_of` gives it."""
+
+    __slots__ = (
+        "backend",
+        "cache",
+        "holds_nests",
+        "keys",
+        "kinds",
+        "paths",
+        "shapes",
+        "specs",
+        "tree",
+    )
+
+    tree: Node
+    # For each leaf, in layout order:
+    specs: tuple[BaseSpec, ...]  # only to give back; operations read the kinds
+    kinds: tuple[LeafKind, ...]
+    keys: tuple[Any, ...]  # of the kinds
+    paths: tuple[Path, ...]
+    shapes: tuple[Shape, ...]
+
+    backend: str | None  # the framework that its foreign specs came from
+    holds_nests: bool  # whether a leaf's values are no arrays
+    cache: BoundedCache  # of all that `cached` has worked out
+
+    def _identity(self) -> tuple[Any, ...]:
+        return self.tree, self.kinds, self.backend
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Plan) and self._identity() == other._identity()
+
+    def __hash__(self) -> int:
+        return cached(self, _hash)
+
+    def __repr__(self) -> str:
+        return f"freeze({build(self, self.specs)!r})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Plan, (), (build(self, self.specs), self.backend)
+
+    def __setstate__(self, state: tuple[Any, str | None]) -> None:
+        fill(self, *tree.split(state[0], (BaseSpec,)), state[1])
+
+
+def _hash(plan: Plan) -> int:
+    return hash(plan._identity())
+
+
+def fill(plan: Plan, node: tree.Node, specs: Sequence[Any], backend: Any) -> Plan:
+    paths = tuple(tree.paths_of(node))
+    for path, spec in zip(paths, specs, strict=True):
+        if not isinstance(spec, BaseSpec):
+            got = f"{type(spec).__name__} {brief(spec)}"
+            raise at_leaf(path, TypeError(f"expected a spec, got {got}"))
+    if backend is None and any(
+        is_tensordict(form.cls) or is_tensorclass(form.cls) for form in tree.forms_of(node)
+    ):
+        backend = "torch"
+    kinds, keys = [spec._kind for spec in specs], [spec._key for spec in specs]
+    if compiling():
+        kinds = [traceable_copy(spec._kind, spec._key[0]) for spec in specs]
+    _set(plan, node, paths, backend, specs, kinds, keys)
+    if not compiling() and any(type(dim) is Dim for shape in plan.shapes for dim in shape):
+        cached(plan, named_ranges)  # refuses ranges that leave no size
+    return plan
+
+
+def _set(
+    plan: Plan,
+    node: tree.Node,
+    paths: tuple[Path, ...],
+    backend: str | None,
+    specs: Sequence[BaseSpec],
+    kinds: Sequence[LeafKind],
+    keys: Sequence[Any],
+) -> Plan:
+    object.__setattr__(plan, "tree", node)
+    object.__setattr__(plan, "paths", paths)
+    object.__setattr__(plan, "backend", backend)
+    object.__setattr__(plan, "specs", tuple(specs))
+    object.__setattr__(plan, "kinds", tuple(kinds))
+    object.__setattr__(plan, "keys", tuple(keys))
+    object.__setattr__(plan, "shapes", tuple([kind.shape for kind in kinds]))
+    object.__setattr__(plan, "holds_nests", any([kind.holds_nests for kind in kinds]))  # noqa: C419
+    object.__setattr__(plan, "cache", BoundedCache(_CACHED_PER_PLAN))
+    return plan
+
+
+def with_kinds(plan: Plan, kinds: Sequence[LeafKind]) -> Plan:
+    """The same structure with other leaves, for an operation's own use: it has no specs."""
+    keys = [kind.key() for kind in kinds]
+    return _set(Plan(), plan.tree, plan.paths, plan.backend, (), kinds, keys)
+
+
+def with_specs(plan: Plan, specs: Sequence[BaseSpec]) -> Plan:
+    """A twin that shares all that is derived, and has these specs, or none."""
+    twin = Plan()
+    for slot in Plan.__slots__:
+        object.__setattr__(twin, slot, tuple(specs) if slot == "specs" else getattr(plan, slot))
+    return twin
+
+
+def cached(plan: Plan, compute: Callable[..., T], *options: object) -> T:
+    """`compute(nest, *options)`, remembered by the plan. The options must be hashable.
+
+    `compute` may read only the plan's kinds and paths.
+    """
+    if compiling():
+        if plan.holds_nests:
+            each_leaf(plan, lambda kind: kind.require_eager("torch"))
+        return _compute_ahead(
+            compute, as_trace_constants(plan.paths), plan.keys, as_trace_constants(options)
+        )
+    key = (compute, options)
+    found: T | None = plan.cache.get(key)
+    if found is None:
+        found = plan.cache.keep(key, with_default_floats(outside_graph(compute), plan, *options))
+    return found
+
+
+@precomputed
+def _compute_ahead(compute: Callable[..., T], paths: Any, keys: Any, options: Any) -> T:
+    kinds = [kind_from_key(*key) for key in keys]
+    nest = _set(Plan(), tree.LEAF_NODE, paths, None, (), kinds, keys)
+    return with_default_floats(compute, nest, *options)
+
+
+def named_ranges(plan: Plan) -> tuple[tuple[str, SizeRange], ...]:
+    """The sizes that each named dim may have. Ask for it through `cached`."""
+    ranges: dict[str, SizeRange] = {}
+    each_leaf(plan, lambda kind: narrow_ranges(ranges, kind.shape))
+    return tuple(ranges.items())
+
+
+def each_leaf(plan: Plan, function: Callable[..., T], *columns: Sequence[Any]) -> list[T]:
+    """`function(kind, ...)` for each leaf. An error that it raises comes to name the leaf."""
+    return each_at(plan.paths, function, plan.kinds, *columns)
+
+
+def build(
+    plan: Plan, leaves: Sequence[Any], outer: Sequence[Any] | None = (), like: Any = None
+) -> Any:
+    """Put leaves in fresh containers: those of the matching value `like`, else the spec's."""
+    if native and not compiling():
+        built = native.build(plan.tree, leaves, like)
+        if built is not NotImplemented:
+            return built
+    return tree.build(plan.tree, iter(leaves), outer, like)
+
+
+def gather(plan: Plan, value: Any) -> list[Any]:
+    """The leaves of a value, which must have the nest's structure. Each is an array or scalar."""
+    leaves: list[Any] | None = None
+    if native and not plan.holds_nests and not compiling():
+        leaves = native.gather(plan.tree, value, array_types)
+    if leaves is None:
+        leaves, faults = line_up(plan.tree, plan.paths, plan.kinds, value)
+        raise_for(faults)
+    return leaves
+
+
+def to_user_values(xp: Backend, plan: Plan, leaves: list[Any]) -> list[Any]:
+    """Result arrays in the form that users get, such as scalars where the specs ask for those."""
+    return [kind.to_user_value(xp, x) for kind, x in zip(plan.kinds, leaves, strict=True)]
