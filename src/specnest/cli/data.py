@@ -13,7 +13,7 @@ from specnest._io.support.atomic import write_atomically
 from specnest.cli import cluster, figures, page, terminal
 from specnest.cli.results import Result, require_free, written
 from specnest.cli.specs import is_spec_source, read_spec, require_spec_suffix, write_spec
-from specnest.datasets._checking import Rules, check_each
+from specnest.datasets._checking import Options, check_each
 from specnest.datasets._inferring import Guessing, infer_spec
 from specnest.datasets._protocol import DataSet
 from specnest.datasets._report import (
@@ -50,7 +50,7 @@ def check(args: Namespace) -> Result:
     switches = args.shapes_only, args.lenient_dtypes, args.allow_extra_keys, args.finite
     with _reading(args, paths) as (opened, reading):
         reports = check_each(
-            opened, spec, Rules(args.outer_dims, *switches, args.max_listed), reading
+            opened, spec, Options(args.outer_dims, *switches, args.max_listed), reading
         )
     files, lines, errors = [], [], []
     for (path, data_set), report in zip(opened, reports, strict=True):

@@ -4,19 +4,19 @@ A path is an `.npz`, HDF5 or Parquet file, a Zarr store, or a folder of LeRobot,
 `allocate`. Nothing is written, unpickled or imported, and no link out of a data set is followed.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
-from typing import Any
+from typing import Any, Literal
 
 from specnest._base.dims import parse_size
 from specnest._ops.summary import Summary
-from specnest.datasets._checking import Rules, check_each
+from specnest.datasets._checking import Options, check_each
 from specnest.datasets._inferring import Guessing, infer_spec
 from specnest.datasets._report import MAX_LISTED, Report, merge, stop_at
 from specnest.datasets._running import Paths, Progress, Reading, open_all
 from specnest.datasets._summarizing import summarize_all
 
-__all__ = ["check", "infer", "summarize"]
+__all__ = ["Report", "check", "infer", "summarize"]
 
 
 def check(
@@ -31,10 +31,15 @@ def check(
     lenient_dtypes: bool = False,
     allow_extra_keys: bool = False,
     finite: bool = False,
+    skip: str | Iterable[str] = (),
+    strict: bool = False,
+    frames: Literal["few", "all"] = "few",
     max_listed: int = MAX_LISTED,
     progress: Progress | None = None,
 ) -> Report:
-    """Validate every episode. A file that cannot be read is one fault, and the rest is checked.
+    """Validate every episode, and hold the data set to the rules of its format.
+
+    A file that cannot be read is one fault, and the rest is checked.
 
     Args:
         path: One data set, or many.
@@ -47,15 +52,20 @@ def check(
         shapes_only: As in `validate`.
         lenient_dtypes: As in `validate`.
         allow_extra_keys: As in `validate`.
-        finite: As in `validate`.
+        finite: Make an infinity a fault in every leaf, and not only in those that the data set
+            itself declares.
+        skip: The rules to leave out, among `finite`, `time`, `indices`, `totals`, `names`,
+            `videos`, `images`, `stats` and `outliers`. The report lists them as unchecked.
+        strict: Let a warning make the report's `ok` false.
+        frames: Whether a `"few"` frames of each episode are decoded, or `"all"`.
         max_listed: How many violations of one leaf and kind are listed. All are counted.
         progress: It is called now and then with the bytes done and the bytes in all.
 
     Returns:
-        A report with `ok`, `violations`, `totals`, `unchecked` and `episodes`.
+        A report with `ok`, `violations`, `warnings`, `totals`, `unchecked` and `episodes`.
 
     Raises:
-        ValueError: A path is no data set, or there is no spec.
+        ValueError: A path is no data set, there is no spec, or an option is not understood.
         ImportError: The format's package is missing.
 
     Example:
@@ -66,9 +76,19 @@ def check(
     """
     reading = Reading(executor, episodes, dict(rename or {}), progress)
     most = parse_size(max_listed, "max_listed")
-    rules = Rules(outer_dims, shapes_only, lenient_dtypes, allow_extra_keys, finite, most)
+    options = Options(
+        outer_dims,
+        shapes_only,
+        lenient_dtypes,
+        allow_extra_keys,
+        finite,
+        most,
+        skip,
+        strict,
+        frames,
+    )
     report = Report()
-    for found in check_each(open_all(path, reading), spec, rules, reading):
+    for found in check_each(open_all(path, reading), spec, options, reading):
         merge(report, found, most)
     return report
 

@@ -1,7 +1,7 @@
 """Check episodes against a spec."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,36 +31,41 @@ from specnest.datasets._protocol import (
     Unreadable,
     recording,
 )
-from specnest.datasets._report import Fault, Report, merge, report_of
+from specnest.datasets._report import MAX_LISTED, Fault, Report, merge, report_of
 from specnest.datasets._running import Reading, run
 
 
-class Rules(NamedTuple):
-    outer_dims: int | Sequence[int | None] | None
-    shapes_only: bool
-    lenient_dtypes: bool
-    allow_extra_keys: bool
-    finite: bool
-    max_listed: int
+class Options(NamedTuple):
+    """As the user gave them to `check`."""
+
+    outer_dims: int | Sequence[int | None] | None = None
+    shapes_only: bool = False
+    lenient_dtypes: bool = False
+    allow_extra_keys: bool = False
+    finite: bool = False
+    max_listed: int = MAX_LISTED
+    skip: str | Iterable[str] = ()
+    strict: bool = False
+    frames: str = "few"
 
 
 def check_each(
-    opened: Sequence[tuple[str, DataSet]], spec: Any, rules: Rules, reading: Reading
+    opened: Sequence[tuple[str, DataSet]], spec: Any, options: Options, reading: Reading
 ) -> list[Report]:
     """A report for each data set."""
     given = None if spec is None else as_stored(plan_of(spec))
     jobs, owners = [], []
-    reports = [report_of(data_set.faults, rules.max_listed) for _, data_set in opened]
+    reports = [report_of(data_set.faults, options.max_listed) for _, data_set in opened]
     for (name, data_set), report in zip(opened, reports, strict=True):
         report.unchecked |= data_set.unchecked
         if (nest := data_set.declared if given is None else given) is not None:
-            task = _Checker(nest, data_set.conventions, rules, reading.rename)
+            task = _Checker(nest, data_set.conventions, options, reading.rename)
             jobs += [(task, part) for part in data_set.parts]
             owners += [report] * len(data_set.parts)
         elif data_set.parts:
             raise ValueError(f"{name} declares no spec, so one must be given; `infer` makes one")
     for report, found in zip(owners, run(jobs, reading), strict=True):
-        merge(report, found, rules.max_listed)
+        merge(report, found, options.max_listed)
     return reports
 
 
@@ -68,20 +73,20 @@ def check_each(
 class _Checker:
     plan: Plan
     conventions: Conventions
-    rules: Rules
+    options: Options
     rename: Mapping[str, str]
 
     def __call__(self, episodes: Iterator[Episode | Fault]) -> Report:
         report = Report()
         for item in episodes:
             found = self._check(item) if isinstance(item, Episode) else report_of([item], 1)
-            merge(report, found, self.rules.max_listed)
+            merge(report, found, self.options.max_listed)
         return report
 
     def _check(self, episode: Episode) -> Report:
         paths, missing, extra = match_leaves(self.plan, episode, self.conventions, self.rename)
         leaves = [None if path is None else episode.leaves[path] for path in paths]
-        faults = missing + ([] if self.rules.allow_extra_keys else extra)
+        faults = missing + ([] if self.options.allow_extra_keys else extra)
         misshapen = self._shape_faults(episode, paths, leaves)
         located = [Fault.at(episode.source, *fault) for fault in misshapen]
         unreadable: list[Fault] = []
@@ -97,7 +102,7 @@ class _Checker:
         order = {path: position for position, path in enumerate(self.plan.paths)}
         located.sort(key=lambda fault: order.get(fault.path, -1))
         of_keys = [Fault.at(episode.source, *fault) for fault in faults]
-        report = report_of(of_keys + located + unreadable[:1], self.rules.max_listed)
+        report = report_of(of_keys + located + unreadable[:1], self.options.max_listed)
         report.episodes, report.unchecked = episode.episode_count(), episode.unread()
         return report
 
@@ -115,7 +120,7 @@ class _Checker:
                     rows[path] = leaf.rows, more
             elif stored and isinstance(leaf, LazyArray) and len(leaf.shape) > len(inner):
                 rows[path] = leaf.shape[0], more
-        dims = self.rules.outer_dims
+        dims = self.options.outer_dims
         required = None if dims is None else parse_required_dims(dims)
         outlines = list(map(_outline, leaves, self.plan.shapes))
         if not (rows and self.conventions.one_row_more):
@@ -132,17 +137,19 @@ class _Checker:
     def _value_faults(
         self, episode: Episode, position: int, array: LazyArray, has_its_shape: bool
     ) -> list[Fault]:
-        nest, rules = self.plan, self.rules
+        nest, options = self.plan, self.options
         path, kind = nest.paths[position], nest.kinds[position]
-        lenient = rules.lenient_dtypes or joined(path[:1]) in self.conventions.any_number_type
-        if not rules.shapes_only and (mistyped := _dtype_faults(path, kind, array, lenient)):
+        lenient = options.lenient_dtypes or joined(path[:1]) in self.conventions.any_number_type
+        if not options.shapes_only and (mistyped := _dtype_faults(path, kind, array, lenient)):
             return [Fault.at(episode.source, *fault) for fault in mistyped]
-        if not has_its_shape or (rules.shapes_only and not array.may_be_ragged):
+        if not has_its_shape or (options.shapes_only and not array.may_be_ragged):
             return []
-        context = CheckContext(rules.finite, lambda *_: (None, []))  # no nests inside leaves
+        context = CheckContext(options.finite, lambda *_: (None, []))  # no nests inside leaves
 
         def check(piece: Array) -> list[Violation]:
-            if rules.shapes_only or fast_paths.leaf_conforms(nest, position, piece, rules.finite):
+            if options.shapes_only or fast_paths.leaf_conforms(
+                nest, position, piece, options.finite
+            ):
                 return []
             return kind.faults(context, path, piece)
 
