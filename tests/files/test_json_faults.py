@@ -56,7 +56,7 @@ def test_variants_give_the_same_spec(load, old, new):
         (CLEAN, " \n", "the file is empty"),
         (CLEAN, f"```json\n{CLEAN}\n```", "line 1, .*Markdown fence"),
         (CLEAN, "[]", "expected an object at the top"),
-        ('"specnest": 1', '"specnest": 3, "more": 0', "version 3.*upgrade"),
+        ('"specnest": 1', '"specnest": 4, "more": 0', "version 4.*upgrade"),
         ('"specnest": 1', '"specnest": true', "expected a version number"),
         ('"specnest": 1', '"specnest": 0', "no version 0"),
         ('"specnest": 1,', "", "not a specnest file"),

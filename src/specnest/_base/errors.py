@@ -4,6 +4,7 @@ import reprlib
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
+from specnest._base.tables import printable
 from specnest._base.tracing import compiling
 
 Path = tuple[Any, ...]
@@ -99,6 +100,7 @@ class Violation(NamedTuple):
         expected: What the spec asks for. For `bounds`, that element's `(minimum, maximum)`.
         index: The first faulty element, outer dims included. `None` for a fault of a whole leaf.
         count: How many of the leaf's elements have the fault; 1 for a fault of a whole leaf.
+        element: The name of the first faulty element, if the spec has element names.
 
     Example:
         >>> print(sn.Violation(("arm", "grip"), "nan", "is NaN", index=(3,)))
@@ -112,9 +114,11 @@ class Violation(NamedTuple):
     expected: Any = None
     index: tuple[int, ...] | None = None  # type: ignore[assignment]
     count: int = 1  # type: ignore[assignment]
+    element: str | None = None
 
     def __str__(self) -> str:
-        return f"{locate(self.path, self.index)}: {self.detail}"
+        name = "" if self.element is None else f" ({printable(self.element[:60])})"
+        return f"{locate(self.path, self.index)}{name}: {self.detail}"
 
 
 class SpecError(ValueError):

@@ -1,22 +1,26 @@
 """A nest of specs as a table: in plain text, in HTML and for rich."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
+from specnest._base.bounds import Array
 from specnest._base.errors import Path, format_path
+from specnest._base.tables import format_table, printable
 from specnest._base.tracing import skip_autograph
 from specnest._plan.frozen import plan_of
+from specnest._plan.leaf import LeafKind
 from specnest._plan.plan import Plan
 
-_HEADINGS = ("path", "shape", "dtype", "bounds", "bytes")
+_SHOWN_ELEMENTS = 100  # of one leaf
 
 
 @skip_autograph
-def describe(spec: Any) -> "Description":
+def describe(spec: object) -> "Description":
     """A table of each leaf's path, shape, dtype, bounds and bytes. Notebooks show it as HTML.
 
     A bound with many different elements is shown as their range, such as `1..9`. The bytes of a
-    leaf are `?` if its values differ in size, as strings and sparse arrays do.
+    leaf are `?` if its values differ in size, as strings and sparse arrays do. Units get a column,
+    and named elements a row each.
 
     Example:
         >>> sn.describe({"joints": sn.Spec((3,), "float32", -1, 1)})
@@ -28,25 +32,28 @@ def describe(spec: Any) -> "Description":
 
 
 class Description:
-    """What `describe` returns. `nbytes` is the sum over the leaves whose bytes are known."""
+    """What `describe` returns. `nbytes` is the sum over the leaves whose bytes are known.
+
+    Example:
+        >>> sn.describe([sn.Spec((3,), "float32")]).nbytes
+        12
+    """
+
+    _headings: tuple[str, ...] = ("path", "shape", "dtype", "bounds", "bytes")
 
     def __init__(self, plan: Plan) -> None:
         sizes = [kind.nbytes for kind in plan.kinds]
         self.nbytes = sum(size or 0 for size in sizes)
-        self._rows = list(_rows(plan, ()))
+        rows = list(_rows(plan, ()))
+        if any(row.units for row in rows):
+            self._headings = _Row._fields
+        self._rows = [tuple(getattr(row, column) for column in self._headings) for row in rows]
         leaves = "1 leaf" if len(sizes) == 1 else f"{len(sizes):,} leaves"
         total = "1 byte" if self.nbytes == 1 else f"{self.nbytes:,} bytes"
         self._summary = f"{leaves}, {'at least ' * (None in sizes)}{total}"
 
     def __repr__(self) -> str:
-        rows = [_HEADINGS, *self._rows]
-        widths = [max(map(width_of, column)) for column in zip(*rows, strict=True)]
-        lines = []
-        for *cells, size in rows:
-            padded = [
-                x + " " * (width - width_of(x)) for x, width in zip(cells, widths, strict=False)
-            ]
-            lines.append("  ".join([*padded, size.rjust(widths[-1])]))
+        lines = format_table([self._headings, *self._rows], right=[len(self._headings) - 1])
         return "\n".join([*lines, self._summary])
 
     def _repr_html_(self) -> str:
@@ -61,7 +68,7 @@ class Description:
             ]
             return f"<tr>{''.join(marked)}</tr>"
 
-        head = f"<caption>{self._summary}</caption><thead>{row('th', _HEADINGS)}</thead>"
+        head = f"<caption>{self._summary}</caption><thead>{row('th', self._headings)}</thead>"
         body = "\n".join(row("td", cells) for cells in self._rows)
         return f"<table>{head}<tbody>\n{body}\n</tbody></table>"
 
@@ -71,7 +78,7 @@ class Description:
         from rich.text import Text
 
         table = Table(box=box.SIMPLE_HEAD, caption=self._summary, show_edge=False)
-        for heading in _HEADINGS:
+        for heading in self._headings:
             table.add_column(
                 heading, overflow="fold", justify="right" if heading == "bytes" else "left"
             )
@@ -80,25 +87,49 @@ class Description:
         return table
 
 
-def _rows(plan: Plan, prefix: Path) -> Iterator[tuple[str, ...]]:
-    """One for each leaf, and after it those of the nests inside it."""
+class _Row(NamedTuple):
+    path: str
+    shape: str = ""
+    dtype: str = ""
+    bounds: str = ""
+    units: str = ""
+    bytes: str = ""
+
+
+def _rows(plan: Plan, prefix: Path) -> Iterator[_Row]:
+    """One for each leaf, and after it those of its elements, or of the nests inside it."""
     for path, kind in zip(plan.paths, plan.kinds, strict=True):
-        shape = "" if kind.holds_nests else str(kind.shape)
-        cells = kind.format_dtype(), kind.format_limits(), _count(kind.nbytes)
-        yield format_path(prefix + path), shape, *cells
+        yield _Row(
+            format_path(prefix + path),
+            "" if kind.holds_nests else str(kind.shape),
+            kind.format_dtype(),
+            kind.format_limits(),
+            printable(kind.units) if isinstance(kind.units, str) else "",
+            "?" if kind.nbytes is None else f"{kind.nbytes:,}",
+        )
+        yield from _element_rows(kind)
         for step, inner in kind.inner().items():
             yield from _rows(inner, (*prefix, *path, step))
 
 
-def _count(size: int | None) -> str:
-    return "?" if size is None else f"{size:,}"
+def _element_rows(kind: LeafKind) -> Iterator[_Row]:
+    """Each with the bounds and the unit that are its own."""
+    units = kind.units if isinstance(kind.units, tuple) else ()
+    count = len(kind.element_names or units)
+    has_own_bounds = kind.has_bounds and any(end.shape[-1:] == (count,) for end in kind.bounds)
+    for place in range(min(count, _SHOWN_ELEMENTS)):
+        name = f" {printable(kind.element_names[place])}" if kind.element_names else ""
+        ends = [_format_end(end, place) for end in kind.bounds] if has_own_bounds else None
+        unit = units[place] if units else None
+        yield _Row(
+            f"  [{place}]{name}",
+            bounds=f"[{', '.join(ends)}]" if ends else "",
+            units="" if unit is None else printable(unit),
+        )
+    if count > _SHOWN_ELEMENTS:
+        yield _Row(f"  and {count - _SHOWN_ELEMENTS:,} more")
 
 
-def width_of(text: str) -> int:
-    """In a terminal's columns."""
-    if text.isascii():
-        return len(text)
-    import unicodedata
-
-    shown = [letter for letter in text if not unicodedata.combining(letter)]
-    return sum(2 if unicodedata.east_asian_width(letter) in "WF" else 1 for letter in shown)
+def _format_end(bound: Array, place: int) -> str:
+    own = bound[..., place] if bound.ndim and bound.shape[-1] > 1 else bound
+    return str(own.min()) if own.min() == own.max() else f"{own.min()!s}..{own.max()!s}"

@@ -1,8 +1,11 @@
 """What changed between two nests of specs, and whose data still fits."""
 
+import dataclasses
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from specnest._base.bounds import Packed, pack
+from specnest._base.dtypes import FORMATS
 from specnest._base.errors import Path, locate
 from specnest._base.tracing import skip_autograph
 from specnest._nest import tree
@@ -61,7 +64,26 @@ class Diff(tuple[Change, ...]):
             f"old data {'fits' if self.old_fits_new else 'does not fit'} the new spec",
             f"new data {'fits' if self.new_fits_old else 'does not fit'} the old spec",
         ]
-        return "\n".join([*map(str, self), "; ".join(verdicts)]) if self else "no changes"
+        if not self:
+            return "no changes"
+        return "\n".join([*map(str, self), "; ".join(verdicts), *_advice(self)])
+
+
+def _advice(changes: Diff) -> list[str]:
+    pairs = [(it.old._kind, it.new._kind) for it in changes if it.old and it.new]
+    adaptable = [(old, new) for old, new in pairs if _is_adaptable(old, new)]
+    if not adaptable:
+        return []
+    is_all = len(adaptable) == len(changes) and not any(_others(*pair) for pair in adaptable)
+    cause = "the specs differ only in" if is_all else "some leaves differ in"
+    return [f"{cause} the order or units of elements: specnest.Adapter(old, new) converts those"]
+
+
+def _is_adaptable(old: LeafKind, new: LeafKind) -> bool:
+    """Whether the same elements are there, in another order or unit."""
+    if old.element_names is None or new.element_names is None:
+        return old.contradicts(new)
+    return old.contradicts(new) and set(old.element_names) == set(new.element_names)
 
 
 @skip_autograph
@@ -69,7 +91,8 @@ def diff(old: Any, new: Any) -> Diff:
     """Each added, removed or changed leaf, and whether old data fits the new spec and the reverse.
 
     What `validate` cannot tell apart is no change: key order, the type of a mapping, a leaf's
-    `name`, or how a bound is broadcast.
+    `name`, or how a bound is broadcast. Where element names or units differ, data fits in neither
+    direction; where only one side has them, it still fits.
 
     Args:
         old: A nest of specs: plain, frozen or another library's.
@@ -96,11 +119,14 @@ def _changes(before: Plan, after: Plan, prefix: Path) -> Iterator[Change]:
         now = news[path] if b and b.kind == LEAF else None
         place = prefix + path
         if was and now:
-            if was == now:
+            if was == now or _are_same_frames(was._kind, now._kind):
                 continue
-            if detail := _detail(was._kind, now._kind):
-                forward = path not in only_old and now._kind.contains(was._kind)
-                backward = path not in only_new and was._kind.contains(now._kind)
+            if detail := "; ".join(
+                now._kind.name_changes(was._kind) + _others(was._kind, now._kind)
+            ):
+                agree = not was._kind.contradicts(now._kind)
+                forward = agree and path not in only_old and now._kind.contains(was._kind)
+                backward = agree and path not in only_new and was._kind.contains(now._kind)
                 yield Change(place, "changed", detail, was, now, forward, backward)
             inner = was._kind.inner()
             for step, nest in now._kind.inner().items():
@@ -133,10 +159,41 @@ def _pairs(
         yield from _pairs(left.get(key), right.get(key), (*path, key))
 
 
-def _detail(old: LeafKind, new: LeafKind) -> str:
+def _are_same_frames(old: LeafKind, new: LeafKind) -> bool:
+    """Whether a camera's frames, as one of them declares them, decode to the other."""
+    if not (old.is_decoded or new.is_decoded) or old.name_changes(new):
+        return False
+    if not all(len(kind.shape) >= 3 and _holds_any_pixel(kind) for kind in (old, new)):
+        return False
+    *outer, a, b, c = old.shape
+    return new.shape in (old.shape, (*outer, c, a, b), (*outer, b, c, a))
+
+
+def _holds_any_pixel(kind: LeafKind) -> bool:
+    if not kind.is_plain or kind.dtype not in FORMATS:
+        return kind.is_plain and kind.dtype == "uint8" and kind.is_open
+    return kind.is_open or (kind.low, kind.high) == (pack(0, kind.dtype), pack(1, kind.dtype))
+
+
+def _others(old: LeafKind, new: LeafKind) -> list[str]:
+    """How they differ, names and units aside."""
     parts = []
     if old.shape != new.shape:
         parts.append(f"shape {old.shape} -> {new.shape}")
     if old.format_dtype() != new.format_dtype():
         parts.append(f"dtype {old.format_dtype()} -> {new.format_dtype()}")
-    return "; ".join(parts + new.format_changes(old))
+    return parts + new.format_changes(_in_order_of(new, old))
+
+
+def _in_order_of(new: LeafKind, old: LeafKind) -> LeafKind:
+    """`old`, with each element's bounds where `new` has that element, if it has the same ones."""
+    was_at = {name: place for place, name in enumerate(old.element_names or ())}
+    if not (old.low and old.high and new.element_names) or was_at.keys() != set(new.element_names):
+        return old
+    order = [was_at[name] for name in new.element_names]
+
+    def reordered(end: Packed) -> Packed:
+        is_per_place = end.shape[-1:] == (len(order),)
+        return pack(end.unpack()[..., order], end.dtype) if is_per_place else end
+
+    return dataclasses.replace(old, low=reordered(old.low), high=reordered(old.high))

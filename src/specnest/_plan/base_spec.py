@@ -11,6 +11,7 @@ import numpy as np
 
 from specnest._base.bounds import Array, Packed
 from specnest._base.dims import Shape
+from specnest._base.element_names import Names, Units
 from specnest._base.tracing import precomputed, skip_autograph
 from specnest._plan.leaf import LeafKind
 
@@ -21,6 +22,9 @@ AnySpec = TypeVar("AnySpec", bound="BaseSpec")
 
 # The default of each argument of `replace`.
 UNCHANGED: Any = ...
+
+# Fields of a kind that its readers set, and no constructor takes.
+_FLAGS = ("is_scalar", "is_multi_binary", "is_decoded")
 
 
 class BaseSpec:
@@ -40,6 +44,16 @@ class BaseSpec:
     name: str | None
     _kind: LeafKind
     _key: tuple[Any, ...]  # the kind's, worked out once
+
+    @property
+    def element_names(self) -> Names | None:
+        """The name of each place in the last dim, if they have names."""
+        return self._kind.element_names
+
+    @property
+    def units(self) -> Units | None:
+        """As they were given: one unit, or one for each place in the last dim."""
+        return self._kind.given_units
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, BaseSpec) and self._kind == other._kind
@@ -61,7 +75,13 @@ class BaseSpec:
     def _replace(self, **changes: Any) -> Self:
         given = {name: value for name, value in changes.items() if value is not UNCHANGED}
         changed = type(self)(**(self._arguments() | given))
-        return as_scalar(changed) if self._kind.is_scalar else changed
+        flags = self._flags()
+        if "is_multi_binary" in flags and not changed._kind.is_binary:
+            del flags["is_multi_binary"]
+        return with_fields(changed, **flags) if flags else changed
+
+    def _flags(self) -> dict[str, Any]:
+        return {flag: True for flag in _FLAGS if getattr(self._kind, flag)}
 
     def __repr__(self) -> str:
         options = self._arguments()
@@ -72,7 +92,10 @@ class BaseSpec:
         return f"{type(self).__name__}({', '.join([*map(repr, arguments), *named])})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), tuple(self._arguments().values()), self._kind.is_scalar or None
+        arguments, state = self._arguments(), self._flags()
+        # These two are keyword-only, so they travel with the flags.
+        state |= {it: arguments.pop(it) for it in ("element_names", "units") if it in arguments}
+        return type(self), tuple(arguments.values()), state or None
 
     def _reduce_by_keywords(self) -> tuple[Any, ...]:
         labels = {"is_scalar": self._kind.is_scalar, "name": self.name}
@@ -80,7 +103,8 @@ class BaseSpec:
 
     def __setstate__(self, state: bool | dict[str, Any]) -> None:
         labels = state if isinstance(state, dict) else {"is_scalar": state}
-        _fill(self, dataclasses.replace(self._kind, **labels))
+        kind = dataclasses.replace(self._kind, **labels)
+        _fill(self, kind.with_names(kind.element_names, kind.units))
 
 
 @precomputed

@@ -17,10 +17,21 @@ import numpy as np
 
 from specnest._arrays.columns import Columns
 from specnest._backends.base import Backend, Dims
-from specnest._base.bounds import OPEN, Array, Packed
+from specnest._base.bounds import OPEN, Array, Packed, pack
 from specnest._base.dims import Dim, Shape, dim_from_fields, fields_of, is_static
-from specnest._base.dtypes import NUMPY
+from specnest._base.dtypes import INTEGERS, NUMPY
+from specnest._base.element_names import (
+    Names,
+    Units,
+    compact_units,
+    format_name_change,
+    format_names,
+    format_units,
+    parse_names,
+    parse_units,
+)
 from specnest._base.errors import Path, Violation
+from specnest._base.tables import printable
 from specnest._random.ranges import Limit
 from specnest._random.stream import Draw
 
@@ -72,7 +83,7 @@ class FlatForm(NamedTuple):
 
 @dataclass(frozen=True)
 class LeafKind(abc.ABC):
-    """Immutable. Two are equal if they allow the same values."""
+    """Immutable. Two are equal if they allow the same values, with the same meaning."""
 
     shape: Shape
     dtype: str
@@ -86,6 +97,13 @@ class LeafKind(abc.ABC):
     is_scalar: bool = field(default=False, compare=False)
     # Whether it was Gymnasium's MultiBinary, whose masks mean something else than ours.
     is_multi_binary: bool = field(default=False, compare=False)
+    # Whether it is a camera's frames, which a decoder hands over with channels first or last, and
+    # as bytes or as floats.
+    is_decoded: bool = field(default=False, compare=False)
+    # Of the places in the last dim. `with_names` sets all three.
+    element_names: Names | None = None
+    units: Units | None = None  # compact
+    given_units: Units | None = field(default=None, compare=False)
 
     tag: ClassVar[str]
     spec_class: ClassVar[type[Any]]  # for a file that names the kind
@@ -126,12 +144,84 @@ class LeafKind(abc.ABC):
         """Whether the bounds exclude no value of the dtype."""
         return self.low is None or (self.low, self.high) == OPEN[self.dtype]
 
+    @property
+    def is_binary(self) -> bool:
+        """Whether it holds integers that are 0 or 1."""
+        ends = self.is_plain and self.dtype in INTEGERS and (self.low, self.high)
+        return bool(ends) and ends == (pack(0, self.dtype), pack(1, self.dtype))
+
     def with_shape(self, shape: Shape) -> LeafKind:
         """The same with leading dims added or removed. It shares the bounds' memory."""
         if any(end and len(end.shape) > len(shape) for end in (self.low, self.high)):
             raise ValueError("its bounds vary along a dim that would be removed")
         given = tuple(dims and dims[max(0, len(dims) - len(shape)) :] for dims in self.given_shapes)
-        return replace(self, shape=shape, given_shapes=given)
+        if self.tells_places_apart and shape[-1:] != self.shape[-1:]:
+            raise ValueError("its element names or units lie along a dim that would be removed")
+        units = self.given_units if shape[-1:] == self.shape[-1:] else self.units
+        return replace(self, shape=shape, given_shapes=given, given_units=units)
+
+    # Element names and units
+
+    def with_names(self, element_names: object, units: object) -> LeafKind:
+        names, given = parse_names(element_names, self.shape), parse_units(units, self.shape)
+        return replace(self, element_names=names, units=compact_units(given), given_units=given)
+
+    @property
+    def tells_places_apart(self) -> bool:
+        """Whether the places of its last dim have names, or units that differ."""
+        return self.element_names is not None or isinstance(self.units, tuple)
+
+    def unit_at(self, place: int) -> str | None:
+        return self.units[place] if isinstance(self.units, tuple) else self.units
+
+    def element_at(self, index: tuple[int, ...] | None) -> str | None:
+        """The name of the element at an index of a whole value, if it has one."""
+        return self.element_names[index[-1]] if self.element_names and index else None
+
+    @property
+    def place_units(self) -> tuple[str | None, ...] | None:
+        """A unit for each place of the last dim, or just one if that has no fixed size."""
+        if not isinstance(self.units, str):
+            return self.units
+        size = self.shape[-1] if self.shape else None
+        return (self.units,) * (size if isinstance(size, int) else 1)
+
+    def contradicts(self, other: LeafKind) -> bool:
+        """Whether both say what a place is, or what unit it has, and say different things."""
+        names = self.element_names, other.element_names
+        if None not in names and names[0] != names[1]:
+            return True
+        return any(old is not None and new is not None for _, old, new in self._unit_changes(other))
+
+    def name_changes(self, old: LeafKind) -> list[str]:
+        """How its element names and units differ from those of `old`."""
+        changes = []
+        if old.element_names != self.element_names:
+            changes.append(format_name_change(old.element_names, self.element_names))
+        if units := self._unit_changes(old):
+            where, before, after = units[0]
+            more = f" (and {len(units) - 1:,} more)" * (len(units) > 1)
+            changes.append(f"{where} {format_units(before)} -> {format_units(after)}{more}")
+        return changes
+
+    def _unit_changes(self, old: LeafKind) -> list[tuple[str, str | None, str | None]]:
+        """Where, from what and to what. Elements are paired by name, if both have names."""
+        if not isinstance(old.units, tuple) and not isinstance(self.units, tuple):
+            return [("units", old.units, self.units)] * (old.units != self.units)
+        count = min(len(it) for it in (old.units, self.units) if isinstance(it, tuple))
+        pairs = [(place, place) for place in range(count)]
+        if old.element_names is not None and self.element_names is not None:
+            was_at = {name: place for place, name in enumerate(old.element_names)}
+            pairs = [(was_at[it], i) for i, it in enumerate(self.element_names) if it in was_at]
+        return [
+            (f"unit of {self.format_place(now)}", old.unit_at(was), self.unit_at(now))
+            for was, now in pairs
+            if old.unit_at(was) != self.unit_at(now)
+        ]
+
+    def format_place(self, place: int) -> str:
+        names = self.element_names or ()
+        return printable(names[place][:60]) if place < len(names) else f"[{place}]"
 
     # Where its values live
 
@@ -200,7 +290,8 @@ class LeafKind(abc.ABC):
     @property
     def whole_dims(self) -> int:
         """How many of an array's last dims `faults` needs whole, if it is read in pieces."""
-        return max(len(self.low.shape), len(self.high.shape)) if self.low and self.high else 0
+        bounded = max(len(self.low.shape), len(self.high.shape)) if self.low and self.high else 0
+        return max(bounded, int(self.tells_places_apart))
 
     @abc.abstractmethod
     def faults(self, context: CheckContext, path: Path, x: Array) -> list[Violation]:
@@ -232,6 +323,9 @@ class LeafKind(abc.ABC):
             "maximum": None if maximum is None else self.high,
             "name": self.name,
             "scalar": self.is_scalar or None,
+            "multi_binary": self.is_multi_binary or None,
+            "element_names": self.element_names,
+            "units": self.given_units,
         }
 
     @classmethod
@@ -253,7 +347,10 @@ class LeafKind(abc.ABC):
         return ""
 
     def summary(self) -> str:
-        return f"{self.shape} {self.format_dtype()} {self.format_limits()}".rstrip()
+        names = "" if self.element_names is None else f"elements {format_names(self.element_names)}"
+        units = "" if self.units is None else f"in {format_units(self.units)}"
+        parts = str(self.shape), self.format_dtype(), self.format_limits(), names, units
+        return " ".join(filter(None, parts))
 
     @property
     def nbytes(self) -> int | None:

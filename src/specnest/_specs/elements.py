@@ -11,6 +11,7 @@ from specnest._backends import NUMPY_BACKEND, Backend
 from specnest._base.bounds import OPEN, Array, Packed
 from specnest._base.dtypes import COMPLEX_PARTS, FORMATS, LIMITS
 from specnest._base.errors import Path, Violation, brief
+from specnest._base.tables import printable
 from specnest._plan.leaf import LeafKind
 
 HOST_CHUNK = 2**15  # elements
@@ -116,17 +117,22 @@ def _describe(
 ) -> Violation:
     index = index_at(at, x.shape)
     value, share = x[index], f"{count:,} of {x.size:,} values"
+    element = leaf_kind.element_at(index)
     if kind != "bounds":
         detail = f"is {'NaN' if kind == 'nan' else kind} ({share})"
-        return Violation(path, kind, detail, x.item(at), None, index, count)
+        return Violation(path, kind, detail, x.item(at), None, index, count, element)
+    unit = leaf_kind.unit_at(index[-1] if index else 0)
+    unit = f" {printable(unit[:60])}" if unit else ""
     ends = _ends(leaf_kind)
     low, high = (np.broadcast_to(end.unpack(), x.shape)[index] for end in ends)
     if ends[0].dtype in FORMATS and _overflows(x.item(at), ends[0].dtype):
         side = f"outside the range of {leaf_kind.dtype}"
     elif x.item(at) < low.item():
-        side = f"below the minimum {low!s}"
+        side = f"below the minimum {low!s}{unit}"
     else:
-        side = f"above the maximum {high!s}"
+        side = f"above the maximum {high!s}{unit}"
     shown = brief(value) if isinstance(value, int) else str(value)
-    detail = f"{shown} is {side} ({share} out of bounds)"
-    return Violation(path, kind, detail, x.item(at), (low.item(), high.item()), index, count)
+    detail = f"{shown}{unit} is {side} ({share} out of bounds)"
+    return Violation(
+        path, kind, detail, x.item(at), (low.item(), high.item()), index, count, element
+    )

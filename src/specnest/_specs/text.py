@@ -103,6 +103,8 @@ class TextSpec(Spec):
         minimum: object = None,
         maximum: object = None,
         name: str | None = UNCHANGED,
+        element_names: object = None,
+        units: object = None,
         min_length: int = UNCHANGED,
         max_length: int | None = UNCHANGED,
         alphabet: Iterable[str] | None = UNCHANGED,
@@ -111,6 +113,8 @@ class TextSpec(Spec):
         label = Spec((), dtype, minimum, maximum, self.name if name is UNCHANGED else name).name
         if parse_dtype(dtype) != "string":
             raise TypeError(f"a TextSpec holds strings, so its dtype cannot be {brief(dtype)}")
+        if element_names is not None or units is not None:
+            raise TypeError("a TextSpec has no element names or units; a Spec of strings may")
         changed = self._replace(
             shape=shape, min_length=min_length, max_length=max_length, alphabet=alphabet
         )
@@ -221,7 +225,9 @@ class Text(LeafKind):
         counts: dict[str, int] = {}
         for index, item in np.ndenumerate(x):
             for fault in self._faults_of(path, item, letters):
-                first.setdefault(fault.kind, fault._replace(index=index))
+                first.setdefault(
+                    fault.kind, fault._replace(index=index, element=self.element_at(index))
+                )
                 counts[fault.kind] = counts.get(fault.kind, 0) + 1
         return [
             fault._replace(detail=fault.detail + _share(counts[kind], x, kind), count=counts[kind])

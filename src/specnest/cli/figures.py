@@ -8,7 +8,7 @@ import numpy as np
 
 from specnest._base.bounds import Array
 from specnest._base.errors import Path, format_path
-from specnest._io.describe import width_of
+from specnest._base.tables import width_of
 from specnest._nest.match import match
 from specnest._ops.summary import Summary
 from specnest._plan.leaf import LeafKind

@@ -7,14 +7,15 @@ Each call carries its whole plan as text, so a cached or exported graph needs no
 import json
 from typing import Any
 
+import numpy as np
 import torch
 
 from specnest._backends.torch.arrays import DTYPES, as_signed
 from specnest._backends.torch.resident import cached_constant
 from specnest._base.bounds import Packed, pack
 from specnest._base.cache import SharedCache
-from specnest._base.dtypes import FORMATS
-from specnest._base.tracing import as_trace_constants, precomputed
+from specnest._base.dtypes import FORMATS, NUMPY
+from specnest._base.tracing import as_trace_constants, compiling, precomputed
 from specnest._random.plan import DrawPlan
 from specnest._random.stream import Draw, words_per_number
 
@@ -24,11 +25,6 @@ _DRAW_SCHEMA = (
 )
 
 _plans, _constants = SharedCache(128), SharedCache(1024)
-
-# PyTorch 2.6 cannot infer it from annotations that hold a `list`.
-_DRAW_SCHEMA = (
-    "(str plan, Tensor? seed, SymInt key, SymInt[] outer, SymInt start, str device) -> Tensor[]"
-)
 
 
 @precomputed
@@ -115,4 +111,14 @@ def draw(plan: DrawPlan, key: Any, outer: Any, start: Any, device: Any) -> list[
 
 
 def constant(packed: Packed, device: Any) -> torch.Tensor:
-    return torch.ops.specnest.constant(_as_text(as_trace_constants(packed)), str(device))
+    """An operator of ours for `torch.compile`. What is exported must run without them."""
+    dtype, shape, data = as_trace_constants(packed)
+    if compiling() and not torch.compiler.is_exporting():
+        return torch.ops.specnest.constant(_as_text((dtype, shape, data)), str(device))
+    return torch.tensor(_items(dtype, data), dtype=DTYPES[dtype], device=device).reshape(shape)
+
+
+@precomputed
+def _items(dtype: str, data: bytes) -> tuple[complex, ...]:
+    values = np.frombuffer(data, NUMPY[dtype])
+    return tuple((values.astype(np.float32) if dtype == "bfloat16" else values).tolist())

@@ -20,6 +20,7 @@ ReadNest = Callable[[Any, object], Any]
 
 CONTAINER_FIELDS = ("dict", "list", "tuple", "namedtuple", "record")
 _FIELDS_OF_KINDS = ("min_length", "max_length", "alphabet", "counts", "item", "options", "nodes")
+FIELDS_OF_VERSION_3 = ("element_names", "units", "multi_binary")
 _LABELS = ("name", "scalar")
 
 
@@ -39,14 +40,22 @@ def _array(fields: "_Fields") -> BaseSpec:
     raw = fields.raw
     if not raw.keys().isdisjoint(_FIELDS_OF_KINDS):
         raise ValueError("the field 'kind' is missing")
-    optional = ("minimum", "maximum", *_LABELS, "sparse", *CONTAINER_FIELDS)
+    optional = ("minimum", "maximum", *_LABELS, *FIELDS_OF_VERSION_3, "sparse", *CONTAINER_FIELDS)
     require_fields(raw, ("shape", "dtype"), optional)
     shape, dtype = fields.read("shape"), fields.read("dtype")
     if fields.flag("sparse"):
         if others := raw.keys() - {"shape", "dtype", "sparse"}:
             raise ValueError(f'a sparse leaf cannot have "{min(others)}"')
         return SparseSpec(shape, dtype)
-    return Spec(shape, dtype, _bound(raw, "minimum", dtype), _bound(raw, "maximum", dtype))
+    bounds = _bound(raw, "minimum", dtype), _bound(raw, "maximum", dtype)
+    newer = {it: fields.read(it) for it in FIELDS_OF_VERSION_3 if raw.get(it) is not None}
+    if newer:
+        fields.require_version(3, f'the field "{next(iter(newer))}"')
+    is_multi_binary = newer.pop("multi_binary", False)
+    spec = Spec(shape, dtype, *bounds, **newer)
+    if is_multi_binary and not spec._kind.is_binary:
+        raise ValueError('"multi_binary" needs an integer leaf with minimum 0 and maximum 1')
+    return with_fields(spec, is_multi_binary=True) if is_multi_binary else spec
 
 
 def _named_kind(fields: "_Fields") -> BaseSpec:
@@ -54,7 +63,7 @@ def _named_kind(fields: "_Fields") -> BaseSpec:
     named = [kind.tag for kind in KINDS.values() if hasattr(kind, "spec_class")]
     if name not in named:
         raise ValueError(f"unknown kind {brief(name)}; use one of {', '.join(named)}")
-    fields.require_version_2(f"a {name} leaf")
+    fields.require_version(2, f"a {name} leaf")
     required, optional = KINDS[name].file_field_names()
     labels = _LABELS if issubclass(KINDS[name].spec_class, Spec) else ()
     require_fields(fields.raw, ("kind", *required), optional + labels)
@@ -68,9 +77,11 @@ class _Fields:
     def __init__(self, raw: dict[str, Any], version: int, read_nest: ReadNest) -> None:
         self.raw, self._version, self._read_nest = raw, version, read_nest
 
-    def require_version_2(self, what: str) -> None:
-        if self._version < 2:
-            raise ValueError(f'{what} needs version 2: begin the file with "specnest": 2')
+    def require_version(self, version: int, what: str) -> None:
+        if self._version < version:
+            raise ValueError(
+                f'{what} needs version {version}: begin the file with "specnest": {version}'
+            )
 
     def flag(self, field: str) -> bool:
         return expect(self.raw.get(field, False), bool, f'true or false for "{field}"')
@@ -89,7 +100,15 @@ class _Fields:
             case "counts":
                 counts = raw if type(raw) is list else [raw]
                 return [read_whole(count, 'whole numbers for "counts"') for count in counts]
-            case "stacked":
+            case "element_names":
+                wanted = 'an array of strings for "element_names"'
+                return [expect(name, str, wanted) for name in expect(raw, list, wanted)]
+            case "units":
+                wanted = 'a string, or an array of strings and nulls, for "units"'
+                if type(raw) is not list:
+                    return expect(raw, str, wanted)
+                return [unit if unit is None else expect(unit, str, wanted) for unit in raw]
+            case "stacked" | "multi_binary":
                 return self.flag(field)
             case "item" | "nodes" | "edges":
                 return self._read_nest(raw, Step("*") if field == "item" else field)
@@ -104,7 +123,7 @@ class _Fields:
             given = [field for field in raw if field != "name" and raw[field] is not None]
             if not given:
                 return read_name(raw["name"], "name")
-            self.require_version_2("a dim with a range or an offset")
+            self.require_version(2, "a dim with a range or an offset")
             sizes = {it: read_whole(raw[it], f'a whole number for "{it}"') for it in given}
             offset = sizes.pop("offset", 0)
             return Dim(expect(raw["name"], str, 'a string for "name"'), **sizes) + offset

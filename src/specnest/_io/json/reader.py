@@ -12,7 +12,7 @@ from specnest._nest.containers import LIST, MAPPING, NAMED_TUPLE, NONE, RECORD, 
 from specnest._plan.base_spec import BaseSpec
 from specnest._specs.boxed import MAX_NESTING, TOO_NESTED
 
-VERSION = 2  # the newest
+VERSION = 3  # the newest
 KINDS = {"dict": MAPPING, "list": LIST, "tuple": TUPLE, "namedtuple": NAMED_TUPLE, "record": RECORD}
 MAX_KEY_DEPTH = 16
 

@@ -13,7 +13,7 @@ from specnest._base.bounds import Packed, pack, round_floats
 from specnest._base.dims import Dim, SpecDim
 from specnest._base.dtypes import FORMATS
 from specnest._base.errors import Path, at_leaf, brief
-from specnest._io.json.leaves import looks_like_size
+from specnest._io.json.leaves import FIELDS_OF_VERSION_3, looks_like_size
 from specnest._io.json.reader import KINDS, MAX_KEY_DEPTH
 from specnest._io.json.text import require_small
 from specnest._io.stand_ins import stand_in_form
@@ -73,8 +73,10 @@ class _Writer:
 
     def leaf(self, kind: LeafKind, level: int) -> str:
         fields = {name: value for name, value in kind.file_fields().items() if value is not None}
-        if "kind" in fields or any(isinstance(dim, Dim) for dim in kind.shape):
-            self.version = 2
+        if not fields.keys().isdisjoint(FIELDS_OF_VERSION_3):
+            self.version = 3
+        elif "kind" in fields or any(isinstance(dim, Dim) for dim in kind.shape):
+            self.version = max(self.version, 2)
         items = [f'"{name}": {self._field(name, value, level)}' for name, value in fields.items()]
         return f"{{{', '.join(items)}}}"
 

@@ -1,0 +1,77 @@
+"""What is exported holds only plain operators, so it runs without specnest."""
+
+import json
+
+import numpy as np
+import pytest
+
+import specnest as sn
+from support import assert_same, has_full_graphs, need
+
+SPEC = {
+    "joints": sn.Spec((3,), "float32", -1, [1, 2, np.inf]),
+    "gear": sn.Spec((), "int64", 0, 5),
+    "pixels": sn.Spec((2,), "uint8", 1, 9),
+    "wide": sn.Spec((), "float64", 0, 0.1),
+}
+
+
+def wrapped(function):
+    class Wrapper(need("torch").nn.Module):
+        def forward(self, value):
+            return function(value)
+
+    return Wrapper().eval()
+
+
+def batch(rows, seed):
+    wider = {key: spec.replace(minimum=0, maximum=12) for key, spec in SPEC.items()}
+    return sn.sample_spec_nest(wider, seed, rows, backend="torch")
+
+
+def scale(value):
+    clipped = sn.clip(value, SPEC)
+    return [clipped, sn.normalize(value, SPEC), sn.denormalize(clipped, SPEC)]
+
+
+def any_batch():
+    rows = need("torch").export.Dim("batch")
+    return ({key: {0: rows} for key in SPEC},)
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_torch_export(strict):
+    torch = need("torch")
+    if strict and not has_full_graphs():
+        pytest.skip("an older Dynamo does not trace specnest")
+    example, shapes = (batch(4, 0),), any_batch()
+    program = torch.export.export(wrapped(scale), example, dynamic_shapes=shapes, strict=strict)
+    assert not [node for node in program.graph.nodes if "specnest" in str(node.target)]
+    assert_same(program.module()(batch(7, 1)), scale(batch(7, 1)))
+
+
+def test_onnx():
+    torch, runtime, _ = need("torch"), need("onnxruntime"), need("onnxscript")
+    program = torch.onnx.export(
+        wrapped(scale),
+        (batch(4, 0),),
+        kwargs={},
+        dynamic_shapes=any_batch(),
+        dynamo=True,
+        input_names=list(SPEC),
+    )
+    session = runtime.InferenceSession(program.model_proto.SerializeToString())
+    for rows in (1, 7):
+        value = batch(rows, 1)
+        results = session.run(None, {key: x.numpy() for key, x in value.items()})
+        expected = [x.numpy() for part in scale(value) for x in part.values()]
+        for result, x in zip(results, expected, strict=True):
+            np.testing.assert_allclose(result, x, rtol=1e-6)
+            assert result.dtype == x.dtype
+
+
+def test_the_operator_that_released_programs_name_is_still_there():
+    torch = need("torch")
+    sn.zero_spec_nest(SPEC, backend="torch")
+    text = json.dumps(["int16", [2], "0100ffff"])
+    assert torch.ops.specnest.constant(text, "cpu").tolist() == [1, -1]
