@@ -54,8 +54,7 @@ def test_onnx():
     torch, runtime, _ = need("torch"), need("onnxruntime"), need("onnxscript")
     program = torch.onnx.export(
         wrapped(scale),
-        (batch(4, 0),),
-        kwargs={},
+        (batch(4, 0), {}),  # a dict that comes last is taken for the keyword arguments
         dynamic_shapes=any_batch(),
         dynamo=True,
         input_names=list(SPEC),

@@ -20,7 +20,10 @@ _NONE_NODE = tree.Node(Form(NONE, None, ()), (), ())
 
 
 def read_json(data: bytes, classes: Classes) -> Any:
-    document = parse(data)
+    return read_document(parse(data), classes)
+
+
+def read_document(document: Any, classes: Classes) -> Any:
     if isinstance(document, dict) and "specnest" not in document:
         from specnest._io.features import read_features
 
