@@ -1,11 +1,13 @@
 """Specs in files. The readers and writers are imported on first use, to keep our import light."""
 
+import codecs
 import os
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, BinaryIO
 
 from specnest._base.tracing import skip_autograph
 from specnest._io.support.atomic import FilePath, write_atomically
+from specnest._io.support.classes import Classes
 from specnest._nest import tree
 from specnest._plan.base_spec import BaseSpec
 
@@ -19,7 +21,8 @@ def save(spec: Any, path: FilePath) -> None:
         path: Where to write.
 
     Raises:
-        ValueError: The file would be past the limit of 64 MiB, or `path` ends in `.pbtxt`.
+        ValueError: The file would be past the limit of 64 MiB, or `path` ends in `.pbtxt` or
+            `.onnx`.
 
     Example:
         >>> sn.save({"gear": sn.Spec((), "int32", 0, 5)}, "car.json")
@@ -38,12 +41,20 @@ def save(spec: Any, path: FilePath) -> None:
             f"{os.fsdecode(path)}: save writes JSON; for a .pbtxt file use "
             "specnest.compat.tf_agents.specs.tensor_spec.to_pbtxt_file"
         )
+    if os.fsdecode(path).lower().endswith(".onnx"):
+        raise ValueError(
+            f"{os.fsdecode(path)}: save writes JSON; to store specs in a model use "
+            "specnest.interop.onnx.annotate"
+        )
     write_atomically(path, write_json(spec))
 
 
 @skip_autograph
 def load(path: FilePath, *, classes: Iterable[type] = ()) -> Any:
-    """Read a nest of specs from JSON, or from TF-Agents' format if the name ends in `.pbtxt`.
+    """Read a nest of specs from a spec file, or from another project's file.
+
+    The name tells TF-Agents' `.pbtxt`, Isaac Lab's IO descriptors (`.yaml`) and a model (`.onnx`)
+    from JSON, which may also be LeRobot's, Minari's or TFDS's.
 
     Nothing in the file is run or imported. A named tuple, dataclass or enum key comes back as a
     stand-in that matches the original, unless its class is in `classes`.
@@ -64,10 +75,6 @@ def load(path: FilePath, *, classes: Iterable[type] = ()) -> Any:
         >>> type(sn.load("step.json", classes=[Step])) is Step
         True
     """
-    from specnest._io.json.reader import read_json
-    from specnest._io.json.text import MAX_BYTES
-    from specnest._io.support.classes import Classes
-
     known = Classes(classes)
     if is_pbtxt(path):
         from specnest._io.pbtxt import load_pbtxt
@@ -75,11 +82,28 @@ def load(path: FilePath, *, classes: Iterable[type] = ()) -> Any:
         node, specs = tree.split(load_pbtxt(path), (BaseSpec,))
         return tree.build(known.adopt(node), iter(specs), ())
     with open(path, "rb") as file:
-        data = file.read(MAX_BYTES + 1)
-    try:
-        return read_json(data, known)
-    except ValueError as error:
-        raise ValueError(f"{os.fsdecode(path)}: {error}") from None
+        try:
+            return _read(file, os.fsdecode(path).lower(), known)
+        except ValueError as error:
+            raise ValueError(f"{os.fsdecode(path)}: {error}") from None
+
+
+def _read(file: BinaryIO, name: str, classes: Classes) -> Any:
+    from specnest._io.json.reader import read_json
+    from specnest._io.json.text import MAX_BYTES
+
+    data = file.read(MAX_BYTES + 1)
+    # Whatever its name, a file that `save` wrote is JSON.
+    is_saved = data.removeprefix(codecs.BOM_UTF8).startswith(b"{") and b'"specnest"' in data[:200]
+    if name.endswith((".yaml", ".yml")) and not is_saved:
+        from specnest._io.features.isaac_lab import read_descriptors
+
+        return read_descriptors(data)
+    if name.endswith(".onnx") and not is_saved:
+        from specnest._io.features.onnx import parse_model, read_signature
+
+        return read_signature(parse_model(data + file.read()))
+    return read_json(data, classes)
 
 
 def is_pbtxt(path: FilePath) -> bool:
