@@ -2,12 +2,12 @@
 from specnest._base.dims import Dim as Dim
 from specnest._base.errors import SpecError as SpecError
 from specnest._base.errors import Violation as Violation
-from specnest._io.allocate import allocate as allocate
 from specnest._io.describe import Description as Description
 from specnest._io.describe import describe as describe
 from specnest._io.files import load as load
 from specnest._io.files import save as save
 from specnest._ops.adapter import Adapter as Adapter
+from specnest._ops.allocate import allocate as allocate
 from specnest._ops.convert import convert as convert
 from specnest._ops.diff import Diff as Diff
 from specnest._ops.diff import diff as diff

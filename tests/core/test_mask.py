@@ -1,3 +1,4 @@
+import pickle
 from unittest import mock
 
 import numpy as np
@@ -7,8 +8,7 @@ from hypothesis import strategies as st
 
 import specnest as sn
 from specnest import Spec
-from specnest._arrays import choosing
-from support import INTEGERS, assert_same, corpus, to_backend, to_numpy
+from support import INTEGERS, assert_same, corpus, need, to_backend, to_numpy
 
 
 def test_only_allowed_values_and_the_same_everywhere(mode):
@@ -116,6 +116,109 @@ def test_the_compiled_choice_equals_the_plain_one(data, dtype, seed):
         except ValueError as error:
             return str(error)
 
-    with mock.patch.multiple(choosing, native=None, _LARGEST_COMPARISON=100):
+    with mock.patch.multiple("specnest._ops.sample", native=None, _LARGEST_COMPARISON=100):
         expected = outcome(backend="numpy")
     assert outcome() == outcome(backend="numpy") == expected
+
+
+@pytest.mark.parametrize("rows", [1, 2, 3])
+def test_a_tuple_has_a_mask_for_each_element_whatever_the_batch(backend, rows):
+    mask = to_backend((np.array([[1, 0]] * rows), np.array([[0, 1]] * rows)), backend)
+    got = sn.sample_spec_nest(Spec((2,), "int64", 0, 1), 0, rows, mask=mask)
+    assert to_numpy(got).tolist() == [[0, 1]] * rows
+
+
+@pytest.mark.parametrize("rows", [2, 3])
+def test_a_tuple_of_rows_is_never_taken_for_one_of_elements_or_groups(rows):
+    with pytest.raises(ValueError, match=r"element \[0\]|a tuple of 2 masks"):
+        sn.sample_spec_nest(Spec((2,), "int8", 0, 2), 0, rows, mask=(np.ones((2, 2, 3)),) * rows)
+    with pytest.raises(ValueError, match=r"does not broadcast|2 masks, one a group"):
+        sn.sample_spec_nest(sn.OneHotSpec([2, 2]), 0, rows, mask=([1, 0, 0, 1],) * rows)
+
+
+def test_a_tuple_for_a_single_choice_holds_flags_or_rows():
+    gear = Spec((), "int8", 0, 2)
+    assert sn.sample_spec_nest(gear, 0, mask=(0, 0, 1)) == 2
+    assert sn.sample_spec_nest(gear, 0, 2, mask=((0, 0, 1), (0, 1, 0))).tolist() == [2, 1]
+    assert sn.sample_spec_nest(gear.replace(shape=(3,)), 0, mask=(0, 1, 0)).tolist() == [1, 1, 1]
+
+
+def test_the_joined_mask(mode):
+    spec = Spec((2,), "int32", [0, 1], [1, 4])
+    mask = np.array([[0, 1, 0, 0, 1, 0], [1, 0, 1, 0, 0, 0]], bool)
+    got = mode.run(lambda mask: sn.sample_spec_nest(spec, 0, 2, mask=mask), mask)
+    assert got.tolist() == [[1, 3], [0, 1]]
+
+
+@given(st.data(), st.integers(1, 4), corpus.SEEDS)
+def test_every_form_of_a_mask_gives_the_same_sample(data, rows, seed):
+    shape = data.draw(st.sampled_from([(1,), (2,), (3,), (2, 2)]))
+    rng = np.random.default_rng(seed)
+    low, counts = rng.integers(-1, 2, shape), rng.integers(1, 4, shape)
+    spec = Spec(shape, "int16", low, low + counts - 1)
+    parts = [
+        (rng.random((rows, n)) < 0.4) | np.eye(n, dtype=bool)[rng.integers(n)] for n in counts.flat
+    ]
+    columns = np.zeros((rows, low.size, spec.maximum.max() - low.min() + 1), bool)
+    for element, (first, part) in enumerate(zip((low - low.min()).flat, parts, strict=True)):
+        columns[:, element, first : first + part.shape[1]] = part
+    expected = sn.sample_spec_nest(spec, seed, rows, mask=columns.reshape(rows, *shape, -1))
+    chosen = expected.reshape(rows, -1, 1) - low.min()
+    assert np.take_along_axis(columns, chosen, -1).all()
+    as_tuple = tuple(parts) if len(shape) == 1 else (tuple(parts[:2]), tuple(parts[2:]))
+    assert_same(sn.sample_spec_nest(spec, seed, rows, mask=as_tuple), expected)
+    if counts.sum() != columns.shape[-1] or low.size == 1:
+        assert_same(sn.sample_spec_nest(spec, seed, rows, mask=np.hstack(parts)), expected)
+
+
+def test_a_mask_that_could_be_read_in_two_ways_is_refused():
+    spec, row = Spec((2,), "int8", [0, 2], [1, 3]), [1, 0, 0, 1]
+    assert sn.sample_spec_nest(spec, 0, 3, mask=np.int8([row] * 3)).tolist() == [[0, 3]] * 3
+    with pytest.raises(ValueError, match=r"give it the shape \(2, 2, 4\), or a tuple"):
+        sn.sample_spec_nest(spec, 0, 2, mask=np.int8([row] * 2))
+
+
+def test_a_masked_array_is_no_mask():
+    with pytest.raises(TypeError, match=r"numpy\.ma"):
+        sn.sample_spec_nest(Spec((), "int8", 0, 1), 0, mask=np.ma.array([1, 1], mask=[0, 1]))
+
+
+def _saved(space, tmp_path):
+    sn.save(space, tmp_path / "spec.json")
+    return sn.load(tmp_path / "spec.json")
+
+
+@pytest.mark.parametrize(
+    "keep",
+    [
+        lambda space, _: space,
+        lambda space, _: sn.freeze(space),
+        lambda space, _: pickle.loads(pickle.dumps(sn.freeze(space))),
+        lambda space, _: pickle.loads(pickle.dumps(sn.as_spec(space))),
+        lambda space, _: sn.as_spec(space).replace(name="buttons"),
+        _saved,
+    ],
+)
+def test_a_multi_binary_takes_gymnasiums_mask(keep, tmp_path):
+    plain = Spec((2,), "int8", 0, 1)
+    assert sn.sample_spec_nest(plain, 0, mask=np.int8([1, 0])).tolist() == [0, 0]  # flags
+    spec = keep(need("gymnasium").spaces.MultiBinary(2), tmp_path)
+    for mask in (np.int8([1, 0]), [1, 0], (1, 0), np.array([[0, 1], [1, 0]], bool)):
+        assert sn.sample_spec_nest(spec, 0, mask=mask).tolist() == [1, 0]
+    assert sn.sample_spec_nest(spec, 0, mask=np.array([True, False])).tolist() == [0, 0]
+
+
+@pytest.mark.parametrize("rows", [2, 3])
+def test_a_multi_binarys_mask_for_a_batch(mode, rows):
+    spec = sn.freeze(need("gymnasium").spaces.MultiBinary(2))
+    mask = np.int8([[1, 0], [1, 1], [0, 1]][:rows])
+    assert_same(mode.run(lambda mask: sn.sample_spec_nest(spec, 0, rows, mask=mask), mask), mask)
+
+
+def test_a_multi_binarys_2_leaves_the_choice_open():
+    space = need("gymnasium").spaces.MultiBinary([2, 2])
+    got = sn.sample_spec_nest(space, 0, 99, mask=np.int8([[2, 1], [0, 2]]))
+    assert got.min(0).tolist() == [[0, 1], [0, 0]]
+    assert got.max(0).tolist() == [[1, 1], [0, 1]]
+    with pytest.raises(ValueError, match=r"^a: a MultiBinary's mask holds 0, 1 or 2 .*got 3"):
+        sn.sample_spec_nest({"a": space}, 0, mask={"a": np.int8([[3, 1], [0, 2]])})

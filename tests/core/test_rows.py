@@ -59,7 +59,7 @@ EAGER_INDICES = [
 
 
 def batch_of(spec, outer, seed=0):
-    return sn.sample_spec_nest(spec, seed, outer, sizes={"T": 3})
+    return sn.sample_spec_nest(spec, seed, outer, sizes={"T": 3} if "'T'" in repr(spec) else None)
 
 
 def numpy_take(batch, index):

@@ -131,6 +131,16 @@ def test_minimum_and_maximum_narrow(draw, backend):
     assert 0 <= got["sparse"].min() < got["sparse"].max() <= 1000
 
 
+@pytest.mark.parametrize("limit", ["minimum", "maximum"])
+def test_a_limit_needs_a_leaf_to_narrow(limit):
+    nest = [Spec((), "bool"), Spec((), "string"), sn.OneHotSpec(3, "int8")]
+    nest.append(sn.SequenceSpec(nest[0]))
+    with pytest.raises(ValueError, match=f"^{limit}= narrows .* there is none"):
+        sn.sample_spec_nest(nest, 0, **{limit: 0})
+    nest.append(sn.SequenceSpec(Spec((), "int8", -3, 3), min_length=1))
+    assert set(map(int, sn.sample_spec_nest(nest, 0, minimum=2, maximum=2)[-1])) == {2}
+
+
 def test_limits_round_inward_and_may_be_arrays():
     tight = sn.sample_spec_nest(Spec((), "float16"), 0, 999, 0.1, 0.1002).astype(float)
     assert 0.1 <= tight.min() <= tight.max() <= 0.1002
@@ -211,6 +221,14 @@ class TestShapes:
         with pytest.raises(ValueError, match=r"sizes\['T'\]"):
             make(nest, sizes={"T": -1})
 
+    def test_sizes_for_a_dim_that_no_leaf_has(self, make):
+        nest = {"a": Spec(("T",), "int8"), "b": sn.SequenceSpec(Spec(("N",), "int8"), min_length=1)}
+        assert tuple(make(nest, sizes={"T": 1, "N": 2})["b"][0].shape) == (2,)
+        with pytest.raises(ValueError, match=r"sizes has 't', but no leaf .* takes \['N', 'T'\]"):
+            make(nest, sizes={"T": 1, "N": 2, "t": 3})
+        with pytest.raises(ValueError, match="no leaf has an unnamed dim"):
+            make(Spec((2,), "int8"), sizes={None: 3})
+
     def test_leaves_never_overlap(self, function):
         arrays = function([Spec((2,), "int8")] * 3)
         assert not any(np.shares_memory(*pair) for pair in itertools.combinations(arrays, 2))
@@ -236,7 +254,7 @@ def test_zeros_of_strings_and_sparse(backend):
 
 
 def test_strings(draw):
-    texts = draw(Spec((2,), "string"), 50, minimum=5)
+    texts = draw(Spec((2,), "string"), 50)
     assert texts.shape == (50, 2)
     assert len(set(texts.flat)) == 100
     assert all(len(text) == 8 and text.isascii() and text.islower() for text in texts.flat)

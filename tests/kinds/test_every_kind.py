@@ -27,12 +27,15 @@ KINDS = {
     "nested": SequenceSpec(OneOfSpec(SequenceSpec(OneHotSpec(2), stacked=True), GraphSpec(DIE, X))),
     "dims": Spec((Dim("T", minimum=1, maximum=9) + 1, "T"), "int8"),
 }
-SIZES = {"T": 2}
 
 
 @pytest.fixture(params=KINDS)
 def nest(request):
     return {"leaf": KINDS[request.param], "reward": Spec((), "float32")}
+
+
+def sizes_for(nest):
+    return {"T": 2} if "'T'" in repr(nest) else None
 
 
 def plain(value):
@@ -48,7 +51,7 @@ def plain(value):
 @pytest.mark.parametrize("outer", [(), (3,), (2, 0), (0, 2), (2, 3)])
 def test_samples_conform_and_have_their_outer_shape(nest, outer):
     for seed in range(5):
-        value = sn.sample_spec_nest(nest, seed, outer, sizes=SIZES)
+        value = sn.sample_spec_nest(nest, seed, outer, sizes=sizes_for(nest))
         sn.validate(value, nest)
         assert sn.conforms(value, nest, outer_dims=outer)
         assert sn.conforms(value["leaf"], nest["leaf"], outer_dims=outer)
@@ -56,29 +59,32 @@ def test_samples_conform_and_have_their_outer_shape(nest, outer):
 
 
 def test_samples_are_portable(nest, backend):
-    value = sn.sample_spec_nest(nest, 7, 3, sizes=SIZES, backend=backend)
+    value = sn.sample_spec_nest(nest, 7, 3, sizes=sizes_for(nest), backend=backend)
     sn.validate(value, nest)
-    found, expected = plain(value), plain(sn.sample_spec_nest(nest, 7, 3, sizes=SIZES))
+    found, expected = plain(value), plain(sn.sample_spec_nest(nest, 7, 3, sizes=sizes_for(nest)))
     assert found == expected
 
 
 def test_samples_are_stable_and_divisible(nest):
-    whole = plain(sn.sample_spec_nest(nest, 7, (4, 2), sizes=SIZES))["leaf"]
+    whole = plain(sn.sample_spec_nest(nest, 7, (4, 2), sizes=sizes_for(nest)))["leaf"]
     alone = {"leaf": nest["leaf"]}
-    assert plain(sn.sample_spec_nest(alone, 7, (3, 2), sizes=SIZES, start=1))["leaf"] == whole[1:]
-    assert plain(sn.sample_spec_nest(alone, 8, (4, 2), sizes=SIZES))["leaf"] != whole
+    assert (
+        plain(sn.sample_spec_nest(alone, 7, (3, 2), sizes=sizes_for(nest), start=1))["leaf"]
+        == whole[1:]
+    )
+    assert plain(sn.sample_spec_nest(alone, 8, (4, 2), sizes=sizes_for(nest)))["leaf"] != whole
 
 
 @pytest.mark.parametrize("outer", [(), (2, 3)])
 def test_zeros_are_valid_unless_limits_exclude_them(nest, outer, backend):
-    zeros = sn.zero_spec_nest(nest, outer, sizes=SIZES, backend=backend)
+    zeros = sn.zero_spec_nest(nest, outer, sizes=sizes_for(nest), backend=backend)
     assert tuple(sn.get_outer_shape(zeros, nest)) == outer
     assert sn.conforms(zeros, nest) == (nest["leaf"] not in (KINDS["text"], KINDS["sequence"]))
 
 
 @pytest.mark.parametrize("outer", [(), (2,)])
 def test_stack_and_unstack(nest, outer):
-    items = [sn.sample_spec_nest(nest, seed, outer, sizes=SIZES) for seed in range(3)]
+    items = [sn.sample_spec_nest(nest, seed, outer, sizes=sizes_for(nest)) for seed in range(3)]
     batch = sn.stack(items, nest)
     assert sn.conforms(batch, nest, outer_dims=(3, *outer))
     assert [plain(row) for row in sn.unstack(batch, nest)] == [plain(item) for item in items]
@@ -125,7 +131,7 @@ def test_the_golden_file_of_version_2(tmp_path):
 
 def test_golden_samples():
     golden = json.loads((ROOT / "tests" / "kinds" / "golden-samples.json").read_text())
-    assert plain(sn.sample_spec_nest(KINDS, 42, 2, sizes=SIZES)) == golden
+    assert plain(sn.sample_spec_nest(KINDS, 42, 2, sizes=sizes_for(KINDS))) == golden
 
 
 @pytest.mark.parametrize(
@@ -229,7 +235,7 @@ def test_an_operation_that_makes_no_sense_names_the_leaf(name):
 
 
 def test_rows_move_as_they_do_in_a_list(nest):
-    batch = sn.sample_spec_nest(nest, 0, 4, sizes=SIZES)
+    batch = sn.sample_spec_nest(nest, 0, 4, sizes=sizes_for(nest))
     rows = [plain(row) for row in sn.unstack(batch, nest)]
 
     def rows_of(value):
@@ -250,7 +256,7 @@ def test_specs_that_are_made_inside_compiled_code(mode):
             "key": OneHotSpec([2, 3]),
             "row": Spec((Dim("T", maximum=9) + 1,), "int8"),
         }
-        batch = sn.sample_spec_nest(nest, seed, 4, sizes=SIZES, backend=mode.backend)
+        batch = sn.sample_spec_nest(nest, seed, 4, sizes=sizes_for(nest), backend=mode.backend)
         rows = sn.take(sn.concatenate([batch, sn.clip(batch, nest)], nest), nest, slice(1, 7))
         rows = sn.convert(sn.reshape_outer(sn.normalize(rows, nest), nest, (2, -1)), nest)
         return sn.flatten(rows, nest), sn.conforms(batch, nest), sn.stack([batch], nest)

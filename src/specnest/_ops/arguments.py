@@ -1,12 +1,17 @@
 """Read the arguments that several operations share."""
 
+import functools
 import math
-from collections.abc import Iterable, Mapping
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from specnest._backends import (
     NUMPY_BACKEND,
     Backend,
+    active_trace,
     backend_named,
     backend_of_array,
     backend_of_array_or_scalar,
@@ -28,11 +33,13 @@ from specnest._base.dims import (
     tie_of,
 )
 from specnest._base.dtypes import INTEGERS
-from specnest._base.errors import brief
-from specnest._base.tracing import compiling
+from specnest._base.errors import brief, each_at
+from specnest._base.tracing import compiling, refuse
 from specnest._nest.groups import is_instance
 from specnest._plan.leaf import LeafKind
 from specnest._plan.plan import Plan, cached, each_leaf, named_ranges
+from specnest._random.plan import DrawPlan
+from specnest._random.stream import key_of
 
 Sizes = tuple[tuple[str | None, int], ...]
 
@@ -46,22 +53,22 @@ def choose_backend(plan: Plan, backend: str | None, device: Any, *hints: Any) ->
     if device is not None:
         return for_device(device)
     for hint in hints:
-        if hint is None or type(hint) is int:
+        if hint is None or type(hint) is int or type(hint) is np.ndarray:
             continue
-        for item in hint if isinstance(hint, list | tuple) else (hint,):
+        for item in hint if isinstance(hint, (list, tuple)) else (hint,):
             if type(item) is not int and (xp := _implied_by(item)):
                 return xp
     return None if plan.backend is None else backend_named(plan.backend)
 
 
 def _implied_by(argument: Any) -> Backend | None:
-    if is_torch_generator(argument):
+    if _is_torch_generator(argument):
         return backend_named("torch")
     xp = backend_of_array_or_scalar(argument)
     return None if xp is NUMPY_BACKEND else xp
 
 
-def is_torch_generator(obj: Any) -> bool:
+def _is_torch_generator(obj: Any) -> bool:
     return type(obj).__name__ == "Generator" and is_instance(obj, "torch", "Generator")
 
 
@@ -69,6 +76,8 @@ def parse_outer_dims(xp: Backend, outer_dims: Any) -> Dims:
     """Ints, or stand-ins for the sizes that `xp` will know only at run time."""
     if outer_dims is None:
         return ()
+    if type(outer_dims) is int and outer_dims >= 0:
+        return (outer_dims,)
     if type(outer_dims) is tuple and len(outer_dims) <= MAX_RANK:
         for dim in outer_dims:
             if type(dim) is not int or dim < 0:
@@ -130,8 +139,8 @@ def parse_sizes(sizes: Any) -> Sizes:
 class Layout(NamedTuple):
     """The leaves of a nest, once every dim has a size."""
 
-    dtypes: tuple[str, ...]
     shapes: tuple[tuple[int, ...], ...]
+    not_arrays: tuple[int, ...]  # the positions of those that users may get in another form
     # Outer dims within these limits suit every leaf, which spares checking each.
     safe_rows: int
     safe_rank: int
@@ -154,8 +163,40 @@ def lay_out(plan: Plan, sizes: Sizes) -> Layout:
     shapes = tuple(each_leaf(plan, lambda it: tuple([size_of(dim, it.shape) for dim in it.shape])))
     largest = max([1] + [_extent(shape) for shape in shapes])
     deepest = max([0] + [len(shape) for shape in shapes])
-    dtypes = tuple([kind.dtype for kind in plan.kinds])
-    return Layout(dtypes, shapes, MAX_SIZE // (_WIDEST_ITEM * largest), MAX_RANK - deepest)
+    not_arrays = tuple([i for i, it in enumerate(plan.kinds) if it.is_scalar or not it.is_plain])
+    return Layout(shapes, not_arrays, MAX_SIZE // (_WIDEST_ITEM * largest), MAX_RANK - deepest)
+
+
+def plans_in(plan: Plan) -> Iterator[Plan]:
+    """The plan itself, and those of the nests inside its leaves."""
+    yield plan
+    for kind in plan.kinds:
+        for inner in kind.inner().values():
+            yield from plans_in(inner)
+
+
+def _free_dims(plan: Plan) -> frozenset[str | None]:
+    """The keys that `sizes=` can have."""
+    dims = {dim for part in plans_in(plan) for shape in part.shapes for dim in shape}
+    return frozenset((tie_of(dim) or (None,))[0] for dim in dims if not isinstance(dim, int))
+
+
+def require_known_dims(plan: Plan, sizes: Sizes) -> None:
+    """Refuse a size for a dim that no leaf has, which is most likely misspelt."""
+    known = _free_dims(plan) if sizes else frozenset()
+    for name, _ in sizes:
+        if name not in known:
+            what = "an unnamed dim" if name is None else "a dim of that name"
+            hint = f"; it takes {brief(sorted(known, key=str))}" if known else ""
+            raise ValueError(f"sizes has {brief(name)}, but no leaf has {what}{hint}")
+
+
+def sizes_within(plan: Plan, sizes: Mapping[Any, int] | None) -> dict[Any, int] | None:
+    """Those of a whole nest's `sizes=` that apply to this part of it."""
+    if not sizes:
+        return None
+    known = cached(plan, _free_dims)
+    return {dim: size for dim, size in sizes.items() if (tie_of(dim) or (dim,))[0] in known}
 
 
 def least_sizes(plan: Plan) -> dict[str | None, int]:
@@ -173,36 +214,102 @@ def _extent(dims: Dims) -> int:
     return math.prod([dim for dim in dims if isinstance(dim, int) and dim])
 
 
-def plainly_fit(outer: Any, layout: Layout) -> bool:
-    """Whether `outer` is a tuple of positive ints that suits every leaf."""
-    if type(outer) is not tuple or len(outer) > layout.safe_rank:
-        return False
-    rows = 1
-    for dim in outer:
-        if type(dim) is not int or dim < 1:
-            return False
-        rows *= dim
-    return rows <= layout.safe_rows
-
-
 def require_possible(xp: Backend, plan: Plan, layout: Layout, outer: Dims, device: Any) -> None:
     """Refuse a leaf that cannot exist with these outer dims."""
     if compiling():
         return
     if device is not None and xp.name == "jax":
-        each_leaf(plan, lambda _, shape: xp.require_placeable(outer + shape, device), layout.shapes)
-    if plainly_fit(outer, layout):
-        return
+        shapes = [outer + shape for shape in layout.shapes]
+        each_at(plan.paths, xp.require_placeable, shapes, [device] * len(shapes))
+    rows = 1
+    for dim in outer:
+        if type(dim) is int and dim:
+            rows *= dim
+    if rows > layout.safe_rows or len(outer) > layout.safe_rank:
+        each_leaf(plan, functools.partial(_require_size, outer), layout.shapes)
 
-    def check(kind: LeafKind, shape: tuple[int, ...]) -> None:
-        if len(outer + shape) > MAX_RANK:
-            raise ValueError(f"outer_dims and shape together have more than {MAX_RANK} dims")
-        if _extent(outer + shape) * item_bytes(kind) > MAX_SIZE:
-            raise ValueError(f"outer_dims {brief(outer)} with shape {shape} is too large to exist")
 
-    each_leaf(plan, check, layout.shapes)
+def _require_size(outer: Dims, kind: LeafKind, shape: tuple[int, ...]) -> None:
+    if len(outer + shape) > MAX_RANK:
+        raise ValueError(f"outer_dims and shape together have more than {MAX_RANK} dims")
+    if _extent(outer + shape) * item_bytes(kind) > MAX_SIZE:
+        raise ValueError(f"outer_dims {brief(outer)} with shape {shape} is too large to exist")
 
 
 def hashable_dims(dims: ShapeLike) -> Any:
     """Dims for `cached`. Under Dynamo they stay as given, to be parsed where it does not look."""
     return as_trace_shape(dims) if compiling() else parse_shape(dims, "dims")
+
+
+# `seed=` and `start=`. Each becomes an int, or stays a tensor if reading it would not do.
+
+
+def parse_seed(xp: Backend, seed: Any, device: Any, backend_was_chosen: bool) -> Any:
+    if seed is None or _is_generator(seed):
+        if not backend_was_chosen and (tracer := active_trace()):
+            refuse(
+                f"a NumPy sample would be frozen into the {tracer} trace: pass backend={tracer!r}"
+            )
+        if seed is not None and xp.tracing():
+            refuse("a generator would be frozen into the trace: pass a tensor as seed")
+        seed = xp.fresh_seed(device) if seed is None else _advance(seed)
+    if isinstance(seed, int) and not isinstance(seed, bool):
+        return seed
+    if (owner := backend_of_array(seed)) is None:
+        raise TypeError(
+            f"seed must be an int, an integer tensor, a JAX key, a generator or None; "
+            f"got {brief(seed)}"
+        )
+    data = owner.seed_data(seed)
+    if owner.dtype(data) not in INTEGERS:
+        raise TypeError(f"seed must hold integers, got {owner.dtype(data)}")
+    if owner.shape(data) not in ((), (2,)):
+        raise ValueError(f"seed must be one integer or two words, got shape {owner.shape(data)}")
+    if owner is xp and not owner.on_host(data):
+        return data
+    return read_key(data)
+
+
+def read_key(seed: Any) -> int:
+    """The key as an int, even if that waits for a device."""
+    return seed if isinstance(seed, int) else key_of(_read(seed, "seed"))
+
+
+def _read(tensor: Any, what: str) -> Any:
+    owner = backend_of_array_or_scalar(tensor)
+    assert owner is not None
+    if owner.is_traced(tensor):
+        raise TypeError(f"a {what} traced by {owner.name} needs backend={owner.name!r}")
+    return owner.to_host(tensor).tolist()
+
+
+def _is_generator(seed: Any) -> bool:
+    if backend_of_array_or_scalar(seed):
+        return False
+    return _is_torch_generator(seed) or isinstance(
+        seed, np.random.Generator | np.random.RandomState
+    )
+
+
+def _advance(generator: Any) -> int:
+    if _is_torch_generator(generator):
+        torch = sys.modules["torch"]
+        words = torch.randint(2**32, (2,), generator=generator, device=generator.device)
+        return key_of(words.tolist())
+    return int.from_bytes(generator.bytes(8), "little")
+
+
+def parse_start(xp: Backend, start: Any, outer: Dims, plans: Sequence[DrawPlan]) -> Any:
+    if (owner := backend_of_array(start)) is not None:
+        if owner.dtype(start) not in INTEGERS or owner.shape(start) != ():
+            raise TypeError(f"start must be one integer, got {brief(start)}")
+        if owner is not xp or not owner.is_traced(start):
+            start = parse_size(_read(start, "start"), "start")
+    elif not (compiling() and type(start) is int):
+        start = parse_size(start, "start")
+    if not outer and not (isinstance(start, int) and start == 0):
+        raise ValueError("start counts rows of the first outer dim, so it needs outer_dims")
+    if not compiling() and is_static((start, *outer)) and start:
+        for plan in plans:
+            plan.require_room(outer, start)
+    return start

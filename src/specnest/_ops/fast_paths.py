@@ -1,4 +1,4 @@
-"""The commonest calls of sampling, zeros and validation: NumPy arrays, and no options.
+"""The commonest calls of validation: NumPy arrays, and no options.
 
 Each gives the general code's answer, or `None` to leave the call to it. None reports a fault, so
 every message has one source.
@@ -8,87 +8,26 @@ from typing import Any
 
 import numpy as np
 
-from specnest._backends import NUMPY_BACKEND, active_trace
 from specnest._backends.base import Dims
 from specnest._base.bounds import Array, as_runs
 from specnest._base.dims import is_static
 from specnest._base.dtypes import FINITE_LIMITS, FORMATS, NUMPY
 from specnest._base.tracing import compiling
 from specnest._native import array_types, native
-from specnest._ops.arguments import plainly_fit
-from specnest._ops.recipe import make_recipe
 from specnest._plan.host import (
     CONTIGUOUS_ONLY,
-    build_plainly,
-    deliver_host,
-    read_host_array,
     read_leaves,
     table_of,
 )
 from specnest._plan.leaf import LeafKind
-from specnest._plan.plan import Plan, build, cached, to_user_values
+from specnest._plan.plan import Plan, cached
 from specnest._plan.shapes import agree
-from specnest._random import host
 from specnest._specs.text import Text
 
 # A leaf as `suspects` in loops/within.h reads it: a dtype, a repeat and a table of bounds.
 _Check = tuple[np.dtype[Any], int, bytes | None]
 _ANY_BOOL: _Check = (NUMPY["bool"], 1, None)
 _NOTHING_PASSES: _Check = (NUMPY["string"], 1, None)
-
-
-def sample(plan: Plan, seed: Any, outer: Any, masks: list[Any] | None) -> Any:
-    if compiling() or (type(seed) is not int and (seed is not None or active_trace())):
-        return None
-    if masks is None:
-        recipe = cached(plan, _plain_recipe, ())
-    else:
-        recipe = native and cached(plan, _plain_recipe, tuple([m is not None for m in masks]))
-    outer = (outer,) if type(outer) is int else outer
-    if not recipe or not plainly_fit(outer, recipe.layout):
-        return None
-    key = NUMPY_BACKEND.fresh_seed(None) if seed is None else seed % 2**64
-    leaves, xp = host.sample(recipe.plan, key, outer, 0), NUMPY_BACKEND
-    for position, mask in enumerate(masks or ()):
-        if mask is None:
-            continue
-        if type(mask) is not np.ndarray:
-            # A tensor makes the sample PyTorch's, which has its own source of fresh seeds.
-            if seed is None or (view := read_host_array(mask)) is None:
-                return None
-            mask, xp = view.arrays[0], xp if view.xp is NUMPY_BACKEND else view.xp
-        choices = recipe.choices[position].compiled
-        if (chosen := native.choose(leaves[position], mask, choices)) is None:
-            return None
-        leaves[position] = chosen
-    if xp is not NUMPY_BACKEND:
-        is_on_host = xp.parse_device(None).type == "cpu"
-        return deliver_host(plan, xp, leaves, outer) if is_on_host else None
-    leaves = to_user_values(xp, plan, leaves) if recipe.has_scalars and not outer else leaves
-    return build_plainly(plan.tree, leaves, (), None) if native else build(plan, leaves)
-
-
-def _plain_recipe(plan: Plan, masked: tuple[bool, ...]) -> Any:
-    """The recipe, if the draws and the masks' choices are the leaves. Else nothing."""
-    if plan.backend or not all(map(is_static, plan.shapes)):
-        return ()
-    if not all(it.is_plain and not (masked and it.is_multi_binary) for it in plan.kinds):
-        return ()
-    return cached(plan, make_recipe, (), None, None, masked, "numpy", NUMPY_BACKEND.index_dtype())
-
-
-def zeros(plan: Plan, outer: Any) -> Any:
-    if not native or compiling():
-        return None
-    plain = cached(plan, _plain_leaves)
-    leaves = plain and native.zeros(*plain, () if outer is None else outer)
-    return build(plan, leaves) if leaves else None
-
-
-def _plain_leaves(plan: Plan) -> tuple[Any, ...]:
-    if plan.backend or any(not it.is_plain or it.is_scalar for it in plan.kinds):
-        return ()
-    return tuple(kind.numpy_dtype for kind in plan.kinds), plan.shapes
 
 
 def outer_shape(plan: Plan, leaves: list[Any]) -> Dims | None:

@@ -1,22 +1,44 @@
 """Nests of random values."""
 
+import functools
+import math
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
-from specnest._arrays.choosing import choose, warn_if_meant_as_values
-from specnest._arrays.columns import Choices
-from specnest._arrays.mask import masks_by_leaf
-from specnest._backends import NUMPY_BACKEND, BackendName
+import numpy as np
+
+from specnest._arrays.columns import Columns, within_bounds
+from specnest._backends import (
+    NUMPY_BACKEND,
+    Backend,
+    BackendName,
+    backend_named,
+    backend_of_array,
+    backend_of_array_or_scalar,
+)
 from specnest._backends.base import Dims
-from specnest._base.tracing import outside_graph, skip_autograph
-from specnest._ops import arguments, fast_paths
-from specnest._ops.recipe import make_recipe, parse_limit
-from specnest._ops.seeds import parse_seed, parse_start, read_key
-from specnest._plan.entry import must_leave_graph
+from specnest._base.bounds import first_index, read_numbers
+from specnest._base.errors import Path, at_leaf
+from specnest._base.tracing import (
+    as_trace_constants,
+    compiling,
+    outside_graph,
+    precomputed,
+    skip_autograph,
+)
+from specnest._native import native
+from specnest._ops import arguments
+from specnest._ops.masks import MaskForm, allowed_columns, mask_form, masks_by_leaf
 from specnest._plan.frozen import plan_of
-from specnest._plan.leaf import LeafKind, SampleContext
-from specnest._plan.plan import Plan, build, cached, each_leaf, to_user_values
+from specnest._plan.leaf import LeafKind, Request, SampleContext
+from specnest._plan.plan import Plan, build, cached, each_leaf
 from specnest._plan.storable import as_storable
+from specnest._random import words
+from specnest._random.plan import DrawPlan, draw_integers
+from specnest._random.ranges import Limit
+from specnest._random.stream import Draw, stream_of
+
+_LARGEST_COMPARISON = 2**20  # elements at a time, outside compiled code
 
 
 @skip_autograph
@@ -47,13 +69,14 @@ def sample_spec_nest(
         device: The backend's device, or a JAX sharding.
         start: How many rows of the first outer dim to skip, at no cost.
         sizes: Sizes for named dims. The key `None` stands for unnamed ones.
-        mask: For some integer leaves, which values are allowed: arrays that broadcast to
-            `outer_dims + shape + (number of values,)`, or Gymnasium's tuples of masks. That of a
-            one-hot leaf has the leaf's own shape.
+        mask: For some integer leaves, which values are allowed: flags that broadcast to
+            `outer_dims + shape + (number of values,)`, the flags of all elements joined, or
+            Gymnasium's masks. That of a one-hot leaf has the leaf's own shape.
 
     Raises:
         TypeError: A leaf is no spec, or an argument is of the wrong type.
-        ValueError: A dim has no size, or a leaf has no value left to take.
+        ValueError: A dim has no size, a leaf has no value left to take, or `sizes`, `minimum`
+            or `maximum` applies to no leaf.
         NotImplementedError: A leaf is sparse and `outer_dims` is known only at run time.
 
     Example:
@@ -62,76 +85,239 @@ def sample_spec_nest(
         {'roll': array([1, 1, 4, 2, 5], dtype=int32)}
     """
     plan = plan_of(structure)
-    masks = None if mask is None else masks_by_leaf(plan.tree, mask)
-    if (
-        minimum is maximum is backend is device is sizes is None
-        and type(start) is int
-        and not start
-    ):
-        sample = fast_paths.sample(plan, seed, outer_dims, masks)
-        if sample is not None:
-            return sample
-    if masks is not None:
-        for path, kind, leaf_mask in zip(plan.paths, plan.kinds, masks, strict=True):
-            if kind.is_multi_binary:
-                warn_if_meant_as_values(path, kind.shape, leaf_mask)
-    chosen = arguments.choose_backend(plan, backend, device, seed, outer_dims, start, masks)
+    masks = () if mask is None else masks_by_leaf(plan.tree, mask)
+    chosen = arguments.choose_backend(plan, backend, device, seed, outer_dims, start, *masks)
     xp = chosen or NUMPY_BACKEND
     outer = arguments.parse_outer_dims(xp, outer_dims)
     place = xp.parse_device(device)
-    key = seed if type(seed) is int else parse_seed(xp, seed, place, chosen is not None)
-    if must_leave_graph(xp):
+    key = seed if type(seed) is int else arguments.parse_seed(xp, seed, place, chosen is not None)
+    if xp is NUMPY_BACKEND and compiling():  # Dynamo would misread NumPy
         return outside_graph(sample_spec_nest)(
-            structure,
-            key,
-            outer,
-            minimum,
-            maximum,
-            backend="numpy",
-            start=start,
-            sizes=sizes,
-            mask=mask,
+            plan, key, outer, minimum, maximum, backend="numpy", start=start, sizes=sizes, mask=mask
         )
+
     plan = as_storable(xp, plan, place)
     recipe = cached(
         plan,
-        make_recipe,
-        arguments.parse_sizes(sizes),
-        parse_limit(minimum, "minimum"),
-        parse_limit(maximum, "maximum"),
-        () if masks is None else tuple([m is not None for m in masks]),
+        _make_recipe,
         xp.name,
         xp.index_dtype(),
+        () if sizes is None else arguments.parse_sizes(sizes),
+        None if minimum is None else _parse_limit(minimum, "minimum"),
+        None if maximum is None else _parse_limit(maximum, "maximum"),
+        masks and tuple([it is not None for it in masks]),
     )
     arguments.require_possible(xp, plan, recipe.layout, outer, place)
     if type(start) is not int or start:
-        start = parse_start(xp, start, outer, (recipe.plan, recipe.host_plan))
-    if recipe.is_plain:
-        leaves = xp.draw(recipe.plan, key, outer, start, place)
-        if recipe.has_scalars:
-            leaves = to_user_values(xp, plan, leaves)
-        return build(plan, leaves, outer)
+        start = arguments.parse_start(xp, start, outer, (recipe.draws, recipe.host_draws))
+    if recipe.needs_context:
+        make_inner = functools.partial(_sample_inner, xp.name, device, sizes)
+        context = SampleContext(xp, outer, place, make_inner, (minimum, maximum))
+        each_leaf(plan, lambda kind: kind.require_samplable(context))
 
-    def make_inner(inner: Plan, dims: Dims, seed: int, *limits: Any) -> Any:
-        name = None if xp is NUMPY_BACKEND and not inner.backend and device is None else xp.name
-        return sample_spec_nest(
-            inner, seed, dims, *limits, backend=name, device=device, sizes=sizes
+    # One call draws the whole nest. The draw of a plain leaf is that leaf; the others come last.
+    leaves = xp.draw(recipe.draws, key, outer, start, place) if recipe.draws.draws else []
+    if recipe.unfinished:
+        leaves, drawn = list(leaves[: recipe.plain_leaves]), iter(leaves[recipe.plain_leaves :])
+        on_host: Iterator[Any] = iter(())
+        if recipe.host_draws.draws:
+            on_host = iter(
+                NUMPY_BACKEND.draw(recipe.host_draws, arguments.read_key(key), outer, start, None)
+            )
+        for position, choices in recipe.unfinished:
+            kind = plan.kinds[position]
+            try:
+                if choices is None:
+                    own = drawn if kind.backend_within(xp) is xp else on_host
+                    leaf = kind.finish(context, own, recipe.layout.shapes[position])
+                else:
+                    leaf = _choose(xp, next(drawn), masks[position], choices, outer, place)
+                    leaf = leaf if kind.is_plain else kind.finish_chosen(context, leaf)
+            except (TypeError, ValueError, NotImplementedError, ImportError) as error:
+                raise at_leaf(plan.paths[position], error) from None
+            leaves.insert(position, leaf)
+    for position in recipe.layout.not_arrays:
+        leaves[position] = plan.kinds[position].to_user_value(xp, leaves[position])
+    return build(plan, leaves, outer)
+
+
+def _sample_inner(
+    backend: BackendName,
+    device: Any,
+    sizes: Mapping[Any, int] | None,
+    inner: object,
+    outer: Dims,
+    seed: int,
+    minimum: object = None,
+    maximum: object = None,
+) -> Any:
+    """A nest inside a leaf. It gets those of the call's arguments that apply to it."""
+    plan = plan_of(inner)
+    if not cached(plan, takes_limits):
+        minimum = maximum = None
+    sizes = arguments.sizes_within(plan, sizes)
+    return sample_spec_nest(
+        plan, seed, outer, minimum, maximum, backend=backend, device=device, sizes=sizes
+    )
+
+
+def takes_limits(plan: Plan) -> bool:
+    """Whether `minimum=` and `maximum=` have a leaf to narrow."""
+    return any(
+        kind.dtype not in ("bool", "string") and kind.tag != "one_hot"
+        for part in arguments.plans_in(plan)
+        for kind in part.kinds
+    )
+
+
+def _parse_limit(value: Any, what: str) -> Limit:
+    if type(value) in (int, float):
+        return (), (value,)
+    if compiling() and backend_of_array_or_scalar(value):  # the graph would keep its first value
+        raise TypeError(f"under torch.compile, {what} must be a Python number or a list of them")
+    return _read_limit(as_trace_constants(value), what)
+
+
+@precomputed
+def _read_limit(value: Any, what: str) -> Limit:
+    array = read_numbers(value, what)
+    return array.shape, tuple(array.ravel().tolist())
+
+
+# What is known before there is a seed
+
+
+class _Choices(NamedTuple):
+    """What sampling under a mask needs to know of a leaf."""
+
+    form: MaskForm
+    columns: Columns  # within minimum= and maximum=
+    for_loop: tuple[Any, ...]  # as loops/choose.h reads it
+    # Whether an array with a flag for each column can mean nothing else.
+    is_unambiguous: bool
+
+
+class _Recipe(NamedTuple):
+    layout: arguments.Layout
+    draws: DrawPlan
+    host_draws: DrawPlan  # for the leaves that NumPy holds in a nest of another backend
+    plain_leaves: int
+    # The position of each other leaf, with its choices if it has a mask.
+    unfinished: tuple[tuple[int, _Choices | None], ...]
+    needs_context: bool
+
+
+def _make_recipe(
+    plan: Plan,
+    backend: str,
+    index_dtype: str,
+    sizes: arguments.Sizes,
+    minimum: Limit | None,
+    maximum: Limit | None,
+    masked: tuple[bool, ...],
+) -> _Recipe:
+    xp, layout = backend_named(backend), arguments.lay_out(plan, sizes)
+    arguments.require_known_dims(plan, sizes)
+    if (minimum or maximum) and not takes_limits(plan):
+        what = "minimum" if minimum else "maximum"
+        raise ValueError(f"{what}= narrows integer, float and complex leaves, and there is none")
+    plain: list[Draw] = []
+    others: list[Draw] = []
+    on_host: list[Draw] = []
+    unfinished: list[tuple[int, _Choices | None]] = []
+
+    def add(kind: LeafKind, position: int, path: Path) -> None:
+        request = Request(path, layout.shapes[position], minimum, maximum, index_dtype)
+        if masked and masked[position]:
+            unfinished.append((position, _choices(kind, request)))
+            # Two words of random bits for each choice.
+            shape = (*kind.choices_in(request.shape), 2)
+            others.append(draw_integers(stream_of(path), shape, "uint32"))
+        elif kind.is_plain:
+            plain.extend(kind.draws(request))
+        else:
+            unfinished.append((position, None))
+            (others if kind.backend_within(xp) is xp else on_host).extend(kind.draws(request))
+
+    each_leaf(plan, add, range(len(plan.paths)), plan.paths)
+    needs_context = not all(kind.is_plain for kind in plan.kinds)
+    draws = DrawPlan(plain + others), DrawPlan(on_host)
+    return _Recipe(layout, *draws, len(plain), tuple(unfinished), needs_context)
+
+
+def _choices(kind: LeafKind, request: Request) -> _Choices:
+    columns, form = kind.columns(request), mask_form(kind, request.shape)
+    least = columns.values.unpack()[0]
+    spans = np.array([[0, form.columns - 1]], np.uint32)
+    if columns.limits is not None:
+        shape = (*kind.choices_in(request.shape), 1)
+        ends = [np.broadcast_to(end.unpack(), shape).reshape(-1, 1) for end in columns.limits]
+        # Unsigned, so that the difference of two narrow integers does not wrap.
+        spans = np.hstack(ends).astype(np.uint32) - least.astype(np.uint32)
+    for_loop = least.dtype, int(least), form.columns, spans.tobytes(), bool(form.groups)
+    may_be_places = form.places == form.columns and math.prod(form.shape) > 1
+    return _Choices(form, columns, for_loop, not (form.is_multi_binary or may_be_places))
+
+
+# Choosing under a mask
+
+
+def _choose(xp: Backend, bits: Any, mask: Any, leaf: _Choices, outer: Dims, device: Any) -> Any:
+    """For each pair of random words in `bits`, one of the allowed values."""
+    # The loop checks the commonest masks itself, so those need not be read first.
+    is_as_it_lies = leaf.is_unambiguous and backend_of_array(mask) is xp
+    if is_as_it_lies and (chosen := _choose_on_host(xp, bits, mask, leaf, device)) is not None:
+        return chosen
+    allowed = allowed_columns(xp, mask, leaf.form, outer, device)
+    if (chosen := _choose_on_host(xp, bits, allowed, leaf, device)) is not None:
+        return chosen
+    with xp.broadcasting():
+        return xp.as_array(_choose_with_operations(xp, bits, allowed, leaf.columns, device))
+
+
+def _choose_on_host(xp: Backend, bits: Any, allowed: Any, leaf: _Choices, device: Any) -> Any:
+    """`None` where the loop cannot run, or meets a fault."""
+    if not native or compiling():
+        return None
+    if xp is NUMPY_BACKEND:
+        return native.choose(bits, allowed, leaf.for_loop)
+    if not (xp.on_host(bits) and xp.on_host(allowed)):
+        return None
+    chosen = native.choose(xp.to_host(bits), xp.to_host(allowed), leaf.for_loop)
+    return None if chosen is None else xp.share(chosen, device)
+
+
+def _choose_with_operations(
+    xp: Backend, bits: Any, allowed: Any, columns: Columns, device: Any
+) -> Any:
+    choices, width = xp.dims(bits)[:-1], columns.values.shape[0]
+    given = xp.dims(allowed)[:-1]
+    allowed = xp.broadcast_to(allowed, (*given, width))
+    if columns.groups:  # they share a row of the mask
+        allowed = xp.reshape(allowed, (*given, 1, width))
+    if (in_bounds := within_bounds(xp, columns, device)) is not None:
+        allowed = allowed & in_bounds
+    seen = xp.cumsum(xp.cast(allowed, "int32"))
+    count = xp.broadcast_to(seen[..., -1:], (*choices, 1))
+    is_empty = count < 1
+    if not xp.is_traced(is_empty) and not xp.all(~is_empty):
+        row = list(first_index(xp.to_host(is_empty))[:-1])
+        raise ValueError(
+            f"the mask allows no value within the bounds{f' in row {row}' * bool(row)}"
         )
+    pair = [xp.to_word(bits[..., :1]), xp.to_word(bits[..., 1:])]
+    rank = xp.cast(words.scale(xp, pair, [xp.to_word(count - 1)])[0], "int32")
+    column = _count_at_most(xp, seen, xp.where(is_empty, count - 1, rank), choices, width)
+    chosen = xp.take(xp.constant(columns.values, device), column)
+    if columns.limits is None:
+        return chosen
+    return xp.where(is_empty[..., 0], xp.constant(columns.limits[0], device)[..., 0], chosen)
 
-    context = SampleContext(xp, outer, place, make_inner, (minimum, maximum))
-    each_leaf(plan, lambda kind: kind.require_samplable(context))
-    drawn = iter(xp.draw(recipe.plan, key, outer, start, place) if recipe.plan.draws else ())
-    on_host: Iterator[Any] = iter(())
-    if recipe.host_plan.draws:
-        on_host = iter(NUMPY_BACKEND.draw(recipe.host_plan, read_key(key), outer, start, None))
 
-    def finish(kind: LeafKind, shape: Dims, choices: Choices | None, leaf_mask: Any) -> Any:
-        if choices is None:
-            return kind.finish(context, drawn if kind.backend_within(xp) is xp else on_host, shape)
-        with xp.broadcasting():
-            values = xp.as_array(choose(xp, next(drawn), leaf_mask, choices, place))
-        return kind.finish_chosen(context, values)
-
-    masks = masks or [None] * len(plan.kinds)
-    leaves = each_leaf(plan, finish, recipe.layout.shapes, recipe.choices, masks)
-    return build(plan, to_user_values(xp, plan, leaves), outer)
+def _count_at_most(xp: Backend, seen: Any, rank: Any, choices: Dims, width: int) -> Any:
+    """A compiler fuses this. Eagerly, a mask that many rows share is compared in parts."""
+    step = width if xp.is_traced(rank) else max(1, _LARGEST_COMPARISON // (math.prod(choices) or 1))
+    total = 0
+    for first in range(0, width, step):
+        total = xp.sum(xp.cast(seen[..., first : first + step] <= rank, "int32")) + total
+    return total

@@ -1,15 +1,16 @@
 """Nests of zeros."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from specnest._backends import NUMPY_BACKEND, BackendName
 from specnest._backends.base import Dims
+from specnest._base.errors import at_leaf
 from specnest._base.tracing import skip_autograph
-from specnest._ops import arguments, fast_paths
+from specnest._ops import arguments
 from specnest._plan.frozen import plan_of
 from specnest._plan.leaf import SampleContext
-from specnest._plan.plan import Plan, build, cached, each_leaf, to_user_values
+from specnest._plan.plan import Plan, build, cached, each_leaf
 from specnest._plan.storable import as_storable
 
 
@@ -28,6 +29,7 @@ def zero_spec_nest(
 
     Raises:
         TypeError: A leaf is no spec.
+        ValueError: A dim has no size, or `sizes` names one that no leaf has.
         NotImplementedError: A leaf is sparse or ragged.
 
     Example:
@@ -35,27 +37,48 @@ def zero_spec_nest(
         {'done': array([False, False, False])}
     """
     plan = plan_of(specs)
-    has_defaults = backend is device is sizes is None
-    if has_defaults and (zeros := fast_paths.zeros(plan, outer_dims)) is not None:
-        return zeros
     xp = arguments.choose_backend(plan, backend, device, outer_dims) or NUMPY_BACKEND
     outer = arguments.parse_outer_dims(xp, outer_dims)
     place = xp.parse_device(device)
     plan = as_storable(xp, plan, place)
-    layout, is_plain = cached(plan, _prepare, arguments.parse_sizes(sizes))
-    arguments.require_possible(xp, plan, layout, outer, place)
-    if is_plain:
-        return build(plan, xp.zeros(layout.dtypes, layout.shapes, outer, place), outer)
+    recipe = cached(plan, _make_recipe, () if sizes is None else arguments.parse_sizes(sizes))
+    arguments.require_possible(xp, plan, recipe.layout, outer, place)
 
-    def make_inner(inner: Plan, dims: Dims, seed: int) -> Any:
-        return zero_spec_nest(inner, dims, backend=xp.name, device=device, sizes=sizes)
+    # One call makes all the plain leaves. Each other kind knows its own zero.
+    leaves = xp.zeros(recipe.plain_dtypes, recipe.plain_shapes, outer, place)
+    if recipe.others:
 
-    context = SampleContext(xp, outer, place, make_inner)
-    leaves = each_leaf(plan, lambda kind, shape: kind.zeros(context, shape), layout.shapes)
-    return build(plan, to_user_values(xp, plan, leaves), outer)
+        def make_inner(inner: object, dims: Dims, seed: int) -> Any:
+            known = arguments.sizes_within(plan_of(inner), sizes)
+            return zero_spec_nest(inner, dims, backend=xp.name, device=device, sizes=known)
+
+        context, leaves = SampleContext(xp, outer, place, make_inner), list(leaves)
+        for position in recipe.others:
+            try:
+                leaf = plan.kinds[position].zeros(context, recipe.layout.shapes[position])
+            except (TypeError, ValueError, NotImplementedError) as error:
+                raise at_leaf(plan.paths[position], error) from None
+            leaves.insert(position, leaf)
+    for position in recipe.layout.not_arrays:
+        leaves[position] = plan.kinds[position].to_user_value(xp, leaves[position])
+    return build(plan, leaves, outer)
 
 
-def _prepare(plan: Plan, sizes: arguments.Sizes) -> tuple[arguments.Layout, bool]:
+class _Recipe(NamedTuple):
+    layout: arguments.Layout
+    plain_dtypes: tuple[str, ...]
+    plain_shapes: tuple[tuple[int, ...], ...]
+    others: tuple[int, ...]  # the positions of the leaves that are not plain
+
+
+def _make_recipe(plan: Plan, sizes: arguments.Sizes) -> _Recipe:
     each_leaf(plan, lambda kind: kind.require_dense())
-    is_plain = all(kind.is_plain and not kind.is_scalar for kind in plan.kinds)
-    return arguments.lay_out(plan, sizes), is_plain
+    layout = arguments.lay_out(plan, sizes)
+    arguments.require_known_dims(plan, sizes)
+    plain = [position for position, kind in enumerate(plan.kinds) if kind.is_plain]
+    return _Recipe(
+        layout,
+        tuple([plan.kinds[position].dtype for position in plain]),
+        tuple([layout.shapes[position] for position in plain]),
+        tuple([position for position, kind in enumerate(plan.kinds) if not kind.is_plain]),
+    )

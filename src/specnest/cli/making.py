@@ -11,10 +11,11 @@ from specnest._backends import NUMPY_BACKEND
 from specnest._base.bounds import Array
 from specnest._base.dims import tie_of
 from specnest._base.errors import Path, locate
-from specnest._ops.arguments import item_bytes, lay_out, require_possible
+from specnest._ops.arguments import item_bytes, lay_out, require_possible, sizes_within
 from specnest._ops.sample import sample_spec_nest
 from specnest._ops.zeros import zero_spec_nest
 from specnest._plan.base_spec import BaseSpec
+from specnest._plan.frozen import plan_of
 from specnest._plan.plan import Plan
 from specnest.cli.npz import Member
 from specnest.datasets._names import member_name
@@ -58,7 +59,8 @@ class Leaf(NamedTuple):
         return rows
 
     def _values(self, outer: tuple[int, ...], start: int) -> Any:
-        seed, sizes, kind = self.request.seed, self.request.sizes, self.spec._kind
+        seed, kind = self.request.seed, self.spec._kind
+        sizes = sizes_within(plan_of(self.spec), self.request.sizes)
         if seed is None and kind.is_sparse:
             return np.zeros(outer + self.shape, kind.numpy_dtype)
         spec: Any = self.spec

@@ -14,12 +14,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from specnest._arrays.mask import masks_by_leaf
 from specnest._base.dtypes import LIMITS
 from specnest._base.tracing import skip_autograph
 from specnest._nest.containers import MAPPING, NONE, RECORD, Form
 from specnest._ops.flatten import FlatLayout
 from specnest._ops.flatten.plan import fits_float32
+from specnest._ops.masks import masks_by_leaf
 from specnest._plan.base_spec import as_scalar, with_fields
 from specnest._plan.frozen import plan_of
 from specnest._plan.leaf import LeafKind

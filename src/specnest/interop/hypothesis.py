@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +20,14 @@ from specnest._base.dims import (
     tie_of,
 )
 from specnest._base.tracing import skip_autograph
-from specnest._ops.arguments import choose_backend, lay_out, least_sizes, parse_sizes
+from specnest._ops.arguments import (
+    choose_backend,
+    lay_out,
+    least_sizes,
+    parse_sizes,
+    plans_in,
+    require_known_dims,
+)
 from specnest._plan.frozen import plan_of
 from specnest._plan.leaf import LeafKind
 from specnest._plan.plan import Plan, build, cached, each_leaf, named_ranges, to_user_values
@@ -74,8 +81,10 @@ def from_spec(
     xp = choose_backend(plan, backend, None) or NUMPY_BACKEND
     outer_shape = parse_shape(() if outer_dims is None else outer_dims, "outer_dims")
     fixed, spread = dict(parse_sizes(sizes)), parse_size(max_size, "max_size")
+    outer_names = [(tie_of(dim) or (None,))[0] for dim in outer_shape if not isinstance(dim, int)]
+    require_known_dims(plan, tuple(it for it in fixed.items() if it[0] not in outer_names))
     ranges = 0
-    for part in _nests_in(plan):
+    for part in plans_in(plan):
         lay_out(part, tuple((least_sizes(part) | fixed).items()))  # refuses a size out of range
         ranges += sum(len(it.strategies) for it in cached(as_storable(xp, part, None), _elements))
     period = max(3, _DRAWS_PER_NEST // max(1, ranges)) ** 2
@@ -87,19 +96,11 @@ def from_spec(
     return nests()
 
 
-def _nests_in(plan: Plan) -> Iterator[Plan]:
-    """The nest itself, and those inside its leaves."""
-    yield plan
-    for kind in plan.kinds:
-        for inner in kind.inner().values():
-            yield from _nests_in(inner)
-
-
 def _named_sizes(plan: Plan, outer_shape: Shape) -> dict[str, SizeRange]:
     """The range of each name in the nest. Its size also holds for the nests inside the leaves."""
     ranges = dict(named_ranges(plan))
     narrow_ranges(ranges, outer_shape)
-    for part in _nests_in(plan):
+    for part in plans_in(plan):
         for shape in part.shapes:
             bound = [dim for dim in shape if (tie := tie_of(dim)) and tie[0] in ranges]
             narrow_ranges(ranges, tuple(bound))

@@ -1,4 +1,4 @@
-/* Choose among the values that a mask allows, as _arrays/choosing.py does. */
+/* Choose among the values that a mask allows, as _ops/sample.py does. */
 #pragma once
 #include "common.h"
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from specnest._arrays.lazy.base import SlicedArray
 from specnest._base.errors import Path
-from specnest._io.allocate import allocate
 from specnest._io.files import load
+from specnest._ops.allocate import allocate
 from specnest._ops.outer_shape import get_outer_shape
 from specnest._plan.frozen import plan_of
 from specnest._plan.plan import Plan, gather

@@ -9,6 +9,8 @@ from typing import Any
 
 import specnest
 from specnest._base.tracing import skip_autograph
+from specnest._ops.sample import takes_limits
+from specnest._plan.frozen import plan_of
 from specnest.compat.tf_agents._leaves import fillable, require_spec, wrong_leaf
 from specnest.compat.tf_agents._nests import map_leaves
 from specnest.compat.tf_agents._tensorflow import tf
@@ -54,6 +56,8 @@ def sample_spec_nest(
         TensorShape([5, 2])
     """
     specs = map_leaves(fillable, structure)
+    if (minimum is not None or maximum is not None) and not takes_limits(plan_of(specs)):
+        minimum = maximum = None  # TF-Agents accepts them for any nest
     key = _key(seed)
     return _with_outer_dims(
         outer_dims,

@@ -98,7 +98,9 @@ def _require_fixed_size(kind: LeafKind) -> None:
 
 
 def _inner_shapes(plan: Plan, outer: Dims, sizes: _Sizes | None) -> list[tuple[int, ...]]:
-    layout = arguments.lay_out(plan, arguments.parse_sizes(sizes))
+    known = arguments.parse_sizes(sizes)
+    layout = arguments.lay_out(plan, known)
+    arguments.require_known_dims(plan, known)
     arguments.require_possible(NUMPY_BACKEND, plan, layout, outer, None)
     return list(layout.shapes)
 
