@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import specnest as sn
-from specnest._io.support.atomic import write_atomically
+from specnest._base.atomic import write_atomically
 
 OLD, NEW = sn.Spec((), "int8"), sn.Spec((3,), "bool")
 

@@ -5,9 +5,9 @@ import os
 from collections.abc import Iterable
 from typing import Any, BinaryIO
 
+from specnest._base.atomic import FilePath, write_atomically
 from specnest._base.tracing import skip_autograph
-from specnest._io.support.atomic import FilePath, write_atomically
-from specnest._io.support.classes import Classes
+from specnest._io.classes import Classes
 from specnest._nest import tree
 from specnest._plan.base_spec import BaseSpec
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from specnest._backends import NUMPY_BACKEND
 from specnest._backends.base import Dims
+from specnest._base.atomic import FilePath
 from specnest._base.bounds import Array
 from specnest._base.errors import brief, raise_for
 from specnest._base.tracing import skip_autograph
-from specnest._io.support.atomic import FilePath
 from specnest._ops import arguments
 from specnest._plan.frozen import plan_of
 from specnest._plan.leaf import LeafKind, SampleContext

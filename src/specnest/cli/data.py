@@ -7,9 +7,9 @@ from argparse import Namespace
 from collections.abc import Iterator
 from typing import Any
 
+from specnest._base.atomic import write_atomically
 from specnest._base.errors import format_path
 from specnest._io.json.writer import write_json
-from specnest._io.support.atomic import write_atomically
 from specnest.cli import cluster, figures, page, terminal
 from specnest.cli.results import Result, require_free, written
 from specnest.cli.specs import is_spec_source, read_spec, require_spec_suffix, write_spec

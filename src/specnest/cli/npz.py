@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from numpy.lib import format as npy
 
+from specnest._base.atomic import open_atomically
 from specnest._base.bounds import Array
 from specnest._base.errors import brief
-from specnest._io.support.atomic import open_atomically
 
 
 class Member(NamedTuple):

@@ -5,10 +5,10 @@ import os
 import sys
 from typing import Any
 
+from specnest._base.atomic import write_atomically
 from specnest._base.errors import Path, brief, locate
 from specnest._io.files import is_pbtxt, load
 from specnest._io.json.writer import write_json
-from specnest._io.support.atomic import write_atomically
 from specnest._nest.containers import MAPPING, RECORD
 from specnest._nest.tree import Node
 from specnest._plan.frozen import plan_of

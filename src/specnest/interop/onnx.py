@@ -4,10 +4,10 @@ import os
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
+from specnest._base.atomic import write_atomically
 from specnest._base.errors import brief
 from specnest._io.features.onnx import METADATA_KEY, fit, parse_model, stored_specs, values_of
 from specnest._io.json.writer import write_json
-from specnest._io.support.atomic import write_atomically
 from specnest._plan.base_spec import BaseSpec
 from specnest._plan.frozen import as_spec
 

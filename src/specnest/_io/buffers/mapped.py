@@ -13,6 +13,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.lib import format as npy
 
+from specnest._base.atomic import FilePath
 from specnest._base.bounds import Array
 from specnest._base.dtypes import NUMPY
 from specnest._base.errors import brief, locate
@@ -21,7 +22,6 @@ from specnest._io.buffers import space
 from specnest._io.buffers.folder import SPEC, Version, leaf_name
 from specnest._io.files import load
 from specnest._io.json.writer import write_json
-from specnest._io.support.atomic import FilePath
 from specnest._nest.match import match
 from specnest._plan.frozen import as_spec, plan_of
 from specnest._plan.leaf import LeafKind

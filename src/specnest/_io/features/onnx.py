@@ -7,8 +7,8 @@ from specnest._base.dims import SpecDim
 from specnest._base.dtypes import NUMPY
 from specnest._base.errors import at_leaf, brief
 from specnest._base.versions import require
+from specnest._io.classes import Classes
 from specnest._io.json.reader import read_json
-from specnest._io.support.classes import Classes
 from specnest._nest.match import near_keys
 from specnest._plan.base_spec import BaseSpec, wrap
 from specnest._specs.sequence import SequenceSpec

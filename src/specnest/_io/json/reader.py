@@ -3,10 +3,10 @@
 from typing import Any
 
 from specnest._base.errors import Path, at_leaf, brief
+from specnest._io.classes import PLAIN, Classes
 from specnest._io.json.leaves import read_leaf
 from specnest._io.json.text import Flaw, parse
 from specnest._io.json.values import expect, read_infinity, read_name, read_whole, require_fields
-from specnest._io.support.classes import PLAIN, Classes
 from specnest._nest import tree
 from specnest._nest.containers import LIST, MAPPING, NAMED_TUPLE, NONE, RECORD, TUPLE, Form
 from specnest._plan.base_spec import BaseSpec

@@ -13,11 +13,11 @@ from specnest._base.bounds import Packed, pack, round_floats
 from specnest._base.dims import Dim, SpecDim
 from specnest._base.dtypes import FORMATS
 from specnest._base.errors import Path, at_leaf, brief
+from specnest._io.classes import PLAIN
 from specnest._io.json.leaves import FIELDS_OF_VERSION_3, looks_like_size
 from specnest._io.json.reader import KINDS, MAX_KEY_DEPTH
 from specnest._io.json.text import require_small
 from specnest._io.stand_ins import stand_in_form
-from specnest._io.support.classes import PLAIN
 from specnest._nest.containers import LEAF, LIST, NAMED_TUPLE, NONE, TUPLE, canonical_key
 from specnest._nest.tree import Node
 from specnest._plan.base_spec import BaseSpec

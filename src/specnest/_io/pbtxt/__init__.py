@@ -3,10 +3,10 @@
 import os
 from typing import Any, BinaryIO
 
+from specnest._base.atomic import FilePath
 from specnest._io.pbtxt import messages
 from specnest._io.pbtxt.schema import Message
 from specnest._io.pbtxt.text import MAX_BYTES, parse
-from specnest._io.support.atomic import FilePath
 from specnest._specs.sparse import SparseSpec
 from specnest._specs.spec import Spec
 

@@ -4,12 +4,12 @@ import functools
 import os
 from typing import Any
 
+from specnest._base.atomic import FilePath, write_atomically
 from specnest._base.errors import brief
 from specnest._base.tracing import skip_autograph
 from specnest._base.versions import SPEC_CODER_MODULE, SPEC_MESSAGES_MODULE
 from specnest._io.pbtxt import messages, read_pbtxt
 from specnest._io.pbtxt.schema import Message
-from specnest._io.support.atomic import FilePath, write_atomically
 from specnest.compat.tf_agents._leaves import wrong_leaf
 from specnest.compat.tf_agents._tensorflow import load, tf
 from specnest.compat.tf_agents._types import TensorSpec
