@@ -16,7 +16,7 @@ REAL = {
     "info-v2.1-g1": (8, "observation.images.cam_high", Spec((480, 640, 3), "uint8")),
     "info-v3.0-so100": (8, "timestamp", Spec((1,), "float32")),
     "features-c4": (1, "text", Spec((), "string")),
-    "features-bridge": (20, "steps/observation/state", Spec((None, 7), "float32")),
+    "features-bridge": (20, "steps/observation/state", Spec(("steps", 7), "float32")),
 }
 
 

@@ -7,8 +7,8 @@ import specnest as sn
 import support
 from specnest import Spec, datasets
 from specnest._arrays.lazy import base
+from specnest._io.place import Place
 from specnest.datasets._formats.parquet import open_parquet
-from specnest.datasets._place import Place
 from support.data_sets import places
 
 

@@ -3,7 +3,7 @@
 import codecs
 import os
 from collections.abc import Iterable
-from typing import Any, BinaryIO
+from typing import IO, Any
 
 from specnest._base.atomic import FilePath, write_atomically
 from specnest._base.tracing import skip_autograph
@@ -54,7 +54,8 @@ def load(path: FilePath, *, classes: Iterable[type] = ()) -> Any:
     """Read a nest of specs from a spec file, or from another project's file.
 
     The name tells TF-Agents' `.pbtxt`, Isaac Lab's IO descriptors (`.yaml`) and a model (`.onnx`)
-    from JSON, which may also be LeRobot's, Minari's or TFDS's.
+    from JSON, which may also be LeRobot's, Minari's or TFDS's. A data set's folder stands for the
+    file in which it declares its spec, and any URL that fsspec opens will do for a path.
 
     Nothing in the file is run or imported. A named tuple, dataclass or enum key comes back as a
     stand-in that matches the original, unless its class is in `classes`.
@@ -75,20 +76,22 @@ def load(path: FilePath, *, classes: Iterable[type] = ()) -> Any:
         >>> type(sn.load("step.json", classes=[Step])) is Step
         True
     """
-    known = Classes(classes)
-    if is_pbtxt(path):
+    from specnest._io.place import find_spec_file
+
+    known, place = Classes(classes), find_spec_file(path)
+    if is_pbtxt(place.shown):
         from specnest._io.pbtxt import load_pbtxt
 
-        node, specs = tree.split(load_pbtxt(path), (BaseSpec,))
+        node, specs = tree.split(load_pbtxt(place), (BaseSpec,))
         return tree.build(known.adopt(node), iter(specs), ())
-    with open(path, "rb") as file:
-        try:
-            return _read(file, os.fsdecode(path).lower(), known)
-        except ValueError as error:
-            raise ValueError(f"{os.fsdecode(path)}: {error}") from None
+    try:
+        with place.open() as file:
+            return _read(file, place.shown.lower(), known)
+    except ValueError as error:
+        raise ValueError(f"{place.shown}: {error}") from None
 
 
-def _read(file: BinaryIO, name: str, classes: Classes) -> Any:
+def _read(file: IO[bytes], name: str, classes: Classes) -> Any:
     from specnest._io.json.reader import read_json
     from specnest._io.json.text import MAX_BYTES
 

@@ -5,8 +5,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from specnest._arrays.lazy import Hole, LazyArray, as_lazy, outline_of
-from specnest._arrays.lazy.faults import split_rows
+from specnest._arrays.lazy import LazyArray, as_lazy, outline_of
+from specnest._arrays.lazy.base import split_rows
+from specnest._arrays.lazy.pieces import UNKNOWN
+from specnest._base.bounds import Array
 from specnest._base.dims import Shape, tie_of
 from specnest._base.errors import Path, Violation
 from specnest._nest.match import ABSENT
@@ -39,7 +41,7 @@ def by_row_and_span(
     whole = [x for x in faults if x.kind != "named_dim"] + _named_faults(plan, others)
     known = {fault.path for fault in whole if fault.kind in ("shape", "named_dim")}
 
-    @functools.lru_cache(1024)
+    @functools.lru_cache(2**14)
     def faults_of(rows: tuple[_Row, ...]) -> list[Violation]:
         outlines = list(others)
         for (position, array), row in zip(named.items(), rows, strict=True):
@@ -50,12 +52,19 @@ def by_row_and_span(
         )
 
     found: dict[tuple[int, Path], Violation] = {}
-    for start, stop, rows in _abreast([_runs(x, plan.shapes[at]) for at, x in named.items()]):
-        for fault in faults_of(rows):
-            for span, low, high in split_rows(starts, start, stop):
-                new = fault._replace(index=(low - starts[span],), count=0)
-                first = found.get((span, fault.path), new)
-                found[span, fault.path] = first._replace(count=first.count + high - low)
+    cuts = np.cumsum([len(array.shape) - 1 for array in named.values()])[:-1]
+    for start, shapes in _abreast([_shapes(x, plan.shapes[at]) for at, x in named.items()]):
+        distinct, which = np.unique(shapes, axis=0, return_inverse=True)
+        faults_of_each = [faults_of(tuple(map(_row, np.split(row, cuts)))) for row in distinct]
+        for path in dict.fromkeys(fault.path for each in faults_of_each for fault in each):
+            own = [next((x for x in each if x.path == path), None) for each in faults_of_each]
+            is_faulty = np.array([fault is not None for fault in own])[which.reshape(-1)]
+            for span, low, high in split_rows(starts, start, start + len(shapes)):
+                rows = low + np.flatnonzero(is_faulty[low - start : high - start])
+                if len(rows) and (fault := own[which.item(rows[0] - start)]):
+                    new = fault._replace(index=(int(rows[0]) - starts[span],), count=0)
+                    first = found.get((span, path), new)
+                    found[span, path] = first._replace(count=first.count + len(rows))
     return [*((None, x) for x in whole), *((span, x) for (span, _), x in found.items())]
 
 
@@ -63,22 +72,26 @@ def _named_faults(plan: Plan, outlines: list[object]) -> list[Violation]:
     return [fault for fault in check_shapes(plan, outlines)[1] if fault.kind == "named_dim"]
 
 
-def _runs(array: LazyArray, inner: Shape) -> Iterator[tuple[int, _Row]]:
-    """Where each run of like rows ends, and their shape."""
-    for piece in array.fitting(0, inner):
-        if isinstance(piece, Hole):
-            yield piece.row + piece.rows, None
-        else:
-            yield piece.start[0] + len(piece.values), piece.values.shape[1:]
+def _row(sizes: Array) -> _Row:
+    return None if sizes[0] == UNKNOWN else tuple(sizes.tolist())
 
 
-def _abreast(
-    columns: list[Iterator[tuple[int, _Row]]],
-) -> Iterator[tuple[int, int, tuple[_Row, ...]]]:
-    """The ranges of rows in which no column changes its shape, until the shortest ends."""
-    start, current = 0, [next(column, None) for column in columns]
-    while len(runs := [run for run in current if run]) == len(columns):
-        stop = min(end for end, _ in runs)
-        yield start, stop, tuple(row for _, row in runs)
-        pairs = zip(runs, columns, strict=True)
-        start, current = stop, [run if run[0] > stop else next(rest, None) for run, rest in pairs]
+def _shapes(array: LazyArray, inner: Shape) -> Iterator[Array]:
+    """A line of sizes for each row. Those of a row that is null or misshapen are all unknown."""
+    wanted = (*array.shape[: len(array.shape) - len(inner)], *inner)[1:]
+    is_fixed = np.array([isinstance(dim, int) for dim in wanted])
+    usual = [a if isinstance(a, int) else b for a, b in zip(wanted, array.shape[1:], strict=True)]
+    for _, found in array.row_shapes():
+        shapes = np.where(found == UNKNOWN, usual, found)
+        shapes[(found[:, 0] == UNKNOWN) | ((shapes != usual) & is_fixed).any(axis=1)] = UNKNOWN
+        yield shapes
+
+
+def _abreast(columns: list[Iterator[Array]]) -> Iterator[tuple[int, Array]]:
+    """A first row, and the lines of all columns side by side from there, until one ends."""
+    start, held = 0, [next(column, None) for column in columns]
+    while len(blocks := [block for block in held if block is not None]) == len(columns):
+        rows = min(map(len, blocks))
+        yield start, np.hstack([block[:rows] for block in blocks])
+        pairs = zip(blocks, columns, strict=True)
+        start, held = start + rows, [x[rows:] if len(x) > rows else next(y, None) for x, y in pairs]

@@ -16,7 +16,7 @@ from specnest._plan.plan import Plan
 from specnest.cli import terminal
 from specnest.datasets._formats import format_of, open_data_set
 from specnest.datasets._inferring import Guessing, infer_spec
-from specnest.datasets._protocol import DataSet
+from specnest.datasets._protocol import DataSet, Selection
 from specnest.datasets._report import stop_at
 from specnest.datasets._running import Reading
 
@@ -39,7 +39,7 @@ def read_spec(source: str) -> Plan:
 def read_or_infer_spec(source: str, episodes: str | None, outer_rank: int | None) -> Plan:
     if not _is_data_set(source):
         return read_spec(source)
-    data_set = open_data_set(source, episodes)
+    data_set = open_data_set(source, Selection(episodes))
     if (declared := _declared_by(data_set)) is not None:
         return declared
     with terminal.progress("reading") as show:

@@ -10,7 +10,14 @@ from specnest._plan.frozen import plan_of
 from specnest._plan.leaf import LeafKind
 from specnest._plan.plan import Plan, build, each_leaf
 from specnest._specs.spec import Spec
-from specnest.datasets._names import find_members, joined, path_of
+from specnest.datasets._names import (
+    find_members,
+    is_under,
+    joined,
+    path_of,
+    words_of,
+    words_of_path,
+)
 from specnest.datasets._protocol import Conventions, Encoded, Episode, Refused
 
 # Each search for a near name reads all the others.
@@ -24,15 +31,19 @@ class Matched(NamedTuple):
     extra: list[Violation]
 
 
-def as_stored(plan: Plan) -> Plan:
-    """The spec of the arrays in a file, where a sparse leaf is a dense array."""
+def as_stored(plan: Plan, conventions: Conventions | None = None) -> Plan:
+    """The spec of the arrays in a file: a sparse leaf is dense, and a class label may be -1."""
+    labels = conventions.class_labels if conventions else ()
 
-    def stored(kind: LeafKind, spec: BaseSpec) -> BaseSpec:
+    def stored(kind: LeafKind, spec: BaseSpec, path: Path) -> BaseSpec:
         if kind.holds_nests:
             raise TypeError(f"a file holds arrays, and the values of {kind.summary()} are none")
+        is_label = path in labels and isinstance(spec, Spec) and kind.dtype == "int64"
+        if is_label and spec.minimum is not None and not spec.minimum.any():
+            return spec.replace(minimum=-1)
         return Spec(kind.shape, kind.dtype) if kind.is_sparse else spec
 
-    specs = each_leaf(plan, stored, plan.specs)
+    specs = each_leaf(plan, stored, plan.specs, plan.paths)
     return plan if tuple(specs) == plan.specs else plan_of(build(plan, specs))
 
 
@@ -42,23 +53,42 @@ def locate_leaves(
     rename: Mapping[str, str],
     names_are_paths: bool = False,
 ) -> list[Path | None]:
-    """For each wanted path, the stored one that stands for it. The very same path comes first."""
-    names = {path: _renamed(joined(path), rename) for path in stored}
-    new = {name for path, name in names.items() if name != joined(path)}
-    same = set() if names_are_paths else {x for x in wanted if x in names and names[x] not in new}
-    by_name = {name: path for path, name in names.items() if path not in same}
-    found = iter(find_members([path for path in wanted if path not in same], by_name))
-    return [
-        path if path in same else None if (name := next(found)) is None else by_name[name]
-        for path in wanted
-    ]
+    """For each wanted path, the stored one that stands for it.
+
+    A leaf that is renamed to it comes first, then the very same path, then a like name.
+    """
+    found: dict[Path, Path] = {}
+    if rename:
+        new = {path: words for path in stored if (words := _new_words(path, rename)) is not None}
+        by_words = {words: path for path, words in new.items()}
+        found = {x: by_words.pop(words) for x in wanted if (words := words_of_path(x)) in by_words}
+        stored = [path for path in stored if path not in new]
+    same = set() if names_are_paths else set(stored).intersection(wanted) - found.keys()
+    found |= {path: path for path in same}
+    by_name = {joined(path): path for path in stored if path not in same}
+    others = [path for path in wanted if path not in found]
+    for path, name in zip(others, find_members(others, by_name), strict=True):
+        if name is not None:
+            found[path] = by_name[name]
+    return list(map(found.get, wanted))
 
 
-def _renamed(name: str, rename: Mapping[str, str]) -> str:
-    for old, new in rename.items():
-        if name == old or name.startswith((f"{old}/", f"{old}.", f"{old}[")):
-            return new + name[len(old) :]
-    return name
+def renamed(path: Path, rename: Mapping[str, str]) -> str:
+    """The name of a stored leaf after renaming."""
+    words = _new_words(path, rename)
+    return joined(path if words is None else words)
+
+
+def is_renamed_by(path: Path, old: str) -> bool:
+    return words_of_path(path)[: len(words_of(old))] == words_of(old)
+
+
+def _new_words(path: Path, rename: Mapping[str, str]) -> tuple[str, ...] | None:
+    """The longest name that fits applies, so a leaf can go elsewhere than its group."""
+    fitting = [old for old in rename if is_renamed_by(path, old)]
+    if (old := max(fitting, key=lambda name: len(words_of(name)), default=None)) is None:
+        return None
+    return words_of(rename[old]) + words_of_path(path)[len(words_of(old)) :]
 
 
 def match_leaves(
@@ -75,18 +105,21 @@ def match_leaves(
             above = (wanted[:depth] for depth in range(1, len(wanted)))
             unread = (x for x in above if isinstance(leaves.get(x), Encoded | Refused))
             paths[position] = next(unread, None)
-        if paths[position] is None:
+        if paths[position] is None and not any(is_under(wanted, x) for x in conventions.exclude):
             hint = _hint(wanted, unused, is_whole_file) if len(missing) < _MOST_HINTS else ""
             missing.append(Violation(wanted, "missing", f"missing{hint}"))
-    missing += [
-        Violation(path, "unreadable", leaf.reason)
+    used = set(paths)
+    refused = {
+        path: Violation(path, leaf.kind, leaf.reason)
         for path, leaf in leaves.items()
-        if isinstance(leaf, Refused)
-    ]
+        if isinstance(leaf, Refused) and (leaf.kind == "unreadable" or path in used)
+    }
+    missing += refused.values()
     extra = [
         path
         for path in unused
-        if not isinstance(leaves[path], Encoded | Refused)
+        if not isinstance(leaves[path], Encoded)
+        and path not in refused
         and joined(path[:1]) not in conventions.optional
     ]
     places = (

@@ -1,8 +1,10 @@
 """The names of the arrays in a file, and the leaves that they stand for."""
 
 import ast
+import functools
 import re
 from collections.abc import Collection, Mapping, Sequence
+from fnmatch import fnmatchcase
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -53,6 +55,31 @@ def path_of(name: str) -> Path:
             break
         position = found.end()
     return tuple(path) if path and member_name(tuple(path)) == name else tuple(name.split("/"))
+
+
+@functools.lru_cache(4096)
+def words_of(name: str) -> tuple[str, ...]:
+    """What `a/b.c[0]`, `a.b.c.0` and `a['b.c'][0]` have in common."""
+    return _words(path_of(name)) if name else ()
+
+
+def words_of_path(path: Path) -> tuple[str, ...]:
+    """A key can itself be a path, as in an .npz file or a flat table."""
+    return tuple(word for key in path for word in words_of(str(key)))
+
+
+def _words(path: Path) -> tuple[str, ...]:
+    return tuple(word for key in path for word in re.split("[./]", str(key)) if word)
+
+
+@functools.lru_cache(4096)
+def is_under(path: Path, pattern: str) -> bool:
+    """Whether a name or a shell pattern stands for this leaf, or for a group that it is in."""
+    words, wanted = words_of_path(path), words_of(pattern)
+    if wanted and words[: len(wanted)] == wanted:
+        return True
+    names = (mark.join(words[: depth + 1]) for depth in range(len(words)) for mark in "/.")
+    return any(fnmatchcase(name, pattern) for name in (*names, format_path(path)))
 
 
 def paths_spelt_by(names: Sequence[str]) -> list[Path]:

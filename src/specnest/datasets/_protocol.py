@@ -1,22 +1,27 @@
 """What a format's reader gives: a data set, which has parts, which have episodes.
 
-A reader is a module with `recognises(place)` and `open_data_set(place, episodes)`.
+A reader is a module with `recognises(place)` and `open_data_set(place, selection)`.
 """
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
 from typing import NamedTuple, Protocol, TypeVar
 
 from specnest._arrays.lazy import LazyArray
 from specnest._base.dims import Shape
-from specnest._base.errors import Path
+from specnest._base.errors import Path, brief
 from specnest._base.versions import MissingPackage
+from specnest._io.place import Place, Refusal
 from specnest._plan.plan import Plan
-from specnest.datasets._place import Place, Refusal
+from specnest.datasets._names import is_under
 from specnest.datasets._report import Fault, Source
 
 T = TypeVar("T")
+
+Episodes = str | int | Iterable[int] | Iterable[str]  # as the user gives them
 
 _PART_BYTES = 2**26
 _ENOUGH_PARTS = 32
@@ -24,17 +29,26 @@ _MOST_EPISODES_IN_A_PART = 256
 
 
 class Encoded(NamedTuple):
-    """A leaf that is not decoded, and so not checked."""
+    """A leaf that is not read as an array: images, a video, or what is left out on purpose."""
 
     reason: str
-    shape: Shape | None = None  # of one frame, if the data set declares it
+    shape: Shape | None = None  # of one frame, if the data set or the first frame tells it
     rows: int | None = None  # if the file tells them
+    # For images: the bytes of each of some rows, which ascend, and `None` for a null.
+    frames: Callable[[Sequence[int]], Iterator[bytes | None]] | None = None
+    dtype: str = "uint8"  # of what it decodes to
+
+
+EXCLUDED = Encoded("excluded")
 
 
 class Refused(NamedTuple):
     """A leaf or a group that is not read, which is a fault."""
 
     reason: str
+    # Of the violation. Any but "unreadable" is a fault only if the spec has the leaf, and else the
+    # leaf is an extra one.
+    kind: str = "unreadable"
 
 
 Stored = LazyArray | Encoded | Refused
@@ -77,6 +91,8 @@ class Conventions(NamedTuple):
 
     outer_rank: int = 0  # how many leading dims are known to be rows
     names_are_paths: bool = False  # whether `a.b[0]` stands for a place in a nest
+    exclude: tuple[str, ...] = ()  # the user's patterns
+    class_labels: tuple[Path, ...] = ()  # leaves in which -1 stands for no label
     # These list keys at the top of the nest.
     optional: tuple[str, ...] = ()  # bookkeeping, which a spec may leave out
     one_row_more: tuple[str, ...] = ()  # than the episode has steps
@@ -93,10 +109,58 @@ class DataSet:
     unchecked: Mapping[Path, str] = dataclasses.field(default_factory=dict)  # of the metadata
 
 
+class Selection(NamedTuple):
+    """What the user asks for of a data set."""
+
+    episodes: str | None = None
+    exclude: tuple[str, ...] = ()
+
+    def excludes(self, path: Path) -> bool:
+        return any(is_under(path, pattern) for pattern in self.exclude)
+
+    def choose(
+        self, source: Source, names: Mapping[int, Sequence[str]]
+    ) -> tuple[list[int], list[Fault]]:
+        """The chosen ones among episodes that have these numbers, and those other names."""
+        if self.episodes is None:
+            return list(names), []
+        chosen: set[int] = set()
+        faults = []
+        for item in map(str.strip, self.episodes.split(",")):
+            if not (found := _episodes_named(item, names)):
+                there = (
+                    f"they are numbered {min(names)} to {max(names)}" if names else "it has none"
+                )
+                detail = f"no episode matches {brief(item)}; {there}"
+                faults.append(Fault.at(source, (), "missing", detail))
+            chosen.update(found)
+        return [number for number in names if number in chosen], faults
+
+    def require_no_episodes(self, place: Place, what: str) -> None:
+        if self.episodes is not None:
+            raise Misuse(f"{place.shown}: {what} has no episodes, so `episodes` cannot select any")
+
+
+def _episodes_named(item: str, names: Mapping[int, Sequence[str]]) -> list[int]:
+    if re.fullmatch(r"[0-9]{1,18}", item):
+        return [int(item)] * (int(item) in names)
+    if ends := re.fullmatch(r"([0-9]{1,18}) *- *([0-9]{1,18})", item):
+        return [number for number in names if int(ends[1]) <= number <= int(ends[2])]
+    return [
+        number
+        for number, others in names.items()
+        if any(name == item or fnmatchcase(name, item) for name in (str(number), *others))
+    ]
+
+
 class Format(Protocol):
     def recognises(self, place: Place) -> bool: ...
 
-    def open_data_set(self, place: Place, episodes: str | None) -> DataSet: ...
+    def open_data_set(self, place: Place, selection: Selection) -> DataSet: ...
+
+
+class Misuse(ValueError):
+    """The call is at fault, and not the data."""
 
 
 class Unreadable(ValueError):
@@ -110,7 +174,7 @@ def recording(
     """Turn an error into a fault. Each library has its own errors, so by default all count."""
     try:
         yield
-    except MissingPackage:
+    except (MissingPackage, Misuse):
         raise
     except kind as error:
         reason = getattr(error, "strerror", None) or str(error) or type(error).__name__

@@ -4,10 +4,10 @@ import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, Future
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from specnest._arrays.lazy import Hole, LazyArray, Piece
-from specnest.datasets._formats import open_data_set
+from specnest.datasets import _formats
 from specnest.datasets._protocol import DataSet, Episode, Part, Unreadable, recording
 from specnest.datasets._report import Fault
 
@@ -30,16 +30,7 @@ class Reading(NamedTuple):
 
 
 def open_all(paths: Paths, reading: Reading) -> list[tuple[str, DataSet]]:
-    is_many = isinstance(paths, Iterable) and not isinstance(paths, str | bytes | Mapping)
-    names: list[Any] = list(paths) if is_many else [paths]  # type: ignore[arg-type]
-    for name in names:
-        if not isinstance(name, str | bytes | os.PathLike):
-            raise TypeError(
-                f"expected a path, got {type(name).__name__}; the data comes before the spec"
-            )
-    if not names:
-        raise ValueError("no path was given")
-    return [(name, open_data_set(name, reading.episodes)) for name in map(os.fsdecode, names)]
+    return _formats.open_all(paths, episodes=reading.episodes, rename=reading.rename)
 
 
 def run(jobs: Sequence[tuple[Task[T], Part]], reading: Reading) -> Generator[T, None, None]:

@@ -3,11 +3,12 @@
 import numpy as np
 
 from specnest._arrays.lazy.arrow import ArrowArray
-from specnest._arrays.lazy.base import Hole, LazyArray, Piece, SlicedArray
+from specnest._arrays.lazy.base import LazyArray, SlicedArray, array_of_storage
 from specnest._arrays.lazy.faults import find_faults
+from specnest._arrays.lazy.pieces import Hole, Lists, Piece
 from specnest._nest.groups import is_instance, is_of_storage_library
 
-__all__ = ["Hole", "LazyArray", "Piece", "as_lazy", "find_faults", "outline_of"]
+__all__ = ["Hole", "LazyArray", "Lists", "Piece", "as_lazy", "find_faults", "outline_of"]
 
 
 def as_lazy(leaf: object) -> LazyArray | None:
@@ -20,7 +21,7 @@ def as_lazy(leaf: object) -> LazyArray | None:
         return None
     if is_instance(leaf, "h5py", "Dataset") or is_instance(leaf, "zarr", "Array"):
         # An HDF5 dataset can be without any shape, and is then no array.
-        return None if getattr(leaf, "shape", None) is None else SlicedArray(leaf)
+        return None if getattr(leaf, "shape", None) is None else array_of_storage(leaf)
     return ArrowArray(leaf) if is_instance(leaf, "pyarrow", "Array", "ChunkedArray") else None
 
 

@@ -44,7 +44,8 @@ def _box(space: Field) -> Spec:
 
 def _discrete(space: Field) -> Spec:
     start = space["start"].integer()
-    return as_scalar(space.make(Spec, (), "int64", start, start + space["n"].integer() - 1))
+    dtype = space["dtype"].dtype() if space.get("dtype") else "int64"
+    return as_scalar(space.make(Spec, (), dtype, start, start + space["n"].integer() - 1))
 
 
 def _multi_discrete(space: Field) -> Spec:

@@ -4,14 +4,14 @@ Today a feature is `{"pythonClassName": ..., KIND: content}`, a protocol buffer.
 `{"type": ..., "content": ...}`. Class names are only compared, and never imported.
 """
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
-from specnest._base.errors import brief
+from specnest._base.errors import Path, brief
 from specnest._io.features.fields import Field
 from specnest._specs.spec import Spec
 
-Dims = tuple[int | None, ...]
+Dims = tuple[int | str | None, ...]
 
 # For each class of the older layout, its kind in today's.
 _KINDS = {
@@ -36,27 +36,76 @@ def is_features(document: Mapping[str, object]) -> bool:
     return is_older or any(mark in document for mark in marks)
 
 
-def read_features(feature: Field, outer: Dims = ()) -> Any:
+class Feature(NamedTuple):
+    """A leaf, and how an example stores it."""
+
+    spec: Spec
+    kind: str
+    sequences: int  # how many of its leading dims are those of sequences
+    encoding: str = "none"
+    is_optional: bool = False
+
+
+def read_features(feature: Field) -> Any:
+    return _specs_of(_read(feature, (), ()))
+
+
+def read_stored_features(feature: Field) -> dict[Path, Feature]:
+    return dict(_leaves_of(_read(feature, (), ()), ()))
+
+
+Features = Feature | dict[str, "Features"]
+
+
+def _specs_of(features: Features) -> Any:
+    if isinstance(features, Feature):
+        return features.spec
+    return {key: _specs_of(child) for key, child in features.items()}
+
+
+def _leaves_of(features: Features, path: Path) -> Iterator[tuple[Path, Feature]]:
+    if isinstance(features, Feature):
+        yield path, features
+    else:
+        for key, child in features.items():
+            yield from _leaves_of(child, (*path, key))
+
+
+def _read(feature: Field, path: Path, outer: Dims) -> Features:
     """`outer` has a dim for each sequence that the feature is in."""
     kind, content, is_proto = _open(feature)
     if kind == "featuresDict":
         children = content.get("features") if is_proto else content
         members = children.fields() if children else {}
-        return {key: read_features(child, outer) for key, child in members.items()}
+        return {key: _read(child, (*path, key), outer) for key, child in members.items()}
     if kind == "sequence":
-        length = content.get("length")
-        return read_features(content["feature"], (*outer, _dim(length) if length else None))
+        length = _dim(content["length"]) if content.get("length") else None
+        inside = _read(content["feature"], path, (*outer, length))
+        # The length of a sequence within another differs from item to item, so it has no name.
+        if length is None and not outer and len(list(_leaves_of(inside, ()))) > 1:
+            return _read(content["feature"], path, (_name_of_dim(path),))
+        return inside
     if kind == "translation":
-        return _translation(feature, content, outer)
+        specs = _translation(feature, content, outer)
+        return {key: Feature(spec, "text", len(spec.shape)) for key, spec in specs.items()}
     if kind == "text":
-        return feature.make(Spec, outer, "string")
+        return Feature(feature.make(Spec, outer, "string"), kind, len(outer))
     if kind == "boundingBox":
-        return feature.make(Spec, (*outer, 4), "float32")
+        return Feature(feature.make(Spec, (*outer, 4), "float32"), kind, len(outer))
     if kind == "classLabel":
         classes = _either(content, "numClasses", "num_classes")
         count = classes.integer() if classes else 0
-        return feature.make(Spec, outer, "int64", *((0, count - 1) if count else ()))
-    return _array(kind, content, outer)
+        spec = feature.make(Spec, outer, "int64", *((0, count - 1) if count else ()))
+        return Feature(spec, kind, len(outer))
+    encoding = content["encoding"].text().lower() if content.get("encoding") else ""
+    if content.value.get("lazyDecode") or content.value.get("lazy_decode"):
+        encoding = "audio file"
+    sequences, is_optional = len(outer) + (kind == "video"), bool(content.value.get("optional"))
+    return Feature(_array(kind, content, outer), kind, sequences, encoding or "none", is_optional)
+
+
+def _name_of_dim(path: Path) -> str:
+    return "/".join(path) or "length"
 
 
 def _open(feature: Field) -> tuple[str, Field, bool]:
@@ -86,9 +135,15 @@ def _array(kind: str, content: Field, outer: Dims) -> Spec:
         shape = shape.get("dimensions") or Field([])
     has_dtype = content.get("dtype") or kind not in _USUAL_DTYPES
     dtype = content["dtype"].dtype(_DTYPES) if has_dtype else _USUAL_DTYPES[kind]
-    bounds = [content.value.get(side) for side in ("minimum", "maximum")]
-    bounds = [float(end) if end in ("Infinity", "-Infinity") else end for end in bounds]
+    bounds = [_bound(content.get(side)) for side in ("minimum", "maximum")]
     return content.make(Spec, (*outer, *map(_dim, shape.items())), dtype, *bounds)
+
+
+def _bound(end: Field | None) -> object:
+    """Protocol buffers write integers and infinities as strings."""
+    if end is None or not isinstance(end.value, str):
+        return end and end.value
+    return end.integer() if end.value.lstrip("-").isdecimal() else end.make(float, end.value)
 
 
 def _translation(feature: Field, content: Field, outer: Dims) -> dict[str, Spec]:

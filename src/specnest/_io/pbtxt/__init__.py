@@ -1,23 +1,24 @@
 """Read TF-Agents' spec files: the text form of TensorFlow's `StructuredValue` message."""
 
 import os
-from typing import Any, BinaryIO
+from typing import IO, Any
 
 from specnest._base.atomic import FilePath
 from specnest._io.pbtxt import messages
 from specnest._io.pbtxt.schema import Message
 from specnest._io.pbtxt.text import MAX_BYTES, parse
+from specnest._io.place import Place
 from specnest._specs.sparse import SparseSpec
 from specnest._specs.spec import Spec
 
 
-def load_pbtxt(path: FilePath) -> Any:
+def load_pbtxt(place: Place) -> Any:
     """The plain nest of native specs in a file. It needs protobuf, but not TensorFlow."""
-    with open(path, "rb") as file:
-        return read_pbtxt(file, os.fsdecode(path), _native_leaf)
+    with place.open() as file:
+        return read_pbtxt(file, place.shown, _native_leaf)
 
 
-def read_pbtxt(file: BinaryIO, name: str, read_leaf: messages.ReadLeaf) -> Any:
+def read_pbtxt(file: IO[bytes], name: str, read_leaf: messages.ReadLeaf) -> Any:
     """The nest in an open file. Every fault of its content is a `ValueError` that names it."""
     try:
         return messages.read_nest(parse(file.read(MAX_BYTES + 1)), read_leaf, messages.Padding())

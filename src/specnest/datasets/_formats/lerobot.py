@@ -15,9 +15,9 @@ from specnest._base.errors import Path, brief
 from specnest._io.features import lerobot
 from specnest._io.features.fields import Field
 from specnest._io.json import text
+from specnest._io.place import Place, natural_order
 from specnest._plan.frozen import plan_of
 from specnest.datasets._formats.parquet import Reshaped, open_parquet, require_pyarrow
-from specnest.datasets._place import Place, natural_order
 from specnest.datasets._protocol import (
     Conventions,
     DataSet,
@@ -208,7 +208,7 @@ def _read(
     if not file.exists():
         yield Fault.at(source, (), "missing", "the metadata lists this file, but it is not there")
         return
-    with open_parquet(file) as leaves:
+    with open_parquet(file, layout.encoded) as leaves:
         rows = _rows(leaves)
         spans = _spans(leaves) if source.episode is None else [(0, int(source.episode))]
         if lengths is not None and (spans or not rows):

@@ -11,18 +11,19 @@ import numpy as np
 from specnest._arrays.lazy import Hole, LazyArray, Piece
 from specnest._base.errors import Path
 from specnest._io.features import minari
+from specnest._io.place import Place
 from specnest._plan.frozen import plan_of
 from specnest._plan.plan import Plan
 from specnest._specs.spec import Spec
-from specnest.datasets._formats import groups, hdf5, parquet
+from specnest.datasets._formats import groups, hdf5, images, parquet
 from specnest.datasets._names import joined
-from specnest.datasets._place import Place
 from specnest.datasets._protocol import (
     Conventions,
     DataSet,
     Encoded,
     Episode,
     Part,
+    Selection,
     Stored,
     batches,
     recording,
@@ -54,10 +55,11 @@ def recognises(place: Place) -> bool:
 
 
 def _data_folder(place: Place) -> Place:
-    return place / "data" if (place / "data").is_folder() else place
+    folder = place / "data"
+    return folder if folder.is_folder() or (folder / "metadata.json").exists() else place
 
 
-def open_data_set(place: Place, episodes: str | None) -> DataSet:
+def open_data_set(place: Place, selection: Selection) -> DataSet:
     folder, faults = _data_folder(place), list[Fault]()
     with recording(faults, Source((folder / "metadata.json").shown)):
         metadata = (folder / "metadata.json").read_json()
@@ -70,11 +72,26 @@ def open_data_set(place: Place, episodes: str | None) -> DataSet:
     in_hdf5 = metadata.value.get("data_format", "hdf5") == "hdf5"
     where, parts = folder / _HDF5 if in_hdf5 else folder, list[Part]()
     with recording(faults, Source(where.shown)):
-        found, parts = (_list_groups if in_hdf5 else _list_folders)(where, shapes)
-        missing = (number for number in range(total) if number not in found)
+        found = _list_groups(where) if in_hdf5 else _list_tables(where)
+        missing = itertools.islice((x for x in range(total) if x not in found), _MOST_MISSING)
+        names = {number: [f"episode_{number}"] for number in sorted([*found, *missing])}
+        chosen, unmatched = selection.choose(Source(place.shown), names)
+        faults += unmatched
         detail = f"the metadata counts {total:,} episodes, but this one is not there"
-        for number in itertools.islice(missing, _MOST_MISSING):
+        for number in (number for number in chosen if number not in found):
             faults.append(Fault.at(Source(where.shown, number), (), "missing", detail))
+        numbers = [number for number in chosen if number in found]
+        if in_hdf5:
+            for batch, size in batches(numbers, where.size()):
+                read = functools.partial(_read_groups, where, batch, shapes)
+                parts.append(Part(Source(where.shown), size, read))
+        else:
+            for number in numbers:
+                source = Source(found[number].shown, number)
+                read = functools.partial(
+                    _read_table, where / str(number), found[number], source, shapes
+                )
+                parts.append(Part(source, found[number].size(), read))
     return DataSet(parts, faults, declared, _CONVENTIONS)
 
 
@@ -91,14 +108,11 @@ def _row_shapes(declared: Plan | None, uses_jpeg: bool) -> Shapes:
     return shapes
 
 
-def _list_groups(file: Place, shapes: Shapes) -> tuple[set[int], list[Part]]:
+def _list_groups(file: Place) -> dict[int, Place]:
+    """The file of each episode."""
     with hdf5.open_file(file) as root:
         found = [re.fullmatch(r"episode_(0|[1-9][0-9]{0,17})", name) for name in root.names()]
-    numbers = sorted(int(match[1]) for match in found if match)
-    return set(numbers), [
-        Part(Source(file.shown), size, functools.partial(_read_groups, file, batch, shapes))
-        for batch, size in batches(numbers, file.size())
-    ]
+    return {int(match[1]): file for match in found if match}
 
 
 def _read_groups(file: Place, numbers: Sequence[int], shapes: Shapes) -> Iterator[Episode | Fault]:
@@ -114,17 +128,14 @@ def _read_groups(file: Place, numbers: Sequence[int], shapes: Shapes) -> Iterato
             yield faults[0] if faults else episode
 
 
-def _list_folders(folder: Place, shapes: Shapes) -> tuple[set[int], list[Part]]:
-    numbers, parts = set(), []
-    for child in folder.children():
-        if child.name.isdecimal():
-            files = [child / f"part-0.{suffix}" for suffix in ("parquet", "arrow")]
-            if file := next((file for file in files if file.exists()), None):
-                source = Source(file.shown, int(child.name))
-                read = functools.partial(_read_table, child, file, source, shapes)
-                numbers.add(int(child.name))
-                parts.append(Part(source, file.size(), read))
-    return numbers, parts
+def _list_tables(folder: Place) -> dict[int, Place]:
+    return {
+        int(child.name): file
+        for child in folder.children()
+        if re.fullmatch("0|[1-9][0-9]{0,17}", child.name)
+        for file in (child / "part-0.arrow", child / "part-0.parquet")
+        if file.exists()
+    }
 
 
 def _read_table(
@@ -150,11 +161,9 @@ def _as_declared(
         if path[0] == "infos":
             path, leaf = ("infos",), Encoded("Minari declares no spec for them")
         elif is_image and isinstance(leaf, Encoded):
-            may_be_padded = is_table and path[0] != "observations"
-            leaf = Encoded("JPEG", shape, None if may_be_padded else leaf.rows)
-        elif is_image and isinstance(leaf, LazyArray) and not is_table and len(leaf.shape) == 2:
-            # Where all frames take as many bytes, HDF5 has them as one plain array.
-            leaf = Encoded("JPEG", shape, leaf.shape[0])
+            leaf = leaf._replace(shape=shape)
+        elif is_image and isinstance(leaf, LazyArray) and _holds_bytes(leaf, is_table):
+            leaf = images.as_images(leaf, Encoded("JPEG", shape))
         elif isinstance(leaf, LazyArray) and is_table:
             # Each row is flat, and what has no final observation has a last row of padding.
             rows = max(leaf.shape[0] - (path[0] != "observations"), 0)
@@ -167,6 +176,11 @@ def _as_declared(
     return leaves
 
 
+def _holds_bytes(array: LazyArray, is_table: bool) -> bool:
+    """HDF5 has a list of bytes for each frame, or one plain array where all are as long."""
+    return array.dtype == object if is_table else array.dtype == np.uint8 and len(array.shape) == 2
+
+
 class _AsFloats(LazyArray):
     """An episode whose rewards all happen to be Python integers is stored as such."""
 
@@ -174,7 +188,7 @@ class _AsFloats(LazyArray):
         self._array, self.shape, self.dtype = array, array.shape, np.dtype("float64")
 
     def read(self, whole_dims: int) -> Iterator[Piece | Hole]:
-        for piece in self._array.read(whole_dims):
+        for piece in self._array.fitting(whole_dims, ()):
             if isinstance(piece, Piece):
                 piece = Piece(piece.start, piece.values.astype(self.dtype))
             yield piece

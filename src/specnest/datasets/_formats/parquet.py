@@ -2,30 +2,38 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
-from specnest._arrays.lazy import LazyArray, base
-from specnest._arrays.lazy.arrow import SAMPLED_ROWS, ArrowArray, ArrowColumn, Column
+from specnest._arrays.lazy import Hole, LazyArray, Piece, base
+from specnest._arrays.lazy.arrow import ArrowArray, ArrowColumn, Column
 from specnest._base.errors import Path, brief
 from specnest._base.versions import MissingPackage, require
+from specnest._io.place import Place, Remote
 from specnest._nest.groups import members_of
-from specnest.datasets._place import Place
-from specnest.datasets._protocol import Conventions, DataSet, Encoded, Episode, Part, Stored
+from specnest.datasets._formats.images import as_images, recognised
+from specnest.datasets._protocol import (
+    Conventions,
+    DataSet,
+    Encoded,
+    Episode,
+    Part,
+    Selection,
+    Stored,
+)
 from specnest.datasets._report import Source
 
 _OLDEST_PYARROW = 15  # before 14.0.1, opening a file could unpickle
 _BUFFER_BYTES = 2**20  # without a buffer, a row group is read whole, and it can be the whole file
+_MOST_ROWS_OF_A_LARGE_GROUP = 1024  # in one piece
 
 
 def recognises(place: Place) -> bool:
-    if place.is_folder():
-        return False
-    with open(place.absolute, "rb") as file:
-        return file.read(4) == b"PAR1"
+    return place.head(4) == b"PAR1"
 
 
-def open_data_set(place: Place, episodes: str | None) -> DataSet:
+def open_data_set(place: Place, selection: Selection) -> DataSet:
+    selection.require_no_episodes(place, "a Parquet file")
     require_pyarrow()
     part = Part(Source(place.shown), place.size(), functools.partial(_read, place))
     return DataSet([part], conventions=Conventions(outer_rank=1))
@@ -46,68 +54,91 @@ def _read(place: Place) -> Iterator[Episode]:
 
 
 @contextlib.contextmanager
-def open_parquet(place: Place) -> Iterator[dict[Path, Stored]]:
+def open_parquet(place: Place, images: Collection[Path] = ()) -> Iterator[dict[Path, Stored]]:
+    """`images` has the columns that the data set declares to be images, whatever they hold."""
     pyarrow = require_pyarrow()
-    with pyarrow.OSFile(place.inside()) as stream:
+    with (
+        place.open() as opened,
+        opened if isinstance(place, Remote) else pyarrow.OSFile(place.inside()) as stream,
+    ):
         file = require("pyarrow.parquet", "parquet").ParquetFile(
             stream, buffer_size=_BUFFER_BYTES, pre_buffer=False, page_checksum_verification=True
         )
         # The schema's own `empty_table` fails on extension types.
-        schema, rows = file.schema_arrow, file.metadata.num_rows
-        empty = pyarrow.table([pyarrow.nulls(0, field.type) for field in schema], schema.names)
-        yield {
-            path: column if isinstance(column, Encoded) else _ParquetColumn(file, path, column)
-            for path, column in _columns(empty, (), rows)
-        }
+        empty = pyarrow.nulls(0, pyarrow.struct(list(file.schema_arrow)))
+        yield dict(_columns(empty, (), functools.partial(_ParquetColumn, file), images))
 
 
 @contextlib.contextmanager
-def open_arrow(place: Place) -> Iterator[dict[Path, Stored]]:
+def open_arrow(place: Place, images: Collection[Path] = ()) -> Iterator[dict[Path, Stored]]:
     """The same for a file in Arrow's own format."""
     pyarrow = require_pyarrow()
-    with pyarrow.memory_map(place.inside()) as stream:
+    with (
+        place.open() as opened,
+        opened if isinstance(place, Remote) else pyarrow.memory_map(place.inside()) as stream,
+    ):
         table = pyarrow.ipc.open_file(stream).read_all()
         table.validate(full=True)  # Arrow trusts offsets, and a damaged one would crash it
-        yield {
-            path: column if isinstance(column, Encoded) else ArrowArray(column)
-            for path, column in _columns(table, (), len(table))
-        }
+        yield dict(_columns(table, (), lambda _, column: ArrowArray(column), images))
 
 
-def _columns(table: Any, path: Path, rows: int) -> Iterator[tuple[Path, Any]]:
-    types = require_pyarrow().types
+def _columns(
+    table: Any,
+    above: Path,
+    as_array: Callable[[Path, Column], LazyArray],
+    declared_images: Collection[Path],
+) -> Iterator[tuple[Path, Stored]]:
     for name, column in (members_of(table) or {}).items():
-        members = members_of(column)
-        is_binary = types.is_binary(column.type) or types.is_large_binary(column.type)
+        path, members = (*above, name), members_of(column)
+        if members is None:
+            yield path, _leaf(as_array(path, column), column, path in declared_images)
+            continue
         # The datasets library keeps an image, a sound or a video in a struct of these two.
-        if is_binary or (members and members.keys() == {"bytes", "path"}):
-            yield (*path, name), Encoded("encoded bytes", rows=rows)
-        elif members is None:
-            yield (*path, name), column
-        else:
-            yield from _columns(column, (*path, name), rows)
+        if members.keys() == {"bytes", "path"}:
+            array = as_array((*path, "bytes"), members["bytes"])
+            if isinstance(leaf := _leaf(array, members["bytes"], path in declared_images), Encoded):
+                yield path, leaf
+                continue
+        yield from _columns(column, path, as_array, declared_images)
+
+
+def _leaf(array: LazyArray, column: Column, is_declared_image: bool) -> Stored:
+    if is_declared_image and str(column.type) in ("binary", "large_binary", "binary_view"):
+        return as_images(array, Encoded("image"))
+    return array if "string" in str(column.type) else recognised(array)
 
 
 class _ParquetColumn(ArrowColumn):
-    def __init__(self, file: Any, path: Path, empty: Any) -> None:
+    def __init__(self, file: Any, path: Path, empty: Column) -> None:
         self._file, self._path = file, path
         rows = file.metadata.num_rows
-        super().__init__(rows, empty.chunk(0) if empty.num_chunks else empty.combine_chunks())
+        super().__init__(rows, empty)
         if self.may_be_ragged and rows:  # only the values tell the lengths of such lists
-            super().__init__(rows, next(self.batches(1)))
-            sampled = min(super().rows_in_a_piece(), SAMPLED_ROWS)
+            sampled = min(self._rows_by_row_groups(), base.SAMPLED_ROWS)
             super().__init__(rows, next(self.batches(sampled)))
 
     def rows_in_a_piece(self) -> int:
         """The first rows can be far shorter than the others, so go by the row groups too."""
-        most, metadata = super().rows_in_a_piece(), self._file.metadata
-        if self.may_be_ragged:
-            paths = enumerate(self._file.reader.column_paths)
-            own = [at for at, path in paths if tuple(path[: len(self._path)]) == self._path]
-            for group in map(metadata.row_group, range(metadata.num_row_groups)):
-                values = sum(group.column(at).num_values for at in own)
-                if nbytes := values * base.bytes_of_item(self.dtype):
-                    most = min(most, base.PIECE_BYTES * group.num_rows // nbytes)
+        most = super().rows_in_a_piece()
+        is_of_any_size = self.may_be_ragged or self.dtype == object
+        return min(most, self._rows_by_row_groups()) if is_of_any_size else most
+
+    def _rows_by_row_groups(self) -> int:
+        most, metadata = base.PIECE_BYTES, self._file.metadata
+        paths = enumerate(self._file.reader.column_paths)
+        own = [at for at, path in paths if tuple(path[: len(self._path)]) == self._path]
+        for group in map(metadata.row_group, range(metadata.num_row_groups)):
+            nbytes = sum(
+                max(x.num_values * self.dtype.itemsize, x.total_uncompressed_size)
+                for x in map(group.column, own)
+            )
+            most = (
+                min(most, base.PIECE_BYTES * group.num_rows // max(nbytes, 1))
+                if group.num_rows
+                else most
+            )
+            if nbytes > base.LARGEST_PIECE_BYTES:  # most of which may be in a few of its rows
+                most = min(most, _MOST_ROWS_OF_A_LARGE_GROUP)
         return max(most, 1)
 
     def batches(self, rows: int) -> Iterator[Column]:
@@ -130,16 +161,16 @@ class Reshaped(LazyArray):
         self._column = column
         self.shape, self.dtype = (rows, *row_shape), column.dtype
 
-    def read(self, whole_dims: int) -> Iterator[base.Piece | base.Hole]:
+    def read(self, whole_dims: int) -> Iterator[Piece | Hole]:
         rows, *row_shape = self.shape
         in_one = whole_dims >= len(self.shape)
         for piece in self._column.fitting(len(self._column.shape) - (not in_one), ()):
-            row = piece.row if isinstance(piece, base.Hole) else piece.start[0]
+            row = piece.row if isinstance(piece, Hole) else piece.start[0]
             if row >= rows:
                 return
-            if isinstance(piece, base.Hole):
+            if isinstance(piece, Hole):
                 yield piece._replace(rows=min(piece.rows, rows - row))
             else:
                 values = piece.values[: rows - row]
                 start = (row, *[0] * len(row_shape))
-                yield base.Piece(start, values.reshape(len(values), *row_shape))
+                yield Piece(start, values.reshape(len(values), *row_shape))

@@ -12,16 +12,21 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, NamedTuple
 
-from specnest._arrays.lazy import LazyArray
+import numpy as np
+
 from specnest._arrays.lazy.base import SlicedArray
+from specnest._base.dtypes import name_of
 from specnest._base.errors import brief
 from specnest._base.versions import require
+from specnest._io.features.fields import Field
 from specnest._io.json.text import MAX_BYTES
-from specnest.datasets._formats.groups import open_groups
-from specnest.datasets._place import Place, Refusal
-from specnest.datasets._protocol import DataSet, Encoded
+from specnest._io.place import Place, Refusal, Remote
+from specnest.datasets._formats.groups import Allowance, open_groups
+from specnest.datasets._protocol import DataSet, Encoded, Refused, Selection, Stored, recording
+from specnest.datasets._report import Source
 
 _METADATA = ("zarr.json", ".zarray", ".zgroup")
+_NO_METADATA = "its folder has no zarr.json, .zgroup or .zarray, so Zarr cannot open it"
 _CODEC_FIELDS = ("codecs", "index_codecs", "compressor", "filters")
 _PLAIN_CODECS = {
     *("bytes", "transpose", "sharding_indexed", "vlen-utf8", "vlen-bytes"),
@@ -33,66 +38,98 @@ _PLAIN_CODECS = {
 
 def recognises(place: Place) -> bool:
     if place.is_folder():
-        return any((place / name).exists() for name in _METADATA)
+        return place.suffix == ".zarr" or any((place / name).exists() for name in _METADATA)
+    if place.head(2) != b"PK":
+        return False
     # What is wrong with a damaged zip file is for the reader of .npz files to say.
-    with contextlib.suppress(Exception), zipfile.ZipFile(place.absolute) as archive:
-        return not set(archive.namelist()).isdisjoint(_METADATA)
+    with recording([], Source("")), place.open() as file, zipfile.ZipFile(file) as archive:
+        return any(posixpath.basename(name) in _METADATA for name in archive.namelist())
     return False
 
 
-def open_data_set(place: Place, episodes: str | None) -> DataSet:
+def open_data_set(place: Place, selection: Selection) -> DataSet:
     require("zarr", "zarr")
     nbytes = place.bytes_inside() if place.is_folder() else place.size()
-    return open_groups(_open_store, place, episodes, nbytes)
+    return open_groups(functools.partial(_open_store, nbytes), place, selection, nbytes)
 
 
 class _Store(NamedTuple):
     for_zarr: Any
     list_folder: Callable[[str], list[str]]
     read_file: Callable[[str], bytes | None]
+    allowance: Allowance
 
 
 @contextlib.contextmanager
-def _open_store(place: Place) -> Iterator["_Node"]:
-    if place.is_folder():
-        folders = functools.partial(_folders_in, place)
-        yield _Node(_Store(place.inside(), folders, functools.partial(_read_file, place)), "")
-        return
-    zipped = require("zarr.storage", "zarr").ZipStore(place.inside(), mode="r")
-    with zipfile.ZipFile(place.inside()) as archive, zipped:
-        known = {name for name in archive.namelist() if name.endswith(_METADATA)}
-        children = defaultdict(set)
-        for folder in filter(None, map(posixpath.dirname, known)):
-            children[posixpath.dirname(folder)].add(posixpath.basename(folder))
-
-        def read(name: str) -> bytes | None:
-            return archive.open(name).read(MAX_BYTES) if name in known else None
-
-        yield _Node(_Store(zipped, lambda folder: sorted(children[folder]), read), "")
+def _open_store(nbytes: int, place: Place) -> Iterator["_Node"]:
+    with contextlib.ExitStack() as stack:
+        if place.is_folder():
+            store, top = _open_folder(place, Allowance(nbytes)), ""
+        else:
+            store, top = _open_zip(place, Allowance(nbytes), stack)
+        if not (root := _Node(store, top)).has_metadata:
+            raise Refusal(_NO_METADATA)
+        yield root
 
 
-def _folders_in(root: Place, folder: str) -> list[str]:
-    return [child.name for child in (root / folder).children() if _is_node(child)]
+def _open_folder(root: Place, allowance: Allowance) -> _Store:
+    def folders_in(folder: str) -> list[str]:
+        children = (root / folder if folder else root).children()
+        return [child.name for child in children if child.is_folder()]
+
+    def read(name: str) -> bytes | None:
+        return (root / name).head(MAX_BYTES) if (root / name).exists() else None
+
+    if not isinstance(root, Remote):
+        return _Store(root.inside(), folders_in, read, allowance)
+    system, path = root.located()
+    return _Store(system.get_mapper(path), folders_in, read, allowance)
 
 
-def _is_node(place: Place) -> bool:
-    return place.is_folder() and recognises(place)
+def _open_zip(
+    place: Place, allowance: Allowance, stack: contextlib.ExitStack
+) -> tuple[_Store, str]:
+    """The store, and the folder in the zip file that is its root."""
+    file = stack.enter_context(place.open())
+    if isinstance(place, Remote):
+        system = require("fsspec", "urls").filesystem("zip", fo=file)
+        for_zarr, archive = system.get_mapper(""), stack.enter_context(system.zip)
+    else:
+        archive = stack.enter_context(zipfile.ZipFile(file))
+        for_zarr = require("zarr.storage", "zarr").ZipStore(place.inside(), mode="r")
+        stack.callback(_close, for_zarr)
+    names = {name for name in archive.namelist() if not name.startswith("__MACOSX/")}
+    children: dict[str, set[str]] = defaultdict(set)
+    for folder in set(map(posixpath.dirname, names)):
+        while folder.strip("/") and not (name := posixpath.basename(folder)).startswith("."):
+            children[folder := posixpath.dirname(folder)].add(name)
+
+    def read(name: str) -> bytes | None:
+        return archive.open(name).read(MAX_BYTES) if name in names else None
+
+    top = ""
+    while len(children[top]) == 1 and not names & {posixpath.join(top, x) for x in _METADATA}:
+        top = posixpath.join(top, *children[top])
+    return _Store(for_zarr, lambda folder: sorted(children[folder]), read, allowance), top
 
 
-def _read_file(root: Place, name: str) -> bytes | None:
-    if not (root / name).exists():
-        return None
-    with open((root / name).inside(), "rb") as file:
-        return file.read(MAX_BYTES)
+def _close(zipped: Any) -> None:
+    with contextlib.suppress(AttributeError):  # Zarr 3 cannot close a store that it never used
+        zipped.close()
 
 
 class _Node:
     """A group. A store that is one array is a group with that one child, named `arr_0`."""
 
     def __init__(self, store: _Store, folder: str) -> None:
-        self._store, self._folder = store, folder
-        texts = [store.read_file(posixpath.join(folder, name)) for name in _METADATA]
-        self._metadata = [json.loads(text) for text in texts if text is not None]
+        self._store, self._folder, self._metadata = store, folder, []
+        for name in _METADATA:
+            if (data := store.read_file(posixpath.join(folder, name))) is not None:
+                try:
+                    self._metadata.append(dict(json.loads(data)))
+                except (ValueError, TypeError, RecursionError) as error:
+                    raise Refusal(f"its {name} is damaged: {error}") from None
+        self.has_metadata = bool(self._metadata)
         self._is_array = any("shape" in metadata for metadata in self._metadata)
 
     @property
@@ -102,18 +139,28 @@ class _Node:
     def names(self) -> list[str]:
         return ["arr_0"] if self._is_array else self._store.list_folder(self._folder)
 
-    def child(self, name: str) -> "_Node | LazyArray | Encoded":
+    def child(self, name: str) -> "_Node | Stored":
         node = self if self._is_array else _Node(self._store, posixpath.join(self._folder, name))
+        if not node.has_metadata:
+            return Refused(_NO_METADATA, "missing")
         return node._array() if node._is_array else node
 
-    def _array(self) -> LazyArray | Encoded:
+    def _array(self) -> Stored:
         codecs = {name for metadata in self._metadata for name in _codecs_of(metadata)}
         if "pickle" in codecs:
             raise Refusal("it holds Python objects, which are never unpickled")
         if others := sorted(codecs - _PLAIN_CODECS):
-            return Encoded(f"encoded with {brief(others[0])}")
+            return _undecoded(f"encoded with {brief(others[0])}", Field(self._metadata[0]))
         open_array = require("zarr", "zarr").open_array
-        return SlicedArray(open_array(self._store.for_zarr, mode="r", path=self._folder))
+        array = SlicedArray(open_array(self._store.for_zarr, mode="r", path=self._folder))
+        self._store.allowance.spend(array.shape, array.dtype.itemsize, array.chunk())
+        return array
+
+
+def _undecoded(reason: str, metadata: Field) -> Encoded:
+    shape = tuple(dim.integer() for dim in metadata["shape"].items())
+    dtype = np.dtype((metadata.get("data_type") or metadata["dtype"]).text())
+    return Encoded(reason, shape[1:], shape[0] if shape else None, dtype=name_of(dtype))
 
 
 def _codecs_of(metadata: dict[str, Any]) -> Iterator[str]:
