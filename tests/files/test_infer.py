@@ -3,7 +3,7 @@ import weakref
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import specnest as sn
@@ -73,6 +73,10 @@ def test_scalars(values, dtype):
     ),
     st.booleans(),
 )
+@example([np.float32(0), 2**60 + 2**36 + 1], True)
+@example([np.float32(0), -(2**60) - 2**36 - 1], True)
+@example([np.float32(0), 2**63 + 2**39 + 1, 2**70 + 2**46 + 1], True)
+@example([np.zeros((), Spec((), "bfloat16").dtype), 1 + 3 * 2**-8 - 2**-40], True)
 def test_the_spec_fits_its_input_or_there_is_none(values, bounds):
     try:
         found = sn.infer(values, bounds=bounds)
@@ -159,5 +163,21 @@ def test_earlier_values_are_let_go():
     ],
 )
 def test_faults_name_the_leaf(values, options, error, message):
-    with pytest.raises(error, match=message):
+    with pytest.raises(error, match=message) as caught:
         sn.infer(values, **options)
+    assert isinstance(caught.value, sn.SpecError) == (isinstance(values, list) and bool(values))
+
+
+@pytest.mark.parametrize(
+    ("second", "fields"),
+    [
+        (np.int16([1]), ("dtype", "int16", "int8")),
+        (np.int8([[1]]), ("shape", (1, 1), (1,))),
+        (np.ma.array(np.int8([1, 9]), mask=[0, 1]), ("type", "MaskedArray", "array")),
+    ],
+)
+def test_a_fault_carries_its_data(second, fields):
+    with pytest.raises(sn.SpecError, match=r"^x: .*\(item 1\)$") as caught:
+        sn.infer([{"x": np.int8([1])}, {"x": second}])
+    (fault,) = caught.value.violations
+    assert (fault.path, fault.kind, fault.value, fault.expected) == (("x",), *fields)

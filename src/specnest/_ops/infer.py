@@ -17,10 +17,11 @@ from specnest._base.dtypes import (
     FINITE_LIMITS,
     FORMATS,
     INTEGERS,
+    NUMPY,
     ORDERED,
     parse_dtype,
 )
-from specnest._base.errors import brief, each_at, raise_for
+from specnest._base.errors import SpecError, Violation, brief, each_at, misfit, raise_for
 from specnest._base.tracing import skip_autograph
 from specnest._nest import groups, tree
 from specnest._nest.containers import MAPPING, open_container
@@ -45,9 +46,10 @@ def infer(values: Iterable[Any], *, outer_rank: int = 0, bounds: bool = False) -
         bounds: Give integer and float leaves the least and greatest value seen.
 
     Raises:
-        ValueError: There are no values; they differ in structure, rank or dtype; a Python
-            number does not fit its leaf's dtype; or `bounds` is asked of data with NaN.
-        TypeError: A leaf is no array, or containers differ in type.
+        SpecError: The values differ in structure, rank or dtype; a Python number does not fit
+            its leaf's dtype; or `bounds` is asked of data with NaN. It is a `TypeError` too where
+            containers differ in type, or a leaf is no array or is a masked one.
+        ValueError: There are no values.
 
     Example:
         >>> sn.infer([{"ids": np.int32([4, 7])}, {"ids": np.int32([2, 9, 5])}], bounds=True)
@@ -82,16 +84,22 @@ class _SeenNest:
         if faults:  # perhaps only because a batch of strings is a tuple
             node, leaves = tree.split(value, convert=self._plain)
             leaves, faults = match(self.node, tree.build(node, iter(leaves), ()))
-        raise_for([f._replace(detail=f"{f.detail} (item {self.items:,})") for f in faults])
+        raise_for(self._in_this_item(faults))
         self.outer = None
         each_at(self.paths, self._add_leaf, self.leaves, leaves)
         self.items += 1
+
+    def _in_this_item(self, faults: list[Violation]) -> list[Violation]:
+        return [it._replace(detail=f"{it.detail} (item {self.items:,})") for it in faults]
 
     def _add_leaf(self, seen: "_Seen", leaf: Any) -> None:
         try:
             outer = seen.add(leaf)
             if self.outer not in (None, outer):
-                raise ValueError(f"outer shape {outer} differs from {self.outer} before it")
+                detail = f"outer shape {outer} differs from {self.outer} before it"
+                raise misfit("outer_shape", detail, outer, self.outer)
+        except SpecError as error:
+            raise type(error)(self._in_this_item(error.violations)) from None
         except (TypeError, ValueError) as error:
             error.args = (f"{error} (item {self.items:,})",)
             raise
@@ -129,20 +137,24 @@ class _Seen:
         self.dtype: str | None = None  # of arrays
         self.scalar_dtype: str | None = None  # the widest of Python's scalars
         self.scalar_range: tuple[float, float] = (0, 0)  # which the dtype must hold
-        self.low: Any = None
-        self.high: Any = None
+        # The least and the greatest value, for each dtype in which values have come.
+        self.extremes: dict[str, tuple[float, float]] = {}
 
     def add(self, leaf: Any) -> tuple[int, ...]:
         """Take in one value, and return its outer shape."""
+        got = type(leaf).__name__
+        if groups.is_instance(leaf, "numpy.ma", "MaskedArray"):
+            detail = "a spec cannot describe a numpy.ma array; pass its .filled() or .compressed()"
+            raise misfit("type", detail, got, "array")
         if lazy := as_lazy(leaf):
             return self._add_lazy(lazy)
         if (xp := backend_of_array_or_scalar(leaf)) is None:
-            raise TypeError(f"expected an array, got {type(leaf).__name__}")
+            raise misfit("type", f"expected an array, got {got}", got, "array")
         if xp.is_traced(leaf):  # before its shape is read, which would pin a symbolic size
             raise TypeError("cannot infer a spec from a traced array")
         shape, is_sparse = tuple(xp.shape(leaf) or ()), xp.stored_values(leaf) is not None
         self._add_shape(self._inner(shape), is_sparse)
-        dtype, is_scalar = parse_dtype(xp.dtype(leaf)), backend_of_array(leaf) is None
+        dtype, is_scalar = _supported(xp.dtype(leaf)), backend_of_array(leaf) is None
         self._add_dtype(dtype, is_scalar)
         if is_scalar and dtype != "string":
             finite = [part for part in (leaf.real, leaf.imag) if abs(part) < math.inf]
@@ -152,7 +164,7 @@ class _Seen:
         return shape[: self.outer_rank]
 
     def _add_lazy(self, lazy: LazyArray) -> tuple[int, ...]:
-        inner, dtype = self._inner(lazy.shape), parse_dtype(lazy.dtype)
+        inner, dtype = self._inner(lazy.shape), _supported(lazy.dtype)
         self._add_shape(inner, False)
         self._add_dtype(dtype, False)
         # Only reading finds the nulls of a table, and its rows of other lengths.
@@ -165,16 +177,19 @@ class _Seen:
 
     def _inner(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         if len(shape) < self.outer_rank:
-            raise ValueError(f"shape {shape} has fewer dims than outer_rank={self.outer_rank}")
+            detail = f"shape {shape} has fewer dims than outer_rank={self.outer_rank}"
+            raise misfit("shape", detail, shape, (None,) * self.outer_rank)
         return shape[self.outer_rank :]
 
     def _add_shape(self, shape: tuple[int, ...], is_sparse: bool) -> None:
         if self.shape is None:
             self.shape, self.is_sparse = shape, is_sparse
         if is_sparse != self.is_sparse:
-            raise ValueError("is sparse at times and dense at others")
+            got, earlier = ("sparse", "dense") if is_sparse else ("dense", "sparse")
+            raise misfit("type", "is sparse at times and dense at others", got, earlier)
         if len(shape) != len(self.shape):
-            raise ValueError(f"shape {shape} differs in rank from the earlier {self.shape}")
+            detail = f"shape {shape} differs in rank from the earlier {self.shape}"
+            raise misfit("shape", detail, shape, self.shape)
         self.shape = tuple(a if a == b else None for a, b in zip(self.shape, shape, strict=True))
 
     def _add_dtype(self, dtype: str, is_scalar: bool) -> None:
@@ -188,29 +203,35 @@ class _Seen:
         if self.dtype and self.scalar_dtype:
             agrees = agrees and reads_as(self.scalar_dtype, self.dtype)
         if not agrees:
-            raise ValueError(f"dtype {dtype} differs from the earlier {earlier}")
+            raise misfit(
+                "dtype", f"dtype {dtype} differs from the earlier {earlier}", dtype, earlier
+            )
 
     def _add_values(self, values: Array, dtype: str) -> None:
         if values.dtype == object and dtype == "string":
             if not all(isinstance(item, str | bytes) for item in values.flat):
-                raise TypeError("an array of objects must hold strings")
+                detail = "an array of objects must hold strings"
+                raise misfit("dtype", detail, "object", "string", of_type=True)
         elif self.bounds and dtype in ORDERED and values.size:
             with np.errstate(invalid="ignore"):
                 low, high = np.asarray(values.min()).item(), np.asarray(values.max()).item()
             if low != low or high != high:
-                raise ValueError("holds NaN, which no bounds allow")
-            self.low = low if self.low is None else min(self.low, low)
-            self.high = high if self.high is None else max(self.high, high)
+                raise misfit("nan", "holds NaN, which no bounds allow", math.nan)
+            least, greatest = self.extremes.get(dtype, (low, high))
+            self.extremes[dtype] = min(least, low), max(greatest, high)
 
     def spec(self) -> BaseSpec:
-        dtype, low, high = self._fitting_dtype(), self.low, self.high
+        dtype = self._fitting_dtype()
         if self.is_sparse:
             return SparseSpec(self.shape or (), dtype)
-        if dtype in FORMATS and low is not None:  # a bound may be infinite only outwards
-            low, high = min(low, FORMATS[dtype].largest), max(high, -FORMATS[dtype].largest)
-        elif dtype not in INTEGERS:
-            low = high = None
-        return Spec(self.shape or (), dtype, low, high)
+        ends = [end for pair in self.extremes.values() for end in pair]
+        if not ends or not (dtype in INTEGERS or dtype in FORMATS):
+            return Spec(self.shape or (), dtype)
+        if dtype in FORMATS:
+            ends, largest = [_rounded(end, dtype) for end in ends], FORMATS[dtype].largest
+            # A bound may be infinite only outwards.
+            return Spec(self.shape or (), dtype, min(*ends, largest), max(*ends, -largest))
+        return Spec(self.shape or (), dtype, min(ends), max(ends))
 
     def _fitting_dtype(self) -> str:
         dtype = self.dtype or str(self.scalar_dtype)
@@ -219,6 +240,22 @@ class _Seen:
             dtype = "uint64"
         low, high = FINITE_LIMITS.get(COMPLEX_PARTS.get(dtype, dtype), (0, 0))
         if least < low or greatest > high:
-            number = brief(least if least < low else greatest)
-            raise ValueError(f"{number} is outside the range of {dtype}, the dtype of this leaf")
+            number = least if least < low else greatest
+            detail = f"{brief(number)} is outside the range of {dtype}, the dtype of this leaf"
+            raise misfit("bounds", detail, number, (low, high))
         return dtype
+
+
+def _supported(dtype: object) -> str:
+    try:
+        return parse_dtype(dtype)
+    except TypeError as error:
+        raise misfit("dtype", str(error), str(dtype), of_type=True) from None
+
+
+def _rounded(number: float, dtype: str) -> float:
+    """As `validate` casts it. By way of float64, a large int would be rounded twice."""
+    array = np.asarray(number)
+    return float(
+        (array.astype(np.float64) if array.dtype == object else array).astype(NUMPY[dtype])
+    )

@@ -18,6 +18,7 @@ from specnest._base.bounds import Packed, pack
 from specnest._base.dtypes import INTEGERS, LIMITS
 from specnest._base.errors import Path, brief, locate
 from specnest._nest.containers import LEAF, LIST, MAPPING, NONE, TUPLE, open_container
+from specnest._nest.groups import is_instance
 from specnest._nest.match import describe_form, near_keys
 from specnest._nest.tree import Node, paths_of
 from specnest._plan.leaf import LeafKind
@@ -204,7 +205,7 @@ def _broadcast(xp: Backend, x: Any, shape: Dims) -> Any:
 
 
 def _as_array(mask: Any) -> tuple[Backend, Any]:
-    if isinstance(mask, np.ma.MaskedArray):
+    if type(mask) is not np.ndarray and is_instance(mask, "numpy.ma", "MaskedArray"):
         raise TypeError("a mask cannot be a numpy.ma array; pass mask.filled(False)")
     if (owner := backend_of_array(mask)) is None:
         try:
