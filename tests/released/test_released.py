@@ -40,12 +40,7 @@ def unpickle(request, stored):
         found = pickle.loads((stored / f"{name}.pickle").read_bytes())
         return found if request.param == "as stored" else pickle.loads(pickle.dumps(found))
 
-    # NumPy unpickles an array's dtype flags into the one shared bfloat16. Where versions differ in
-    # them, its hash changes, and JAX no longer knows it in the tests that follow.
-    bfloat16 = np.dtype(ml_dtypes.bfloat16)
-    state = bfloat16.__reduce__()[2]
-    yield read
-    bfloat16.__setstate__(state)
+    return read
 
 
 def check_specs(specs):
@@ -78,6 +73,20 @@ def test_a_spec_file_loads_and_is_saved_as_it_was(stored, tmp_path):
 
 def test_pickled_specs(unpickle):
     check_specs(unpickle("specs"))
+
+
+def test_unpickling_leaves_the_shared_bfloat16_as_it_was(stored):
+    bfloat16 = np.dtype(ml_dtypes.bfloat16)
+    before = bfloat16.__reduce__(), hash(bfloat16)
+    pickles = [file.read_bytes() for file in stored.glob("*.pickle")]
+    for spec in (sn.Spec((), bfloat16, 0), array_spec.ArraySpec((), bfloat16)):
+        # As another version of ml_dtypes would write it, with one more flag.
+        ours, theirs = (b"I2\nI2\nI%d\nt" % (bfloat16.flags ^ flag) for flag in (0, 16))
+        assert ours in pickle.dumps(spec, 0)
+        pickles.append(pickle.dumps(spec, 0).replace(ours, theirs))
+    for pickled in pickles:
+        pickle.loads(pickled)
+        assert (bfloat16.__reduce__(), hash(bfloat16)) == before
 
 
 def test_a_pickled_named_tuple_record_and_enum_key_that_were_loaded(unpickle):

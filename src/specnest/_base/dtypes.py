@@ -67,4 +67,20 @@ def parse_dtype(dtype: Any) -> str:
         name = None
     if name not in NUMPY or dtype is None:  # NumPy would read None as float64
         raise TypeError(f"dtype {brief(dtype)} is not supported; use one of {', '.join(NUMPY)}")
+    if name == "bfloat16":
+        _mend_bfloat16()
     return str(name)
+
+
+_BFLOAT16_STATE: Any = NUMPY["bfloat16"].__reduce__()[2]
+
+
+def _mend_bfloat16() -> None:
+    """Undo what unpickling a spec's bounds has just done.
+
+    NumPy writes a pickled dtype's flags into the one shared bfloat16. Where they are another
+    version's, its hash changes, and JAX no longer knows it.
+    """
+    shared: Any = NUMPY["bfloat16"]
+    if shared.__reduce__()[2] != _BFLOAT16_STATE:
+        shared.__setstate__(_BFLOAT16_STATE)

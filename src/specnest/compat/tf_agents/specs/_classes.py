@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from specnest._base.bounds import Array
-from specnest._base.dtypes import FORMATS, INTEGERS, LIMITS, name_of
+from specnest._base.dtypes import FORMATS, INTEGERS, LIMITS, name_of, parse_dtype
 from specnest._base.tracing import skip_autograph
 from specnest._plan.shapes import agree
 from specnest._specs.spec import Spec
@@ -53,6 +53,8 @@ class ArraySpec(ArrayFields, metaclass=abc.ABCMeta):
         given: Any = dtype
         is_tensorflow = getattr(given, "is_numpy_compatible", False)
         self._dtype: np.dtype[Any] = np.dtype(given.as_numpy_dtype if is_tensorflow else given)
+        if self._dtype.name == "bfloat16":
+            parse_dtype("bfloat16")  # mends the shared dtype, if this spec is being unpickled
         self._name = name
 
     @property
