@@ -16,6 +16,15 @@ SPEC = {
 }
 
 
+TARGET = {
+    "all": sn.Spec((8,), "float64"),
+    "gear": sn.Spec((1,), "float32"),
+    "wide": SPEC["wide"],
+    "absent": sn.Spec((2,), "int32"),
+}
+ADAPTER = sn.Adapter(SPEC, TARGET, sources={"all": ["pixels", "wide", "joints", "gear"]}, fill=3)
+
+
 def wrapped(function):
     class Wrapper(need("torch").nn.Module):
         def forward(self, value):
@@ -31,7 +40,7 @@ def batch(rows, seed):
 
 def scale(value):
     clipped = sn.clip(value, SPEC)
-    return [clipped, sn.normalize(value, SPEC), sn.denormalize(clipped, SPEC)]
+    return [clipped, sn.normalize(value, SPEC), sn.denormalize(clipped, SPEC), ADAPTER(value)]
 
 
 def any_batch():
