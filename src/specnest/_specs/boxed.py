@@ -54,7 +54,7 @@ class Boxed(LeafKind):
 
     @classmethod
     def holding(cls: type[AnyBoxed], given: Sequence[object], **fields: Any) -> AnyBoxed:
-        """A record with these nests of specs inside it."""
+        """A leaf with these nests of specs inside it."""
         if _being_read.get() >= MAX_NESTING:
             raise ValueError(TOO_NESTED)
         token = _being_read.set(_being_read.get() + 1)

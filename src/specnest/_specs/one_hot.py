@@ -96,7 +96,7 @@ def _one_hot_kind(counts: Any, shape: ShapeLike, dtype: object) -> OneHot:
 
 @dataclass(frozen=True, repr=False)
 class OneHot(LeafKind):
-    """The record of a `OneHotSpec`. Its bounds are 0 and 1."""
+    """The kind of a `OneHotSpec`. Its bounds are 0 and 1."""
 
     counts: tuple[int, ...] = ()
 

@@ -98,7 +98,7 @@ SequenceSpec.__module__ = "specnest"
 
 @dataclass(frozen=True, repr=False)
 class SequenceOf(Boxed):
-    """The record of a `SequenceSpec`."""
+    """The kind of a `SequenceSpec`."""
 
     lengths: SizeRange = SizeRange()  # noqa: RUF009
     is_stacked: bool = False

@@ -60,7 +60,7 @@ class Sparse(LeafKind):
 
     @property
     def _stored(self) -> LeafKind:
-        """The record of one stored value."""
+        """The kind of one stored value."""
         return KIND_OF_DTYPE[self.dtype]((), self.dtype, *OPEN.get(self.dtype, (None, None)))
 
     def require_dense(self) -> NoReturn:

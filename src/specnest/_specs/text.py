@@ -143,7 +143,7 @@ def _parse_alphabet(alphabet: Any) -> str:
 
 @dataclass(frozen=True, repr=False)
 class Text(LeafKind):
-    """The record of a `TextSpec`, or of a `Spec` of strings."""
+    """The kind of a `TextSpec`, or of a `Spec` of strings."""
 
     min_length: int = 0
     max_length: int | None = None

@@ -157,7 +157,7 @@ def _function(xp: Backend, name: str) -> Callable[[Any, Any], Any]:
             xp.cast(x, dtype) if xp.is_traced(x) else checked_cast(xp, x, dtype)
         ),
         "require_exact": functools.partial(_require_exact, xp),
-        "fill": lambda x, fill: xp.where(*fill, x),
+        "fill": lambda x, fill: xp.where(fill[0], fill[1], x),
         "broadcast": lambda outer, fill: xp.broadcast_to(fill[0], (*outer, *fill[1])),
         "copy": lambda x, _: xp.copy(x),
         "array": lambda x, _: xp.as_array(x),
