@@ -241,6 +241,28 @@ def test_gradients():
     assert torch.vmap(adapter)(torch.ones(2, 3)).tolist() == [[100, 1000, 0]] * 2
 
 
+def test_it_can_be_made_in_a_compiled_function():
+    torch = need("torch")
+    back = torch.compile(
+        lambda x: sn.Adapter(vector("a b", "mm"), vector("b a", "m")).inverse()(x), backend="eager"
+    )
+    assert back(torch.tensor([1.0, 2])).tolist() == [2000, 1000]
+
+
+def test_tensorflow_with_a_batch_of_unknown_size(caplog):
+    tf, adapter = need("tensorflow"), sn.Adapter([vector("a b")], [vector("b"), plain()], fill=7)
+    traced = tf.function(adapter, input_signature=[[tf.TensorSpec((None, 2))]])
+    assert_same(traced([tf.constant([[1.0, 2]])]), [np.float32([[2]]), np.float32([7])])
+    assert "AutoGraph" not in caplog.text
+
+
+def test_shapes_and_kinds_that_could_not_hold_at_a_call():
+    with pytest.raises(ValueError, match=r"^\[1\]: has shape \('T', 1\)"):
+        sn.Adapter([plain(2, 1), plain(3, 1)], [plain("T", 1)] * 2)
+    with pytest.raises(NotImplementedError, match=r"^\[1\]: .*sparse"):
+        sn.Adapter([plain(), sn.SparseSpec((2, 2), "float32")], [plain()])
+
+
 def test_jax_in_32_bits():
     jax = need("jax")
     adapter = sn.Adapter(vector("a b", "m", "float64"), vector("b a c", "cm", "float64"), fill=1)

@@ -15,7 +15,7 @@ from specnest._arrays.checked_cast import checked_cast
 from specnest._backends import Backend
 from specnest._base.cache import BoundedCache
 from specnest._base.errors import Path, at_leaf, misfit
-from specnest._base.tracing import skip_autograph
+from specnest._base.tracing import outside_graph, skip_autograph
 from specnest._ops.adapter import matching
 from specnest._ops.adapter.filling import read_fills
 from specnest._ops.adapter.matching import Route
@@ -58,6 +58,8 @@ class Adapter:
         array([2. , 0.5], dtype=float32)
     """
 
+    autograph_info__ = None  # as `skip_autograph` marks a function, for `tf.function(adapter)`
+
     @skip_autograph
     def __init__(
         self,
@@ -68,6 +70,11 @@ class Adapter:
         rename: Mapping[str, str] | None = None,
         fill: object = None,
     ) -> None:
+        outside_graph(self._match)(source, target, sources, rename, fill)
+
+    def _match(
+        self, source: object, target: object, sources: Any, rename: Any, fill: object
+    ) -> None:
         source, target = freeze(source), freeze(target)
         old, new = plan_of(source), plan_of(target)
         self._connect(old, new, matching.match(old, new, sources, rename), fill)
@@ -76,6 +83,7 @@ class Adapter:
 
     def _connect(self, source: Plan, target: Plan, routes: Sequence[Route], fill: object) -> None:
         self._source, self._target, self._routes = source, target, routes
+        matching.require_passable(source, target, routes)
         _require_convertible(source, target, routes)
         self._fills = read_fills(source, target, routes, fill)
         self._recipes = self._recipes_for(source, target, has_64_bits=True)
@@ -131,6 +139,9 @@ class Adapter:
             >>> padded.inverse()(padded(np.int8([7, 9])))
             array([7, 9], dtype=int8)
         """
+        return outside_graph(self._invert)(fill)
+
+    def _invert(self, fill: object) -> Adapter:
         back = object.__new__(Adapter)
         routes = matching.invert(self._source, self._target, self._routes)
         back._connect(self._target, self._source, routes, fill)
@@ -162,14 +173,7 @@ def _as_declared(xp: Backend, kind: LeafKind, x: Any) -> Any:
 
 def _require_convertible(source: Plan, target: Plan, routes: Sequence[Route]) -> None:
     faults = []
-    for leaf, (path, kind, route) in enumerate(
-        zip(target.paths, target.kinds, routes, strict=True)
-    ):
-        try:
-            for position in {feed.leaf for feed in route.feeds if feed}:
-                matching.require_passable(source.kinds[position], kind, route.is_whole)
-        except (ValueError, NotImplementedError) as error:
-            raise at_leaf(path, error) from None
+    for leaf, (kind, route) in enumerate(zip(target.kinds, routes, strict=True)):
         for place, feed in enumerate(route.feeds):
             try:
                 if feed:

@@ -4,12 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from specnest._base.dims import SpecDim
 from specnest._base.dtypes import COMPLEX_PARTS
 from specnest._base.errors import Path, at_leaf, brief, format_path, locate
 from specnest._base.tables import printable
 from specnest._nest.match import near_keys
 from specnest._plan.leaf import LeafKind
-from specnest._plan.plan import Plan
+from specnest._plan.plan import Plan, each_leaf
 
 _MOST_PLACES = 2**20
 
@@ -164,28 +165,40 @@ def _by_name(source: Plan, elements: list[tuple[Feed, str | None]], names: Seque
     return Route(tuple(found[name][0] if found[name] else None for name in names))
 
 
-def require_passable(old: LeafKind, new: LeafKind, is_whole: bool) -> None:
-    """Refuse a source leaf whose values no gather and cast could make values of the target's."""
-    old.require_dense()
-    dims = (old.shape, new.shape) if is_whole else (old.shape[:-1], new.shape[:-1])
-    is_free = [
-        given == wanted or wanted is None or isinstance(wanted, str)
-        for given, wanted in zip(*dims, strict=False)
-    ]
-    if len(dims[0]) != len(dims[1]) or not all(is_free):
-        raise ValueError(f"has shape {new.shape}, which its source's {old.shape} does not fit")
+def require_passable(source: Plan, target: Plan, routes: Sequence[Route]) -> None:
+    """Refuse a source leaf whose values no gather and cast could make values of its target."""
+    sizes: dict[str, object] = {}  # the source's dim behind each of the target's named ones
+
+    def fits(given: SpecDim, wanted: SpecDim) -> bool:
+        if not isinstance(wanted, str):
+            return wanted is None or given == wanted
+        size = object() if given is None else given
+        return sizes.setdefault(wanted, size) == size
+
+    def check(new: LeafKind, route: Route) -> None:
+        for old in [source.kinds[it] for it in sorted({it.leaf for it in route.feeds if it})]:
+            kept = slice(None if route.is_whole else -1)
+            given, wanted = old.shape[kept], new.shape[kept]
+            if len(given) != len(wanted) or not all(map(fits, given, wanted)):
+                raise ValueError(
+                    f"has shape {new.shape}, which its source's {old.shape} does not fit"
+                )
+            if not _can_become(old, new):
+                raise ValueError(f"cannot make {new.summary()} from {old.summary()}")
+
+    for plan in (source, target):
+        each_leaf(plan, lambda kind: kind.require_dense())
+    each_leaf(target, check, routes)
+
+
+def _can_become(old: LeafKind, new: LeafKind) -> bool:
     if new.holds_nests or old.holds_nests:
-        is_passable = old == new
-    elif new.tag == "one_hot":
-        is_passable = old.tag == "one_hot" and old.flat_form() == new.flat_form()
-    elif "string" in (old.dtype, new.dtype):
-        is_passable = new.contains(old)
-    else:
-        is_passable = not new.is_sparse and (
-            new.dtype in COMPLEX_PARTS or old.dtype not in COMPLEX_PARTS
-        )
-    if not is_passable:
-        raise ValueError(f"cannot make {new.summary()} from {old.summary()}")
+        return old == new
+    if "string" in (old.dtype, new.dtype):
+        return new.contains(old)
+    if new.tag == "one_hot":
+        return old.flat_form() == new.flat_form()
+    return new.dtype in COMPLEX_PARTS or old.dtype not in COMPLEX_PARTS
 
 
 def _read_sources(source: Plan, target: Plan, sources: object) -> dict[int, list[int]]:
