@@ -81,7 +81,7 @@ def test_every_leaf_has_keys_of_its_own():
     ("changes", "message"),
     [
         ({"specnest_summary": None}, "no summary"),
-        ({"specnest_summary": np.int64(2)}, "version 2: upgrade"),
+        ({"specnest_summary": np.int64(3)}, "version 3: upgrade"),
         ({"arm.q:std": None}, r"arm.q: the array 'arm.q:std' is missing"),
         ({"arm.q:quantile_values": None}, "arm.q: .* is missing"),
         ({"leg:mean": np.float64(1)}, "'leg:mean' belongs to no leaf"),
@@ -96,3 +96,32 @@ def test_damaged_arrays(changes, message):
     arrays = {key: array for key, array in (STORED | changes).items() if array is not None}
     with pytest.raises(ValueError, match=message):
         sn.Summary.from_arrays(arrays, SPEC)
+
+
+JOINTS = Spec((2,), "float32", element_names=["pan", "lift"], units=["rad", None])
+CONTRADICTING = [JOINTS.replace(element_names=["lift", "pan"]), JOINTS.replace(units="deg")]
+
+
+def test_version_2_holds_names_and_units(backend):
+    arrays = sn.summarize({"q": np.float32([1, 2])}, {"q": JOINTS}).to_arrays()
+    assert arrays["specnest_summary"] == 2
+    assert arrays["q:element_names"].tobytes() == b'["pan", "lift"]'
+    assert arrays["q:units"].tobytes() == b'["rad", null]'
+    for spec in (JOINTS, Spec((2,), "float32"), JOINTS.replace(units=["rad", "m"])):
+        summary = sn.Summary.from_arrays(support.to_backend(arrays, backend), {"q": spec})
+        assert summary.to_spec() == {"q": spec.replace(minimum=[1, 2], maximum=[1, 2])}
+    for spec in CONTRADICTING:
+        with pytest.raises(sn.SpecError, match="q: the spec contradicts the summary"):
+            sn.Summary.from_arrays(arrays, {"q": spec})
+
+
+def test_arrays_without_names_take_those_of_the_spec():
+    arrays = sn.summarize(np.float32([1, 2]), Spec((2,), "float32")).to_arrays()
+    assert sn.Summary.from_arrays(arrays, JOINTS).to_spec().element_names == ("pan", "lift")
+
+
+@pytest.mark.parametrize("other", [*CONTRADICTING, Spec((2,), "float32")])
+def test_summaries_that_differ_in_names_or_units_are_not_added(other):
+    a, b = (sn.summarize({"q": np.float32([1, 2])}, {"q": spec}) for spec in (JOINTS, other))
+    with pytest.raises(ValueError, match="q: cannot merge summaries whose elements differ"):
+        a + b

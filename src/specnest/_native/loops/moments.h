@@ -1,4 +1,5 @@
-/* The figures of a summary for each column of a table, in two passes and with no temporary. */
+/* The three steps of a summary on one leaf in host memory, with no temporary: measure, merge and
+   standardize. _ops/summary has their twins for any backend, and says why each is done so. */
 #pragma once
 #include "arrays.h"
 
@@ -7,14 +8,94 @@
 /* The columns that are worked on at a time. Their running figures stay in the nearest cache. */
 #define LANES 512
 
-enum { FINITE, NONFINITE, BELOW, ABOVE, CENTER, OFFSET, DEVIATION, FIGURES };
+/* As in _ops/summary/moments.py. */
+enum { FINITE, NONFINITE, BELOW, ABOVE, COUNTS };
+enum { MEAN, MEAN_REST, STD, STD_REST, MINIMUM, MAXIMUM };
+#define DIGIT_BITS 30
+#define SHRINK 0.125
+#define LEAST_DEVIATION 1e-4
+
+typedef struct {
+    size_t columns;
+    int32_t *counts; /* a row of low digits for each count, then one of high digits */
+    double *floats;
+    void *extremes; /* the row of minima and the row of maxima, as 64-bit numbers */
+    char kind;      /* of the extremes */
+} Moments;
 
 typedef struct {
     const void *data, *low, *high;
     size_t rows, columns;
-    double *figures; /* FIGURES rows */
-    void *extremes;  /* the row of minima and the row of maxima, as 64-bit numbers */
+    bool low_varies, high_varies; /* or one bound serves all columns */
+    Moments found;
 } Table;
+
+INLINE int64_t count_at(Moments moments, size_t which, size_t column) {
+    const int32_t *low = moments.counts + which * moments.columns + column;
+    return *low + low[COUNTS * moments.columns] * ((int64_t)1 << DIGIT_BITS);
+}
+
+INLINE void set_count(Moments moments, size_t which, size_t column, int64_t count) {
+    int32_t *low = moments.counts + which * moments.columns + column;
+    *low = (int32_t)(count & ((1 << DIGIT_BITS) - 1));
+    low[COUNTS * moments.columns] = (int32_t)(count >> DIGIT_BITS);
+}
+
+typedef struct {
+    double value, rest;
+} Pair;
+
+INLINE Pair exact_sum(double a, double b) {
+    double value = a + b, from_b = value - a;
+    return (Pair){value, (a - (value - from_b)) + (b - from_b)};
+}
+
+INLINE void set_spread(Moments moments, size_t column, Pair mean, double std) {
+    double *floats = moments.floats + column;
+    floats[MEAN * moments.columns] = mean.value, floats[MEAN_REST * moments.columns] = mean.rest;
+    floats[STD * moments.columns] = std, floats[STD_REST * moments.columns] = 0;
+}
+
+/* Point `moments` at the arrays of a tuple. False unless they are one summary's, of 64 bits. */
+static bool read_moments(PyObject *tuple, Moments *moments) {
+    if (!PyTuple_Check(tuple) || PyTuple_GET_SIZE(tuple) != 3) return false;
+    bool is_float = PyTuple_GET_ITEM(tuple, 2) == Py_None;
+    const npy_intp rows[] = {2 * COUNTS, is_float ? MAXIMUM + 1 : MINIMUM, 2};
+    PyArrayObject *arrays[3];
+    for (int i = 0; i < 3 - is_float; i++) {
+        if (!is_contiguous_array(PyTuple_GET_ITEM(tuple, i), 2)) return false;
+        arrays[i] = (PyArrayObject *)PyTuple_GET_ITEM(tuple, i);
+        if (PyArray_DIM(arrays[i], 0) != rows[i]) return false;
+        if (PyArray_DIM(arrays[i], 1) != PyArray_DIM(arrays[0], 1)) return false;
+    }
+    if (PyArray_TYPE(arrays[0]) != NPY_INT32 || PyArray_TYPE(arrays[1]) != NPY_FLOAT64) return false;
+    if (!is_float && (!PyArray_ISINTEGER(arrays[2]) || PyArray_ITEMSIZE(arrays[2]) != 8)) return false;
+    moments->columns = (size_t)PyArray_DIM(arrays[0], 1);
+    moments->counts = PyArray_DATA(arrays[0]);
+    moments->floats = PyArray_DATA(arrays[1]);
+    moments->extremes =
+        is_float ? moments->floats + MINIMUM * moments->columns : PyArray_DATA(arrays[2]);
+    moments->kind = is_float ? 'f' : PyArray_DESCR(arrays[2])->kind;
+    return true;
+}
+
+/* A tuple of new arrays, at which `moments` then points. */
+static PyObject *new_moments(size_t columns, char kind, Moments *moments) {
+    const npy_intp rows[] = {2 * COUNTS, kind == 'f' ? MAXIMUM + 1 : MINIMUM, 2};
+    const int types[] = {NPY_INT32, NPY_FLOAT64, kind == 'u' ? NPY_UINT64 : NPY_INT64};
+    PyObject *tuple = PyTuple_New(3);
+    for (int i = 0; tuple && i < 3; i++) {
+        npy_intp dims[] = {rows[i], (npy_intp)columns};
+        bool is_absent = i == 2 && kind == 'f';
+        PyObject *array = is_absent ? Py_NewRef(Py_None) : PyArray_SimpleNew(2, dims, types[i]);
+        if (array) PyTuple_SET_ITEM(tuple, i, array);
+        else Py_CLEAR(tuple);
+    }
+    if (tuple) read_moments(tuple, moments);
+    return tuple;
+}
+
+/* Measure: two passes over a table with a column for each element. */
 
 /* Whether doubles hold these values exactly, and their squares without overflow or underflow. */
 static inline bool suits_doubles(double least, double greatest, bool is_integer) {
@@ -65,15 +146,16 @@ DEFINE_IF_FINITE(double, int64_t)
 #define DEFINE_TILE(Type, Wide, Count, if_finite, LOWEST, HIGHEST)                                 \
     INLINE bool tile_##Type(Table table, size_t first, size_t width, bool all_finite) {            \
         const bool is_integer = (Type)0.5 == 0;                                                    \
-        size_t repeats = width == table.columns ? MIN(LANES / width, table.rows) : 1;              \
+        size_t repeats = width == table.columns ? MIN(LANES / width, table.rows / 16 + 1) : 1;     \
         size_t lanes = repeats * width, stride = repeats * table.columns;                          \
         size_t total = table.rows * table.columns;                                                 \
         Type low[LANES], high[LANES], least[LANES], greatest[LANES], center[LANES];                \
         Count finite[LANES], below[LANES], above[LANES];                                           \
         double sum[LANES], squares[LANES];                                                         \
         for (size_t lane = 0; lane < lanes; lane++) {                                              \
-            low[lane] = ((const Type *)table.low)[first + lane % width];                           \
-            high[lane] = ((const Type *)table.high)[first + lane % width];                         \
+            size_t column = first + lane % width;                                                  \
+            low[lane] = ((const Type *)table.low)[table.low_varies ? column : 0];                  \
+            high[lane] = ((const Type *)table.high)[table.high_varies ? column : 0];               \
             least[lane] = HIGHEST, greatest[lane] = LOWEST;                                        \
             finite[lane] = below[lane] = above[lane] = 0, sum[lane] = squares[lane] = 0;           \
         }                                                                                          \
@@ -113,20 +195,14 @@ DEFINE_IF_FINITE(double, int64_t)
                 sum[i] += sum[lane], squares[i] += squares[lane];                                  \
             }                                                                                      \
             double count = finite[i] ? (double)finite[i] : 1, offset = sum[i] / count;             \
-            double figures[FIGURES] = {                                                            \
-                [FINITE] = (double)finite[i],                                                      \
-                [NONFINITE] = (double)table.rows - (double)finite[i],                              \
-                [BELOW] = (double)below[i],                                                        \
-                [ABOVE] = (double)above[i],                                                        \
-                [CENTER] = (double)center[i],                                                      \
-                [OFFSET] = offset,                                                                 \
-                [DEVIATION] = sqrt(fmax(squares[i] / count - offset * offset, 0)),                 \
-            };                                                                                     \
-            for (size_t figure = 0; figure < FIGURES; figure++) {                                  \
-                table.figures[figure * table.columns + first + i] = figures[figure];               \
-            }                                                                                      \
-            ((Wide *)table.extremes)[first + i] = least[i];                                        \
-            ((Wide *)table.extremes)[table.columns + first + i] = greatest[i];                     \
+            double std = sqrt(fmax(squares[i] / count - offset * offset, 0));                      \
+            set_spread(table.found, first + i, exact_sum((double)center[i], offset), std);         \
+            set_count(table.found, FINITE, first + i, finite[i]);                                  \
+            set_count(table.found, NONFINITE, first + i, (int64_t)table.rows - finite[i]);         \
+            set_count(table.found, BELOW, first + i, below[i]);                                    \
+            set_count(table.found, ABOVE, first + i, above[i]);                                    \
+            ((Wide *)table.found.extremes)[first + i] = least[i];                                  \
+            ((Wide *)table.found.extremes)[table.columns + first + i] = greatest[i];               \
         }                                                                                          \
         return true;                                                                               \
     }
@@ -163,40 +239,145 @@ AVX2 static bool all_tiles_avx2(Table table, char kind, size_t size) {
     return all_tiles(table, kind, size);
 }
 
-/* moments(table, low, high) -> (figures, extremes), or None. The bounds have one entry a column. */
-static PyObject *moments(PyObject *module, PyObject *const *args, Py_ssize_t given) {
-    if (!has_arguments(given, 3)) return NULL;
-    if (!is_contiguous_array(args[0], 2)) Py_RETURN_NONE;
+/* measure_moments(values, columns, low, high) -> the arrays of a `Moments`, or None. Each bound is
+   bytes of the values' dtype: one number, or one for each column. */
+static PyObject *measure_moments(PyObject *module, PyObject *const *args, Py_ssize_t given) {
+    if (!has_arguments(given, 4)) return NULL;
     PyArrayObject *data = (PyArrayObject *)args[0];
-    PyArrayObject *low = (PyArrayObject *)args[1], *high = (PyArrayObject *)args[2];
-    npy_intp rows = PyArray_DIM(data, 0), columns = PyArray_DIM(data, 1);
-    for (int i = 1; i < 3; i++) {
-        PyArrayObject *bound = (PyArrayObject *)args[i];
-        if (!is_contiguous_array(args[i], 1) || PyArray_DIM(bound, 0) != columns) Py_RETURN_NONE;
-        if (!PyArray_EquivArrTypes(bound, data)) Py_RETURN_NONE;
-    }
-    if (rows < 1 || rows > INT32_MAX) Py_RETURN_NONE;
+    if (!PyArray_Check(args[0]) || !PyArray_ISCARRAY_RO(data)) Py_RETURN_NONE;
+    size_t columns = PyLong_AsSize_t(args[1]), total = (size_t)PyArray_SIZE(data);
+    if (PyErr_Occurred()) return NULL;
+    if (!columns || !total || total % columns || total / columns > INT32_MAX) Py_RETURN_NONE;
     char kind = PyArray_DESCR(data)->kind;
-    size_t size = (size_t)PyArray_ITEMSIZE(data);
-    npy_intp figure_dims[] = {FIGURES, columns}, extreme_dims[] = {2, columns};
-    PyObject *figures = PyArray_SimpleNew(2, figure_dims, NPY_FLOAT64), *result = NULL;
-    int wide = kind == 'f' ? NPY_FLOAT64 : NPY_INT64;
-    PyObject *extremes = figures ? PyArray_SimpleNew(2, extreme_dims, wide) : NULL;
-    if (extremes) {
-        Table table = {
-            PyArray_DATA(data), PyArray_DATA(low), PyArray_DATA(high),
-            (size_t)rows,       (size_t)columns,   PyArray_DATA((PyArrayObject *)figures),
-            PyArray_DATA((PyArrayObject *)extremes),
-        };
-        bool done;
-        Py_BEGIN_ALLOW_THREADS
-        done = (uses_avx2() ? all_tiles_avx2 : all_tiles_portable)(table, kind, size);
-        Py_END_ALLOW_THREADS
-        result = done ? PyTuple_Pack(2, figures, extremes) : Py_NewRef(Py_None);
+    size_t size = (size_t)PyArray_ITEMSIZE(data), lengths[2];
+    for (int i = 0; i < 2; i++) {
+        lengths[i] = PyBytes_Check(args[2 + i]) ? (size_t)PyBytes_GET_SIZE(args[2 + i]) : 0;
+        if (!lengths[i] || (lengths[i] != size && lengths[i] != size * columns)) Py_RETURN_NONE;
     }
-    Py_XDECREF(figures);
-    Py_XDECREF(extremes);
+    Table table = {
+        .data = PyArray_DATA(data),
+        .low = PyBytes_AS_STRING(args[2]),
+        .high = PyBytes_AS_STRING(args[3]),
+        .rows = total / columns,
+        .columns = columns,
+        .low_varies = lengths[0] > size,
+        .high_varies = lengths[1] > size,
+    };
+    PyObject *result = new_moments(columns, kind == 'f' ? 'f' : 'i', &table.found);
+    if (!result) return NULL;
+    PyThreadState *thread = PAUSE_IF_LONG(total);
+    bool done = (uses_avx2() ? all_tiles_avx2 : all_tiles_portable)(table, kind, size);
+    RESUME(thread);
+    if (done) return result;
+    Py_DECREF(result);
+    Py_RETURN_NONE;
+}
+
+/* Merge: Chan's update, as a step away from the figures of the part with more values. */
+
+INLINE double or_one(double x) { return x <= 0 ? 1 : x; }
+
+INLINE double larger_of(double a, double b) { return a > b ? a : b; }
+
+INLINE void merge_spread(Moments a, Moments b, Moments sum, size_t column) {
+    size_t columns = sum.columns;
+    int64_t in_a = count_at(a, FINITE, column), in_b = count_at(b, FINITE, column);
+    const double *more = (in_a >= in_b ? a : b).floats + column;
+    const double *fewer = (in_a >= in_b ? b : a).floats + column;
+    double share = (double)MIN(in_a, in_b) / or_one((double)(in_a + in_b));
+    double gap = fewer[MEAN * columns] * SHRINK - more[MEAN * columns] * SHRINK;
+    gap += (fewer[MEAN_REST * columns] - more[MEAN_REST * columns]) * SHRINK;
+    double major = more[STD * columns] * SHRINK, minor = fewer[STD * columns] * SHRINK;
+    double unit = or_one(larger_of(larger_of(major, minor), fabs(gap))), apart = gap / unit;
+    major /= unit, minor /= unit;
+    double variance = share * ((minor - major) * (minor + major) + (1 - share) * apart * apart);
+    double added_std = variance / or_one(sqrt(major * major + variance) + major);
+    Pair mean = exact_sum(more[MEAN * columns], share * gap / SHRINK);
+    mean = exact_sum(mean.value, mean.rest + more[MEAN_REST * columns]);
+    set_spread(sum, column, mean, more[STD * columns] + added_std * unit / SHRINK);
+}
+
+#define MERGE_EXTREMES(Type)                                                                       \
+    for (size_t low = 0, high = columns; low < columns; low++, high++) {                           \
+        const Type *x = a.extremes, *y = b.extremes;                                               \
+        Type *out = sum.extremes;                                                                  \
+        bool has_a = count_at(a, FINITE, low) > 0, lacks_b = count_at(b, FINITE, low) <= 0;        \
+        out[low] = lacks_b || (has_a && x[low] <= y[low]) ? x[low] : y[low];                       \
+        out[high] = lacks_b || (has_a && y[high] <= x[high]) ? x[high] : y[high];                  \
+    }
+
+/* merge_moments(a, b) -> the arrays of a `Moments`, or None. */
+static PyObject *merge_moments(PyObject *module, PyObject *const *args, Py_ssize_t given) {
+    if (!has_arguments(given, 2)) return NULL;
+    Moments a, b, sum;
+    if (!read_moments(args[0], &a) || !read_moments(args[1], &b)) Py_RETURN_NONE;
+    if (a.columns != b.columns || a.kind != b.kind) Py_RETURN_NONE;
+    size_t columns = a.columns;
+    PyObject *result = new_moments(columns, a.kind, &sum);
+    if (!result) return NULL;
+    PyThreadState *thread = PAUSE_IF_LONG(columns);
+    for (size_t which = 0; which < COUNTS; which++) {
+        for (size_t i = 0; i < columns; i++) {
+            set_count(sum, which, i, count_at(a, which, i) + count_at(b, which, i));
+        }
+    }
+    for (size_t i = 0; i < columns; i++) merge_spread(a, b, sum, i);
+    if (a.kind == 'f') MERGE_EXTREMES(double)
+    if (a.kind == 'i') MERGE_EXTREMES(int64_t)
+    if (a.kind == 'u') MERGE_EXTREMES(uint64_t)
+    RESUME(thread);
     return result;
 }
 
-#define MOMENTS_METHODS METHOD(moments),
+/* Standardize, in the values' own dtype and with the bits that the Python code gives. */
+
+#define DEFINE_STANDARDIZE(Type)                                                                   \
+    static void standardize_##Type(const Type *restrict x, Type *restrict out, size_t total,       \
+                                   const double *figures,                                          \
+                                   size_t columns, Type limit) {                                   \
+        Type mean[LANES], rest[LANES], std[LANES];                                                 \
+        for (size_t first = 0; first < columns; first += LANES) {                                  \
+            size_t width = MIN(LANES, columns - first);                                            \
+            for (size_t i = 0; i < width; i++) {                                                   \
+                const double *floats = figures + first + i;                                        \
+                double exact = floats[MEAN * columns], deviation = floats[STD * columns];          \
+                double lost = (exact - (double)(Type)exact) + floats[MEAN_REST * columns];         \
+                mean[i] = (Type)exact * (Type)SHRINK, rest[i] = (Type)lost * (Type)SHRINK;         \
+                std[i] = (Type)(deviation < LEAST_DEVIATION ? 1 : deviation) * (Type)SHRINK;       \
+            }                                                                                      \
+            for (size_t start = first; start < total; start += columns) {                          \
+                for (size_t i = 0; i < width; i++) {                                               \
+                    Type y = ((x[start + i] * (Type)SHRINK - mean[i]) - rest[i]) / std[i];         \
+                    y = y < -limit ? -limit : y;                                                   \
+                    out[start + i] = y > limit ? limit : y;                                        \
+                }                                                                                  \
+            }                                                                                      \
+        }                                                                                          \
+    }
+DEFINE_STANDARDIZE(float)
+DEFINE_STANDARDIZE(double)
+
+/* standardize(values, floats, limit) -> an array like the values, or None. */
+static PyObject *standardize(PyObject *module, PyObject *const *args, Py_ssize_t given) {
+    if (!has_arguments(given, 3)) return NULL;
+    PyArrayObject *values = (PyArrayObject *)args[0];
+    PyArrayObject *floats = (PyArrayObject *)args[1];
+    if (!PyArray_Check(args[0]) || !PyArray_ISCARRAY_RO(values)) Py_RETURN_NONE;
+    if (!is_contiguous_array(args[1], 2) || PyArray_TYPE(floats) != NPY_FLOAT64) Py_RETURN_NONE;
+    size_t total = (size_t)PyArray_SIZE(values), columns = (size_t)PyArray_DIM(floats, 1);
+    int type = PyArray_TYPE(values);
+    if (type != NPY_FLOAT32 && type != NPY_FLOAT64) Py_RETURN_NONE;
+    if (PyArray_DIM(floats, 0) <= STD || !columns || total % columns) Py_RETURN_NONE;
+    double limit = PyFloat_AsDouble(args[2]);
+    if (PyErr_Occurred()) return NULL;
+    PyObject *result = PyArray_SimpleNew(PyArray_NDIM(values), PyArray_DIMS(values), type);
+    if (!result) return NULL;
+    void *x = PyArray_DATA(values), *out = PyArray_DATA((PyArrayObject *)result);
+    PyThreadState *thread = PAUSE_IF_LONG(total);
+    if (type == NPY_FLOAT32) standardize_float(x, out, total, PyArray_DATA(floats), columns, (float)limit);
+    else standardize_double(x, out, total, PyArray_DATA(floats), columns, limit);
+    RESUME(thread);
+    return result;
+}
+
+#define MOMENTS_METHODS METHOD(measure_moments), METHOD(merge_moments), METHOD(standardize),

@@ -1,182 +1,255 @@
-"""One leaf's figures, other than quantiles: from data, and from the figures of two parts."""
+"""How one leaf's figures are held, read, and moved between backends.
+
+Running figures must not stall where a backend has only 32 bits: a float32 stops growing at 2**24 if
+ones are added to it. So a count is two int32 digits, and a mean or deviation is a float and the
+"rest" that rounding took from it. They lie in as few arrays as will do, since each array costs a
+compiled function more time than the arithmetic on it.
+"""
 
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from specnest._backends import Backend
-from specnest._base.dtypes import FORMATS
-from specnest._ops.summary.layout import Layout, widened
-from specnest._ops.summary.pairs import (
-    SIGNED,
-    Pair,
-    add,
-    add_counts,
-    backend_of_figure,
-    choose,
-    exact_sum,
-    split_integers,
-    transfer,
-    transfer_pair,
-)
+import numpy as np
 
-# Floats are shrunk by this before they are subtracted, so that no difference overflows, and no
-# reciprocal of one (by which XLA divides) is flushed to zero.
-_SHRINK = 0.125
+from specnest._arrays.casting import reads_as
+from specnest._arrays.checked_cast import checked_cast
+from specnest._backends import NUMPY_BACKEND, Backend, backend_of_array
+from specnest._base.bounds import OPEN, Packed, pack
+from specnest._base.dtypes import COMPLEX_PARTS, FORMATS, LIMITS
+from specnest._base.errors import misfit
+from specnest._plan.leaf import LeafKind
+from specnest._plan.plan import Plan
+
+Tensor = Any  # an array of any backend
+
+# The rows of `Moments.counts` and of `Moments.floats`. loops/moments.h has the same.
+COUNTS = ("count", "nonfinite", "below", "above")
+MEAN, MEAN_REST, STD, STD_REST, MINIMUM, MAXIMUM = range(6)
+DIGIT = 2**30
+
+# Dtypes that loops/moments.h lacks, and those in which it reads their values.
+READ_AS = {
+    **dict.fromkeys(["float16", "bfloat16"], "float32"),
+    **dict.fromkeys(["int8", "int16", "uint16"], "int32"),
+    "bool": "uint8",
+    "uint32": "int64",
+}
+
+
+class Layout(NamedTuple):
+    """A leaf with numbers. A complex one has a last dim for its real and imaginary parts."""
+
+    dtype: str  # never complex
+    is_complex: bool
+    dims: tuple[int | None, ...]  # None where the size is unknown, and so pooled over
+    shape: tuple[int, ...]  # of each figure
+    aligned_shape: tuple[int, ...]  # of a figure that is to broadcast against the leaf
+    elements: int
+    is_table: bool  # whether the leaf's memory is rows of its elements
+    low: Packed
+    high: Packed
+    host_low: bytes  # for the C loop: one bound, or one for each element
+    host_high: bytes
 
 
 class Moments(NamedTuple):
-    """Arrays of one backend and shape. Where the count is 0, so are the last four."""
+    """Arrays of one backend, with a row for each figure and a column for each element.
 
-    count: Pair  # type: ignore[assignment]
-    nonfinite: Pair
-    below: Pair
-    above: Pair
-    mean: Pair
-    std: Pair  # and not the variance, which one large outlier would overflow
-    minimum: Any
-    maximum: Any
+    `jax.vmap` puts more dims before the rows. Where the count is 0, so are all other figures of
+    finite values. A leaf of size 0 has one idle column, since Orbax cannot save an empty array.
+    """
 
-    def each(self, function: Callable[[Any], Any]) -> "Moments":
-        """The same with `function` applied to every array."""
-        pairs = [Pair(function(pair.value), function(pair.rest)) for pair in self[:-2]]
-        return Moments._make([*pairs, function(self.minimum), function(self.maximum)])
+    counts: Tensor  # int32: the low digit of each of `COUNTS`, then the high digits
+    floats: Tensor  # from `MEAN` on. The deviation, since one outlier would overflow the variance
+    extremes: Tensor | None  # an integer leaf has its minimum and maximum here, to keep them exact
 
 
-def of_nothing(xp: Backend, layout: Layout, device: Any, float_dtype: str) -> Moments:
-    dtypes = [float_dtype] * 12 + [layout.extreme_dtype(float_dtype)] * 2
-    # Each is an array of its own, or a compiled function could not be given them to overwrite.
-    zeros = xp.zeros(dtypes, [layout.shape] * len(dtypes), (), device)
-    return Moments._make([*[Pair(zeros[i], zeros[i + 1]) for i in range(0, 12, 2)], *zeros[12:]])
+def layouts_of(plan: Plan) -> tuple[Layout | None, ...]:
+    """`None` for a leaf without numbers. Ask for it through `cached`."""
+    return tuple(_layout_of(kind) if kind.has_fixed_size else None for kind in plan.kinds)
 
 
-def of_values(xp: Backend, x: Any, layout: Layout, float_dtype: str) -> Moments:
-    """The figures of real numbers `x`, computed where they are."""
-    device = xp.device_of(x)
-    if any(isinstance(dim, int) and dim == 0 for dim in xp.dims(x)):
-        return of_nothing(xp, layout, device, float_dtype)
-    x = xp.stop_gradient(x)[None]  # so that there is an axis to pool over
-    axes = layout.pooled_axes(len(xp.dims(x)))
-    wide = widened(xp, x, layout, float_dtype)
-
-    def count_of(flags: Any) -> Pair:
-        total = xp.reduce(xp.cast(flags, SIGNED[float_dtype]), "sum", axes)
-        if float_dtype == "float64":
-            return Pair(xp.cast(total, float_dtype), xp.cast(total * 0, float_dtype))
-        return exact_sum(*split_integers(xp, total, float_dtype))
-
-    low, high = xp.constant(layout.low, device), xp.constant(layout.high, device)
-    if layout.dtype in FORMATS:
-        finite, measure = abs(wide) < math.inf, _measure_floats
-        rounded = xp.cast(x, layout.dtype)  # as in `validate`
-        below, above = rounded < low, rounded > high
+def _layout_of(kind: LeafKind) -> Layout:
+    dims = tuple(dim if isinstance(dim, int) else None for dim in kind.shape)
+    if kind.low is not None and kind.high is not None:
+        dtype, low, high = kind.dtype, kind.low, kind.high
     else:
-        finite, measure = xp.equal(wide, wide), _measure_integers
-        below = ~xp.at_most(xp.cast(low, xp.dtype(wide)), wide)
-        above = ~xp.at_most(wide, xp.cast(high, xp.dtype(wide)))
-    counts = [count_of(flags) for flags in (finite, ~finite, below, above)]
-    mean, std, least, greatest = measure(xp, wide, finite, axes, counts[0].value)
-    moments = Moments._make([*counts, mean, Pair(std, std * 0.0), least, greatest])
-    return moments.each(lambda figure: xp.reshape(figure, layout.shape))
+        dtype, dims = COMPLEX_PARTS[kind.dtype], (*dims, 2)
+        low, high = OPEN[dtype]
+    shape = tuple(dim for dim in dims if dim is not None)
+    aligned = tuple(1 if dim is None else dim for dim in dims)
 
+    def for_host(bound: Packed) -> bytes:
+        values = np.broadcast_to(bound.unpack(), aligned if bound.shape else ())
+        return pack(values, READ_AS.get(dtype, dtype)).data
 
-def _measure_floats(
-    xp: Backend, x: Any, finite: Any, axes: tuple[int, ...], count: Any
-) -> tuple[Pair, Any, Any, Any]:
-    zero, inf = (xp.scalar(number, xp.dtype(x), xp.device_of(x)) for number in (0.0, math.inf))
-    least = xp.where(count > 0, xp.reduce(xp.where(finite, x, inf), "min", axes), zero)
-    greatest = xp.where(count > 0, xp.reduce(xp.where(finite, x, -inf), "max", axes), zero)
-    count = _or_one(xp, count)
-    center = xp.clip(xp.reduce(xp.where(finite, x, zero) / count, "sum", axes), least, greatest)
-    unit = _or_one(xp, greatest * _SHRINK - least * _SHRINK)
-    distances = (xp.where(finite, x, center) * _SHRINK - center * _SHRINK) / unit
-    offset, std = _offset_and_std(xp, distances, finite, axes, count)
-    mean = exact_sum(center, _unshrunk(xp, offset, unit))
-    return mean, _unshrunk(xp, std, unit), least, greatest
-
-
-def _measure_integers(
-    xp: Backend, x: Any, finite: Any, axes: tuple[int, ...], count: Any
-) -> tuple[Pair, Any, Any, Any]:
-    coarse, fine = split_integers(xp, x, xp.dtype(count))
-    # A batch whose size is unknown while tracing may turn out to be empty.
-    zero = xp.scalar(0, xp.dtype(x), xp.device_of(x))
-    least, greatest = (xp.where(count > 0, xp.reduce(x, how, axes), zero) for how in _EXTREMES)
-    count = _or_one(xp, count)
-    center = xp.round(xp.reduce(coarse + fine, "sum", axes) / count)
-    offset, std = _offset_and_std(xp, (coarse - center) + fine, finite, axes, count)
-    return exact_sum(center, offset), std, least, greatest
-
-
-_EXTREMES: tuple[Any, Any] = ("min", "max")
-
-
-def _offset_and_std(
-    xp: Backend, distances: Any, finite: Any, axes: tuple[int, ...], count: Any
-) -> tuple[Any, Any]:
-    """From the distances to a first guess at the mean, which are 0 where a value is not finite."""
-    offset = xp.reduce(distances, "sum", axes) / count
-    deviations = xp.where(finite, distances - offset, distances)
-    return offset, xp.sqrt(xp.reduce(deviations * deviations, "sum", axes) / count)
-
-
-def _or_one(xp: Backend, x: Any) -> Any:
-    """A divisor from `x`, which is never negative: 1 in place of 0."""
-    return x + xp.cast(x <= 0, xp.dtype(x))
-
-
-def _unshrunk(xp: Backend, factor: Any, shrunk: Any) -> Any:
-    """The `where` keeps TensorFlow from growing `shrunk` first, which could overflow."""
-    return xp.where(abs(factor) > 0, factor * shrunk, factor) / _SHRINK
-
-
-def _larger(xp: Backend, a: Any, b: Any) -> Any:
-    return xp.where(a > b, a, b)
-
-
-def merge(xp: Backend, a: Moments, b: Moments) -> Moments:
-    """Chan's update, as a step away from the figures of the part with more values."""
-    count = add_counts(xp, a.count, b.count)
-    a_is_major = a.count.value >= b.count.value
-    share = xp.where(a_is_major, b.count.value, a.count.value) / _or_one(xp, count.value)
-    mean, minor_mean = (
-        choose(xp, a_is_major, a.mean, b.mean),
-        choose(xp, a_is_major, b.mean, a.mean),
+    return Layout(
+        dtype=dtype,
+        is_complex=dtype != kind.dtype,
+        dims=dims,
+        shape=shape,
+        aligned_shape=aligned,
+        elements=math.prod(shape),
+        is_table=dims[len(dims) - len(shape) :] == shape,
+        low=low,
+        high=high,
+        host_low=for_host(low),
+        host_high=for_host(high),
     )
-    std, minor_std = choose(xp, a_is_major, a.std, b.std), choose(xp, a_is_major, b.std, a.std)
 
-    gap = minor_mean.value * _SHRINK - mean.value * _SHRINK
-    gap = gap + (minor_mean.rest - mean.rest) * _SHRINK
-    major, minor = std.value * _SHRINK, minor_std.value * _SHRINK
-    unit = _or_one(xp, _larger(xp, _larger(xp, major, minor), abs(gap)))
-    major, minor, apart = major / unit, minor / unit, gap / unit
-    added_variance = share * ((minor - major) * (minor + major) + (1.0 - share) * apart * apart)
-    added_std = added_variance / _or_one(xp, xp.sqrt(major * major + added_variance) + major)
 
-    has_a, lacks_b = a.count.value > 0, b.count.value <= 0
+def require_readable(given: str, wanted: str) -> None:
+    """Data may have any dtype whose values mean the same in the spec's."""
+    if not reads_as(given, wanted):
+        detail = f"cannot read {given} values as {wanted}"
+        raise misfit("dtype", detail, given, wanted, of_type=True)
+
+
+def float_dtype_on(xp: Backend, device: object) -> str:
+    return "float64" if xp.has_64_bits(device) else "float32"
+
+
+def extreme_dtype(layout: Layout, float_dtype: str) -> str:
+    """Of the minimum and maximum, where the mean is of `float_dtype`."""
+    if layout.dtype in FORMATS:
+        return float_dtype
+    if float_dtype == "float64":
+        return "uint64" if layout.dtype == "uint64" else "int64"
+    return "uint32" if layout.dtype in ("uint32", "uint64") else "int32"
+
+
+def of_nothing(xp: Backend, layout: Layout, device: object, float_dtype: str) -> Moments:
+    columns = max(layout.elements, 1)
+    if layout.dtype in FORMATS:
+        counts, floats = xp.zeros(["int32", float_dtype], [(8, columns), (6, columns)], (), device)
+        return Moments(counts, floats, None)
+    dtypes = ["int32", float_dtype, extreme_dtype(layout, float_dtype)]
+    return Moments(*xp.zeros(dtypes, [(8, columns), (4, columns), (2, columns)], (), device))
+
+
+def map_arrays(function: Callable[[Tensor], Tensor], moments: Moments) -> Moments:
+    counts, floats, extremes = moments
     return Moments(
-        count,
-        add_counts(xp, a.nonfinite, b.nonfinite),
-        add_counts(xp, a.below, b.below),
-        add_counts(xp, a.above, b.above),
-        add(mean, _unshrunk(xp, share, gap)),
-        add(std, _unshrunk(xp, added_std, unit)),
-        xp.where(lacks_b | (has_a & xp.at_most(a.minimum, b.minimum)), a.minimum, b.minimum),
-        xp.where(lacks_b | (has_a & xp.at_most(b.maximum, a.maximum)), a.maximum, b.maximum),
+        function(counts), function(floats), None if extremes is None else function(extremes)
     )
 
 
-def moved(moments: Moments, layout: Layout, xp: Backend, device: Any, float_dtype: str) -> Moments:
+# Reading
+
+
+def backend_of_figure(x: Tensor) -> Backend:
+    if (xp := backend_of_array(x)) is None:
+        raise TypeError(f"this Summary holds a {type(x).__name__} in place of an array")
+    return xp
+
+
+def stacked_shape(moments: Moments) -> tuple[int, ...]:
+    """The dims that `jax.vmap` has added."""
+    return tuple(moments.floats.shape[:-2])
+
+
+def count_as(xp: Backend, moments: Moments, dtype: str, row: int = 0) -> Tensor:
+    low, high = moments.counts[..., row, :], moments.counts[..., len(COUNTS) + row, :]
+    return xp.cast(low, dtype) + xp.cast(high, dtype) * DIGIT
+
+
+def extremes_of(moments: Moments) -> tuple[Tensor, Tensor]:
+    if moments.extremes is None:
+        return moments.floats[..., MINIMUM, :], moments.floats[..., MAXIMUM, :]
+    return moments.extremes[..., 0, :], moments.extremes[..., 1, :]
+
+
+def shaped(xp: Backend, row: Tensor, layout: Layout) -> Tensor:
+    """A row in the shape of a figure."""
+    row = row if layout.elements else row[..., :0]
+    return xp.reshape(row, (*row.shape[:-1], *layout.shape))
+
+
+def figure(name: str, layout: Layout, moments: Moments) -> Tensor:
+    """As users get it: a copy, in which a float is NaN if the element had no finite value."""
+    xp = backend_of_figure(moments.floats)
+    if name in COUNTS:
+        counts = _whole_numbers(xp, moments, COUNTS.index(name))
+        return shaped(backend_of_figure(counts), counts, layout)
+    if name in ("mean", "std"):
+        row = moments.floats[..., MEAN if name == "mean" else STD, :]
+    else:
+        row = extremes_of(moments)[0 if name == "minimum" else 1]
+    if (dtype := xp.dtype(row)) not in FORMATS:
+        return xp.copy(shaped(xp, row, layout))
+    nan = xp.scalar(math.nan, dtype, xp.device_of(row))
+    return shaped(xp, xp.where(count_as(xp, moments, dtype) > 0, row, nan), layout)
+
+
+def _whole_numbers(xp: Backend, moments: Moments, row: int) -> Tensor:
+    """As int64, or as the best that a backend without 64 bits has."""
+    device = xp.device_of(moments.counts)
+    if xp.has_64_bits(device):
+        return count_as(xp, moments, "int64", row)
+    if xp.is_traced(moments.counts):
+        return count_as(xp, moments, "float32", row)
+    exact = count_as(NUMPY_BACKEND, map_arrays(xp.to_host, moments), "int64", row)
+    if exact.max(initial=0) > LIMITS["int32"][1]:
+        return exact
+    return xp.from_host(exact.astype(np.int32), device)
+
+
+# Moving
+
+
+def exact_sum(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+    """Knuth's two-sum: the nearest float, and its rounding error. Do not simplify it."""
+    value = a + b
+    from_b = value - a
+    return value, (a - (value - from_b)) + (b - from_b)
+
+
+def recast(xp: Backend, value: Tensor, rest: Tensor, dtype: str) -> tuple[Tensor, Tensor]:
+    """`value + rest` in another float dtype, as precise as that allows."""
+    if xp.dtype(value) == dtype:
+        return value, rest
+    if dtype == "float64":
+        return exact_sum(xp.cast(value, dtype), xp.cast(rest, dtype))
+    narrow = xp.cast(value, dtype)
+    return narrow, xp.cast((value - xp.cast(narrow, "float64")) + rest, dtype)
+
+
+def transfer(x: Tensor, xp: Backend, device: object) -> Tensor:
+    """An array of any backend as one of `xp`. It may share the memory of `x`."""
+    owner = backend_of_figure(x)
+    if owner is xp:
+        return xp.move(x, device)
+    if owner.is_traced(x):
+        raise TypeError(f"a Summary traced by {owner.name} cannot be used with {xp.name} arrays")
+    return xp.share(owner.to_host(x), device)
+
+
+def moved(
+    moments: Moments, layout: Layout, xp: Backend, device: object, float_dtype: str
+) -> Moments:
     """The figures as arrays of this backend, device and width."""
-    dtype, owner = layout.extreme_dtype(float_dtype), backend_of_figure(moments.minimum)
-    is_here = owner is xp and xp.device_of(moments.minimum) == device
-    if is_here and (xp.dtype(moments.mean.value), xp.dtype(moments.minimum)) == (
-        float_dtype,
-        dtype,
-    ):
+    # The width changes on the side that has 64 bits.
+    if float_dtype == "float32":
+        moments = _with_width(backend_of_figure(moments.floats), moments, layout, float_dtype)
+    moments = map_arrays(lambda x: transfer(x, xp, device), moments)
+    return _with_width(xp, moments, layout, float_dtype)
+
+
+def on_host(moments: Moments, layout: Layout) -> Moments:
+    return moved(moments, layout, NUMPY_BACKEND, None, "float64")
+
+
+def _with_width(xp: Backend, moments: Moments, layout: Layout, dtype: str) -> Moments:
+    counts, floats, extremes = moments
+    if xp.dtype(floats) == dtype:
         return moments
-    extremes = [moments.minimum, moments.maximum]
-    if float_dtype == "float32":  # before the move, since the other side may have no 64 bits
-        extremes = [widened(owner, x, layout, float_dtype) for x in extremes]
-    pairs = [transfer_pair(pair, xp, device, float_dtype) for pair in moments[:-2]]
-    return Moments._make([*pairs, *[xp.cast(transfer(x, xp, device), dtype) for x in extremes]])
+    rows = [
+        *recast(xp, floats[..., MEAN, :], floats[..., MEAN_REST, :], dtype),
+        *recast(xp, floats[..., STD, :], floats[..., STD_REST, :], dtype),
+    ]
+    if extremes is None:
+        rows += [xp.cast(row, dtype) for row in extremes_of(moments)]
+    else:
+        extremes = checked_cast(xp, extremes, extreme_dtype(layout, dtype))
+    return Moments(counts, xp.stack(rows, -2), extremes)

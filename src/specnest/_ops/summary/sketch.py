@@ -10,8 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from specnest._backends import NUMPY_BACKEND
 from specnest._base.bounds import Array
-from specnest._ops.summary import fast_paths
+from specnest._native import native
+from specnest._ops.summary.moments import backend_of_figure, transfer
 
 # A bucket is 0.0006 of the ranks wide at the quantiles 0.01 and 0.99, and 0.003 at the median.
 _BUCKETS = 512
@@ -19,6 +21,7 @@ _BUCKETS = 512
 _TABLE_EDGES = (1 - np.cos(np.linspace(0, np.pi, _BUCKETS // 2 + 1))) / 2
 _CAPACITY = 2 * _BUCKETS  # up to here, every value is kept
 _BLOCK = 2**16  # entries that are worked on at a time
+MOST_SORTED_ROWS = 2**16  # as in loops/ranks.h
 
 
 class Sketch(NamedTuple):
@@ -29,7 +32,17 @@ class Sketch(NamedTuple):
 
 
 def of_nothing(elements: int) -> Sketch:
-    return Sketch(np.zeros((elements, 0), np.float32), np.zeros((elements, 0)))
+    """One blank, and at least one row, since Orbax cannot save an empty array."""
+    shape = max(elements, 1), 1
+    return Sketch(np.zeros(shape, np.float32), np.zeros(shape))
+
+
+def on_host(sketch: Sketch) -> Sketch:
+    """A sketch is made of NumPy arrays, but JAX may have been asked to move them."""
+    if backend_of_figure(sketch.values).is_traced(sketch.values):
+        raise TypeError("quantiles are not for compiled code: summarize without quantiles=True")
+    values, weights = (transfer(x, NUMPY_BACKEND, None) for x in sketch)
+    return Sketch(values, weights.astype(np.float64, copy=False))
 
 
 def of_table(table: Array, counts: Array) -> Sketch:
@@ -48,7 +61,7 @@ def of_table(table: Array, counts: Array) -> Sketch:
 
 def _at_ranks(table: Array, ranks: Array) -> Array:
     """A row for each column. `ranks` may have one row for all. What is not finite ranks last."""
-    if (values := fast_paths.at_ranks(table, ranks)) is not None:
+    if native and (values := native.at_ranks(table, ranks)) is not None:
         return values
     columns = table.T.copy()
     columns[np.isinf(columns)] = np.nan
@@ -57,8 +70,10 @@ def _at_ranks(table: Array, ranks: Array) -> Array:
 
 
 def merge(a: Sketch, b: Sketch) -> Sketch:
+    if not (has_a := a.weights.any()) or not b.weights.any():
+        return a if has_a else b
     width = a.values.shape[1] + b.values.shape[1]
-    if width <= _CAPACITY or not len(a.values):
+    if width <= _CAPACITY:
         return _joined(a, b, slice(None))
     parts = [_thinned(_joined(a, b, rows)) for rows in _blocks(len(a.values), width)]
     return Sketch(*(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
@@ -101,7 +116,7 @@ def _thinned(sketch: Sketch) -> Sketch:
 def quantile(sketch: Sketch, q: float) -> Array:
     """For each element, the least value with a share `q` of the weight at or below it."""
     found = np.zeros(len(sketch.values))
-    for rows in _blocks(*sketch.values.shape) if sketch.values.size else []:
+    for rows in _blocks(*sketch.values.shape):
         values, weights = _sorted(sketch.values[rows], sketch.weights[rows])
         ends = weights.cumsum(1)
         is_past = ends >= np.maximum(q * ends[:, -1:], 1)

@@ -1,55 +1,133 @@
 """Scale data by a summary's mean and deviation."""
 
+import math
 from typing import Any
 
-from specnest._arrays.casting import reads_as
-from specnest._backends import Backend
-from specnest._ops.summary.layout import Layout, layout_of
-from specnest._ops.summary.moments import Moments
-from specnest._ops.summary.pairs import backend_of_figure, transfer, transfer_pair
-from specnest._ops.summary.stored import AllMoments
+from specnest._arrays.casting import limits_in
+from specnest._backends import NUMPY_BACKEND, Backend
+from specnest._backends.base import Dims
+from specnest._base.errors import misfit
+from specnest._base.tracing import trace_safe_cache
+from specnest._native import native
+from specnest._ops.summary.arithmetic import SHRINK
+from specnest._ops.summary.contents import Contents, by_path, require_figures
+from specnest._ops.summary.moments import (
+    MEAN,
+    MEAN_REST,
+    STD,
+    Layout,
+    Moments,
+    Tensor,
+    backend_of_figure,
+    layouts_of,
+    recast,
+    require_readable,
+    stacked_shape,
+    transfer,
+)
 from specnest._plan.batch import read_batch
+from specnest._plan.boxes import copy_inside
 from specnest._plan.entry import takes_data
 from specnest._plan.leaf import LeafKind
-from specnest._plan.plan import Plan, build, each_leaf, to_user_values
+from specnest._plan.plan import build, cached, each_leaf, to_user_values
 
-LEAST_DEVIATION = 1e-4
+LEAST_DEVIATION = 1e-4  # as in loops/moments.h
 
 
 @takes_data("value")
-def rescale(value: Any, plan: Plan, all_moments: AllMoments, inverse: bool) -> Any:
+def rescale(value: Any, contents: Contents, inverse: bool, clip: float | None) -> Any:
     """Standardize the float leaves, or undo that. The others are copied."""
-    batch = read_batch(value, plan)
+    require_figures(contents, "mean", "std")
+    batch = read_batch(value, contents.plan)
+    xp, plan = batch.xp, batch.plan
 
-    def of_leaf(kind: LeafKind, x: Any, moments: Moments | None) -> Any:
-        xp = kind.backend_within(batch.xp)
-        if moments is None or not kind.is_scalable:
-            return xp.copy(x)
+    def of_leaf(kind: LeafKind, x: Tensor, layout: Layout, moments: Moments | None) -> Tensor:
+        if kind.holds_nests:
+            return copy_inside(kind, x, may_cast=True)
+        own = kind.backend_within(xp)
+        given = own.dtype(x)
+        if given != kind.dtype:
+            require_readable(given, kind.dtype)
+        if not kind.is_scalable:
+            return own.copy(x)
+        if moments is None:
+            raise ValueError("this summary has no figures for it, since it was not read")
+        limit = math.inf if clip is None else _nearest_within(kind.dtype, clip)
+        if native and not inverse and given == kind.dtype and layout.is_table:
+            scaled = _standardize_natively(xp, x, moments, limit)
+            if scaled is not None:
+                return scaled
         with xp.broadcasting():
-            return xp.as_array(_rescale_leaf(xp, x, moments, layout_of(kind), inverse))
+            shape = _figure_shape(layout, moments, batch.outer)
+            return xp.as_array(_rescale(xp, x, moments, shape, kind.dtype, inverse, limit))
 
-    leaves = each_leaf(batch.plan, of_leaf, batch.leaves, all_moments)
-    return build(plan, to_user_values(batch.xp, plan, leaves), None, value)
+    all_moments = by_path(contents.plan, contents.moments, plan)
+    leaves = each_leaf(plan, of_leaf, batch.leaves, cached(plan, layouts_of), all_moments)
+    return build(plan, to_user_values(xp, plan, leaves), None, value)
 
 
-def _rescale_leaf(xp: Backend, x: Any, moments: Moments, layout: Layout, inverse: bool) -> Any:
-    given, device = xp.dtype(x), xp.device_of(x)
-    if not reads_as(given, layout.dtype):
-        raise TypeError(f"cannot read {given} values as {layout.dtype}")
-    dtype = "float64" if "float64" in (given, layout.dtype) else "float32"
-    owner = backend_of_figure(moments.std.value)
-    one = owner.scalar(1.0, owner.dtype(moments.std.value), owner.device_of(moments.std.value))
-    std = owner.where(moments.std.value < LEAST_DEVIATION, one, moments.std.value)
-    std = xp.cast(
-        transfer(std if dtype == "float64" else owner.cast(std, dtype), xp, device), dtype
+@trace_safe_cache
+def _nearest_within(dtype: str, clip: float) -> float:
+    """So that rounding to the dtype cannot take a result past `clip`."""
+    return clip if clip == math.inf else float(limits_in(dtype, -clip, clip)[1].unpack())
+
+
+def _standardize_natively(xp: Backend, x: Tensor, moments: Moments, limit: float) -> Tensor | None:
+    """`None` unless the values and the figures are plain memory of the host."""
+    owner = backend_of_figure(moments.floats)
+    is_plain = xp is NUMPY_BACKEND or (
+        xp.name == "torch" and xp.on_host(x) and not x.requires_grad and xp.runs_plainly()
     )
-    mean, rest = transfer_pair(moments.mean, xp, device, dtype)
-    if layout.shape != layout.aligned_shape:
-        mean, rest, std = (xp.reshape(part, layout.aligned_shape) for part in (mean, rest, std))
+    if not is_plain or not owner.on_host(moments.floats):
+        return None
+    scaled = native.standardize(xp.to_host(x), owner.to_host(moments.floats), limit)
+    return None if scaled is None else xp.share_host(scaled)
+
+
+def _figure_shape(layout: Layout, moments: Moments, outer: Dims) -> tuple[int, ...]:
+    """In which a figure broadcasts against the leaf. Each summary of a stack has its own rows."""
+    stack = stacked_shape(moments)
+    if not stack:
+        return layout.aligned_shape
+    if tuple(outer[: len(stack)]) != stack:
+        detail = f"a stack of summaries needs outer dims that begin with {stack}, got {outer}"
+        raise misfit("outer_shape", detail, outer, stack)
+    return (*stack, *[1] * (len(outer) - len(stack)), *layout.aligned_shape)
+
+
+def _rescale(
+    xp: Backend,
+    x: Tensor,
+    moments: Moments,
+    shape: tuple[int, ...],
+    result_dtype: str,
+    inverse: bool,
+    limit: float,
+) -> Tensor:
+    dtype = "float64" if "float64" in (xp.dtype(x), result_dtype) else "float32"
+    if 0 in shape:
+        return xp.copy(xp.cast(x, result_dtype))
+    device, owner, floats = xp.device_of(x), backend_of_figure(moments.floats), moments.floats
+    one = owner.scalar(1.0, owner.dtype(floats), owner.device_of(floats))
+    std = owner.where(floats[..., STD, :] < LEAST_DEVIATION, one, floats[..., STD, :])
+    mean, rest = floats[..., MEAN, :], floats[..., MEAN_REST, :]
+    if dtype == "float32":  # before the move, since the other side may have no 64 bits
+        (mean, rest), std = recast(owner, mean, rest, dtype), owner.cast(std, dtype)
+    mean, rest, std = (
+        xp.reshape(xp.cast(transfer(row, xp, device), dtype), shape) * SHRINK
+        for row in (mean, rest, std)
+    )
     x = xp.cast(x, dtype)
     if inverse:
-        return xp.cast((x * std + rest) + mean, layout.dtype)
-    centred = x - mean
-    if xp.is_traced(x):  # or XLA would add the two constants first, which rounds the rest away
-        centred = xp.where(x == x, centred, x)
-    return xp.cast((centred - rest) / std, layout.dtype)
+        return xp.cast(
+            _kept_apart(xp, _kept_apart(xp, x * std + rest) + mean) / SHRINK, result_dtype
+        )
+    scaled = (_kept_apart(xp, x * SHRINK - mean) - rest) / std
+    if limit < math.inf:
+        scaled = xp.clip(scaled, xp.scalar(-limit, dtype, device), xp.scalar(limit, dtype, device))
+    return xp.cast(scaled, result_dtype)
+
+
+def _kept_apart(xp: Backend, x: Tensor) -> Tensor:
+    """`x`, which a compiler cannot see into. XLA would add `rest` to a constant mean first."""
+    return xp.where(x == x, x, x * math.nan) if xp.is_traced(x) else x
