@@ -12,7 +12,7 @@ import support
 from specnest import Spec
 
 REAL = {
-    "config-pi0fast": (5, "observation.image2", Spec((3, 256, 256), "uint8")),
+    "config-pi0fast": (5, "observation.image2", Spec((3, 256, 256), "float32")),
     "info-v2.1-g1": (8, "observation.images.cam_high", Spec((480, 640, 3), "uint8")),
     "info-v3.0-so100": (8, "timestamp", Spec((1,), "float32")),
     "features-c4": (1, "text", Spec((), "string")),
@@ -120,7 +120,7 @@ MINARI = {"observation_space": json.dumps(BOX), "action_space": '{"type": "Multi
 @pytest.mark.parametrize(
     ("document", "message"),
     [
-        (info(dtype="audio"), r"features\['a.b'\].dtype: dtype 'audio' is not supported"),
+        (info(dtype=5), r"features\['a.b'\].dtype: expected a string, got 5"),
         (info(shape=[2.5]), r"shape\[0\]: expected a whole number, got 2.5"),
         (info(shape=[-1]), r"features\['a.b'\]: shape cannot be negative"),
         (info(shape=None), "the field 'shape' is missing"),

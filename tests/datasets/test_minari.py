@@ -20,9 +20,7 @@ JOINTS = ("observations", "joints")
 def test_a_clean_data_set(data_format, jpeg):
     report = datasets.check(write_minari("set", data_format, jpeg=jpeg))
     assert (report.violations, report.episodes) == ([], 4)
-    assert report.unchecked.keys() == {("infos",)} | (
-        {("observations", "camera")} if jpeg else set()
-    )
+    assert report.unchecked.keys() == {("infos",)}
     spec = sn.load("set/data/metadata.json")
     assert spec == sn.as_spec(dict(zip(["observations", "actions"], minari_spaces(), strict=True)))
     assert datasets.check("set/data", spec).ok

@@ -1,5 +1,6 @@
 """Write small data sets in each format."""
 
+import io
 import json
 import warnings
 from pathlib import Path
@@ -15,14 +16,12 @@ FEATURES = {
     "action": {"dtype": "float32", "shape": [3], "names": JOINTS},
     "observation.state": {"dtype": "float32", "shape": [3], "names": {"motors": JOINTS}},
     "observation.grid": {"dtype": "int32", "shape": [2, 2], "names": None},
-    "observation.images.front": {
-        "dtype": "video",
-        "shape": [1080, 1920, 3],
-        "names": ["h", "w", "c"],
-    },
+    "observation.images.front": {"dtype": "video", "shape": [48, 64, 3], "names": ["h", "w", "c"]},
     "observation.images.wrist": {"dtype": "image", "shape": [48, 64, 3], "names": None},
     "timestamp": {"dtype": "float32", "shape": [1], "names": None},
-    "episode_index": {"dtype": "int64", "shape": [1], "names": None},
+} | {
+    key: {"dtype": "int64", "shape": [1], "names": None}
+    for key in ("frame_index", "episode_index", "index", "task_index")
 }
 
 
@@ -94,47 +93,114 @@ def robot_episodes():
             "observation.state": random.uniform(-1, 1, (length, 3)).astype("float32"),
             "observation.grid": np.ones((length, 2, 2), "int32"),
             "timestamp": np.arange(length, dtype="float32") / 30,
+            "frame_index": np.arange(length),
             "episode_index": np.full(length, number),
+            "index": np.arange(length) + sum(LENGTHS[:number]),
+            "task_index": np.full(length, number % 2),
         }
         for number, length in enumerate(LENGTHS)
     ]
 
 
+def camera_frames(count, shape=(48, 64, 3)):
+    """A bright square that moves over a gradient."""
+    frames = np.zeros((count, *shape), "uint8")
+    frames += np.linspace(40, 120, shape[1]).astype("uint8")[:, None]
+    for at, frame in enumerate(frames):
+        frame[8:20, 3 * at % (shape[1] - 12) :][:, :12] = 230
+    return frames
+
+
+def encoded(frame, image_format="PNG"):
+    need("PIL.Image").fromarray(frame).save(file := io.BytesIO(), image_format)
+    return file.getvalue()
+
+
+def write_video(path, frames, fps=30, codec="mpeg4", key_every=2, **options):
+    """With its header in front, as LeRobot's joined files have it."""
+    av = need("av")
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    with av.open(str(path), "w", options={"movflags": "faststart"}) as file:
+        stream = file.add_stream(codec, fps, options={"g": str(key_every), "qmax": "3"} | options)
+        stream.height, stream.width = frames[0].shape[:2]
+        stream.pix_fmt = "yuv420p"
+        for frame in frames:
+            file.mux(stream.encode(av.VideoFrame.from_ndarray(np.ascontiguousarray(frame))))
+        file.mux(stream.encode())
+
+
+def statistics(episodes):
+    """As LeRobot stores them."""
+    stats = {}
+    for key in set.intersection(*map(set, episodes)):
+        values = np.concatenate([episode[key] for episode in episodes]).astype(float)
+        values = values if values.ndim > 1 else values[:, None]
+        with np.errstate(all="ignore"):
+            figures = {x: getattr(values, x)(0).tolist() for x in ("min", "max", "mean", "std")}
+        stats[key] = figures | {"count": [len(values)]}
+    pixels = {"min": 0.1, "max": 0.9, "mean": 0.4, "std": 0.2}
+    cameras = [key for key in FEATURES if "images" in key]
+    of_camera = {name: [[[x]]] * 3 for name, x in pixels.items()} | {"count": [3]}
+    return dict(sorted(stats.items())) | dict.fromkeys(cameras, of_camera)
+
+
 def write_lerobot(path, version, episodes=None, **changes):
-    """Version 2 has a file for each episode. Version 3 has one for each two, here."""
+    """Versions 2 and 2.1 have a file for each episode. Version 3 has one for each two, here."""
     pa, pq, root = need("pyarrow"), need("pyarrow.parquet"), Path(path)
+    episodes, numbers = episodes or robot_episodes(), range(len(LENGTHS))
+    tasks, front = ["pick", "place"], "observation.images.front"
 
     def table(episode):
         columns = {key: column(array) for key, array in episode.items()}
         grid = columns["observation.grid"]
         columns["observation.grid"] = grid.cast(pa.list_(pa.list_(pa.int32())))
-        columns["observation.images.wrist"] = [{"bytes": b"PNG", "path": "0.png"}] * len(grid)
-        return pa.table(columns)
+        images = [{"bytes": encoded(x), "path": "0.png"} for x in camera_frames(len(grid))]
+        return pa.table(columns | {"observation.images.wrist": images})
 
     def write(name, table):
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         pq.write_table(table, root / name)
 
-    tables, numbers = list(map(table, episodes or robot_episodes())), range(len(LENGTHS))
+    def write_lines(name, lines):
+        (root / "meta" / name).write_text("".join(json.dumps(line) + "\n" for line in lines))
+
+    tables, each = list(map(table, episodes)), [statistics([episode]) for episode in episodes]
+    listed = [{"episode_index": n, "tasks": [tasks[n % 2]], "length": LENGTHS[n]} for n in numbers]
     (root / "meta").mkdir(parents=True)
-    if version == 2:
-        template = "data/chunk-{episode_chunk:03d}/episode_{episode_index:06d}.parquet"
+    if version < 3:
+        data = "data/chunk-{episode_chunk:03d}/episode_{episode_index:06d}.parquet"
+        videos = "videos/chunk-{episode_chunk:03d}/{video_key}/episode_{episode_index:06d}.mp4"
         for n in numbers:
-            write(template.format(episode_chunk=n // 3, episode_index=n), tables[n])
-        lines = [
-            json.dumps({"episode_index": n, "tasks": [], "length": LENGTHS[n]}) for n in numbers
-        ]
-        (root / "meta/episodes.jsonl").write_text("\n".join(lines) + "\n")
+            fields = {"episode_chunk": n // 3, "episode_index": n, "video_key": front}
+            write(data.format(**fields), tables[n])
+            write_video(root / videos.format(**fields), camera_frames(LENGTHS[n]))
+        write_lines("episodes.jsonl", listed)
+        write_lines("tasks.jsonl", [{"task_index": n, "task": x} for n, x in enumerate(tasks)])
     else:
-        template = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
+        data = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
+        videos = "videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d}.mp4"
         for n in (0, 1):
-            pair = pa.concat_tables(tables[2 * n : 2 * n + 2])
-            write(template.format(chunk_index=0, file_index=n), pair)
-        listed = {"episode_index": numbers, "length": LENGTHS, "tasks": [["pick"]] * 4}
-        listed |= {"data/chunk_index": [0] * 4, "data/file_index": [0, 0, 1, 1]}
-        write("meta/episodes/chunk-000/file-000.parquet", pa.table(listed))
-    info = {"codebase_version": f"v{version}.0", "total_episodes": 4, "chunks_size": 3, "fps": 30}
-    info |= {"data_path": template, "features": FEATURES} | changes
+            fields = {"chunk_index": 0, "file_index": n, "video_key": front}
+            write(data.format(**fields), pa.concat_tables(tables[2 * n : 2 * n + 2]))
+            write_video(root / videos.format(**fields), camera_frames(sum(LENGTHS[2 * n :][:2])))
+        for n, entry in enumerate(listed):
+            start, first = sum(LENGTHS[:n]), sum(LENGTHS[n - n % 2 : n])
+            entry |= {"dataset_from_index": start, "dataset_to_index": start + LENGTHS[n]}
+            for folder in ("data", f"videos/{front}"):
+                entry |= {f"{folder}/chunk_index": 0, f"{folder}/file_index": n // 2}
+            entry[f"videos/{front}/from_timestamp"] = first / 30
+            entry[f"videos/{front}/to_timestamp"] = (first + LENGTHS[n]) / 30
+            entry |= flat({"stats": each[n]})
+        write("meta/episodes/chunk-000/file-000.parquet", pa.Table.from_pylist(listed))
+        write("meta/tasks.parquet", pa.table({"task_index": [0, 1], "__index_level_0__": tasks}))
+    if version == 2.1:
+        lines = [{"episode_index": n, "stats": each[n]} for n in numbers]
+        write_lines("episodes_stats.jsonl", lines)
+    else:
+        (root / "meta/stats.json").write_text(json.dumps(statistics(episodes)))
+    info = {"codebase_version": f"v{version:.1f}", "total_episodes": 4, "chunks_size": 3, "fps": 30}
+    info |= {"total_frames": sum(LENGTHS), "total_tasks": 2}
+    info |= {"data_path": data, "video_path": videos, "features": FEATURES} | changes
     (root / "meta/info.json").write_text(json.dumps(info))
     return path
 

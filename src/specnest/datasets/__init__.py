@@ -10,8 +10,10 @@ from typing import Any, Literal
 
 from specnest._base.dims import parse_size
 from specnest._ops.summary import Summary
+from specnest.datasets import _formats
 from specnest.datasets._checking import Options, check_each
 from specnest.datasets._inferring import Guessing, infer_spec
+from specnest.datasets._protocol import Episodes
 from specnest.datasets._report import MAX_LISTED, Report, merge, stop_at
 from specnest.datasets._running import Paths, Progress, Reading, open_all
 from specnest.datasets._summarizing import summarize_all
@@ -24,8 +26,9 @@ def check(
     spec: Any = None,
     *,
     executor: Executor | None = None,
-    episodes: str | None = None,
+    episodes: Episodes | None = None,
     rename: Mapping[str, str] | None = None,
+    exclude: str | Iterable[str] = (),
     outer_dims: int | Sequence[int | None] | None = None,
     shapes_only: bool = False,
     lenient_dtypes: bool = False,
@@ -45,9 +48,11 @@ def check(
         path: One data set, or many.
         spec: The spec of one row. Left out, it is the one that each data set declares.
         executor: Any `concurrent.futures.Executor`, such as Dask's. The report is the same.
-        episodes: In HDF5 and Zarr, a pattern such as `"data/*"`: each group that it matches is
-            one nest. Left out, the whole file is.
+        episodes: Which to read, by number, as in `3` or `"0-9,12"`, or by a pattern of names.
+            In HDF5 and Zarr, each group that a pattern such as `"data/*"` matches is one nest,
+            and without one the whole file is.
         rename: The spec's key for each key that the data set calls otherwise.
+        exclude: Patterns of the leaves to leave out, such as `"observation.images.*"`.
         outer_dims: As in `validate`, for each episode.
         shapes_only: As in `validate`.
         lenient_dtypes: As in `validate`.
@@ -74,7 +79,7 @@ def check(
         >>> datasets.check("run.npz", {"grip": sn.Spec((), "float32", 0, 0.5)})
         run.npz: grip[1]: 0.9 is above the maximum 0.5 (1 of 2 values out of bounds)
     """
-    reading = Reading(executor, episodes, dict(rename or {}), progress)
+    reading = Reading(executor, None, dict(rename or {}), progress)
     most = parse_size(max_listed, "max_listed")
     options = Options(
         outer_dims,
@@ -87,8 +92,9 @@ def check(
         strict,
         frames,
     )
+    opened = _formats.open_all(path, episodes=episodes, exclude=exclude, rename=rename)
     report = Report()
-    for found in check_each(open_all(path, reading), spec, options, reading):
+    for found in check_each(opened, spec, options, reading):
         merge(report, found, most)
     return report
 

@@ -1,38 +1,57 @@
-"""Check episodes against a spec."""
+"""Check data sets: each episode against the spec, and everything against the rules."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import functools
+import math
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from specnest._arrays.casting import dtype_fault
 from specnest._arrays.lazy import LazyArray
-from specnest._arrays.lazy.faults import faults_by_span
-from specnest._base.bounds import Array
-from specnest._base.dtypes import name_of
-from specnest._base.errors import Path, Violation
-from specnest._nest.match import ABSENT
-from specnest._ops import fast_paths
+from specnest._base.errors import Path, brief
 from specnest._ops.inspection import parse_required_dims
+from specnest._plan.base_spec import BaseSpec, with_fields
 from specnest._plan.frozen import plan_of
-from specnest._plan.leaf import CheckContext, LeafKind
-from specnest._plan.plan import Plan
-from specnest._plan.ragged import by_row_and_span
-from specnest._plan.shapes import agree, check_shapes
-from specnest.datasets._matching import as_stored, match_leaves
+from specnest._plan.leaf import LeafKind
+from specnest._plan.plan import Plan, build
+from specnest.datasets._formats.lerobot_metadata import BOOKKEEPING, Metadata, Timing, Video
+from specnest.datasets._matching import as_stored, locate_leaves, match_leaves
 from specnest.datasets._names import joined
 from specnest.datasets._protocol import (
     Conventions,
     DataSet,
     Encoded,
     Episode,
+    Part,
     Stored,
     Unreadable,
     recording,
 )
-from specnest.datasets._report import MAX_LISTED, Fault, Report, merge, report_of
-from specnest.datasets._running import Reading, run
+from specnest.datasets._report import (
+    MAX_LISTED,
+    Fault,
+    Finding,
+    Report,
+    Source,
+    Unchecked,
+    merge,
+    report_of,
+)
+from specnest.datasets._rules import RULES
+from specnest.datasets._rules.base import Counterpart, Leaf, Survey, Visit
+from specnest.datasets._rules.footage import Footage
+from specnest.datasets._rules.watching import (
+    Figures,
+    WatchedImages,
+    WatchedNumbers,
+    channel_axis,
+    joined_figures,
+)
+from specnest.datasets._running import Reading, Task, run
+from specnest.datasets._validating import Strictness, leaf_faults, shape_faults
+
+Gathered = dict[Path, list[Figures]]  # by the path under which the leaf is stored
+Outcome = tuple[Report, Gathered]
 
 
 class Options(NamedTuple):
@@ -48,170 +67,275 @@ class Options(NamedTuple):
     strict: bool = False
     frames: str = "few"
 
+    @property
+    def rules(self) -> list[str]:
+        """Those that are run."""
+        return [
+            name
+            for name, rule in RULES.items()
+            if name not in self.skip and not (self.shapes_only and rule.reads_values)
+        ]
+
+
+def _understood(options: Options) -> Options:
+    given = [options.skip] if isinstance(options.skip, str) else list(options.skip)
+    skip = tuple(name.strip().lower() for names in given for name in str(names).split(","))
+    if unknown := [name for name in skip if name not in RULES]:
+        raise ValueError(f"skip: {brief(unknown[0])} is no rule; they are {', '.join(RULES)}")
+    if options.frames not in ("few", "all"):
+        raise ValueError(f"frames must be 'few' or 'all', got {brief(options.frames)}")
+    options = options._replace(skip=skip)
+    why = "shapes_only reads no values" if options.shapes_only else "that rule is skipped"
+    if options.frames == "all" and "images" not in options.rules:
+        raise ValueError(f"frames='all' is for the rule images, but {why}")
+    if options.finite and "finite" not in options.rules:
+        raise ValueError(f"finite asks for the rule finite, but {why}")
+    return options
+
 
 def check_each(
     opened: Sequence[tuple[str, DataSet]], spec: Any, options: Options, reading: Reading
 ) -> list[Report]:
     """A report for each data set."""
-    given = None if spec is None else as_stored(plan_of(spec))
-    jobs, owners = [], []
-    reports = [report_of(data_set.faults, options.max_listed) for _, data_set in opened]
-    for (name, data_set), report in zip(opened, reports, strict=True):
-        report.unchecked |= data_set.unchecked
-        if (nest := data_set.declared if given is None else given) is not None:
-            task = _Checker(nest, data_set.conventions, options, reading.rename)
-            jobs += [(task, part) for part in data_set.parts]
-            owners += [report] * len(data_set.parts)
-        elif data_set.parts:
-            raise ValueError(f"{name} declares no spec, so one must be given; `infer` makes one")
-    for report, found in zip(owners, run(jobs, reading), strict=True):
-        merge(report, found, options.max_listed)
-    return reports
+    options = _understood(options)
+    given = None if spec is None else plan_of(spec)
+    checks = [_Check(name, data_set, options) for name, data_set in opened]
+    jobs = [
+        (check, job)
+        for check in checks
+        for job in check.jobs(given, reading.rename, is_alone=len(checks) == 1)
+    ]
+    for (check, _), outcome in zip(jobs, run([job for _, job in jobs], reading), strict=True):
+        check.add(*outcome)
+    for check in checks:
+        check.survey()
+    if "outliers" in options.rules:
+        _compare_files([x for x in checks if x.report.episodes == 1 and not x.metadata])
+    return [check.report for check in checks]
+
+
+def _compare_files(checks: Sequence["_Check"]) -> None:
+    """Files of one episode each, that are named together, are each other's fellows."""
+    gathered: Gathered = defaultdict(list)
+    owners = {}
+    for check in checks:
+        for path, figures in check.gathered.items():
+            gathered[path] += figures
+            owners[figures[0].sources[0]] = check
+    survey = Survey(Source(""), {path: joined_figures(each) for path, each in gathered.items()})
+    for found in RULES["outliers"].of_data_set(survey):
+        if isinstance(found, Fault):
+            owners[found.source].note([found])
+
+
+class _Check:
+    """What has been found in one data set."""
+
+    def __init__(self, name: str, data_set: DataSet, options: Options) -> None:
+        self.name, self.data_set, self.options = name, data_set, options
+        self.metadata = data_set.metadata if isinstance(data_set.metadata, Metadata) else None
+        self.report = Report(unchecked=dict(data_set.unchecked), strict=options.strict)
+        self.gathered: Gathered = defaultdict(list)
+        self._counterparts: list[Counterpart] = []
+        self.note(data_set.faults)
+
+    def note(self, findings: Iterable[Finding]) -> None:
+        self.add(report_of(findings, self.options.max_listed), {})
+
+    def add(self, report: Report, gathered: Gathered) -> None:
+        merge(self.report, report, self.options.max_listed)
+        for path, figures in gathered.items():
+            self.gathered[path] += figures
+
+    def jobs(
+        self, given: Plan | None, rename: Mapping[str, str], is_alone: bool
+    ) -> Iterator[tuple[Task[Outcome], Part]]:
+        data_set, options, metadata = self.data_set, self.options, self.metadata
+        if (plan := data_set.declared if given is None else given) is None:
+            if data_set.parts:
+                raise ValueError(
+                    f"{self.name} declares no spec, so one must be given; `infer` makes one"
+                )
+            return
+        plan = as_stored(plan, data_set.conventions)
+        declared = {}
+        if data_set.declared is not None:
+            declared = dict(zip(data_set.declared.paths, data_set.declared.kinds, strict=True))
+        paths = locate_leaves(plan.paths, list(declared), rename)
+        own = [None if path is None else declared[path] for path in paths]
+        self._counterparts = [
+            Counterpart(path, wanted, kind)
+            for path, wanted, kind in zip(plan.paths, plan.kinds, own, strict=True)
+            if kind is not None
+        ]
+        checker = _Checker(
+            plan_of(build(plan, list(map(_with_names_of, plan.specs, own)))),
+            data_set.conventions,
+            options,
+            rename,
+            frozenset(at for at, kind in enumerate(own) if kind is not None),
+            has_fellows=len(data_set.parts) > 1 or not is_alone,
+            timing=metadata.timing if metadata else None,
+            features=declared if metadata else {},
+        )
+        yield from ((checker, part) for part in data_set.parts)
+        for video in metadata.chosen_videos() if metadata and "videos" in options.rules else ():
+            part = Part(Source(video.place.shown), video.place.size(), functools.partial(iter, ()))
+            yield functools.partial(_check_video, video, options), part
+
+    def survey(self) -> None:
+        figures = {path: joined_figures(each) for path, each in self.gathered.items()}
+        metadata = self.metadata
+        survey = Survey(Source(self.name), figures, metadata, self._counterparts)
+        for name, rule in RULES.items():
+            if name in self.options.rules:
+                self.note(rule.of_data_set(survey))
+            elif name in self.options.skip:
+                self.note([Unchecked((name,), "the rule is skipped")])
+            elif metadata:
+                self.note(
+                    [Unchecked((name,), "the rule reads values, and only shapes are checked")]
+                )
+
+
+def _with_names_of(spec: BaseSpec, declared: LeafKind | None) -> BaseSpec:
+    """So that a fault names the element even where the user's spec does not."""
+    kind = spec._kind
+    if declared is None or not declared.element_names or kind.element_names or not kind.is_plain:
+        return spec
+    fits = kind.shape[-1:] == declared.shape[-1:]
+    return with_fields(spec, element_names=declared.element_names) if fits else spec
+
+
+def _check_video(video: Video, options: Options, _: object) -> Outcome:
+    footage = Footage(video, options.frames == "all")
+    with footage.opened():
+        findings = (found for name in options.rules for found in RULES[name].of_video(footage))
+        return report_of(findings, options.max_listed), {}
 
 
 @dataclasses.dataclass(frozen=True)
 class _Checker:
+    """The task for a part of a data set."""
+
     plan: Plan
     conventions: Conventions
     options: Options
     rename: Mapping[str, str]
+    declared: Collection[int]  # the positions of the leaves that the data set declares too
+    has_fellows: bool  # whether there are other parts, to compare its episodes with
+    # Of LeRobot, which loads all of its features, whatever the spec leaves out.
+    timing: Timing | None
+    features: Mapping[Path, LeafKind]
 
-    def __call__(self, episodes: Iterator[Episode | Fault]) -> Report:
-        report = Report()
+    def __call__(self, episodes: Iterator[Episode | Fault]) -> Outcome:
+        report, gathered = Report(), defaultdict(list)
         for item in episodes:
-            found = self._check(item) if isinstance(item, Episode) else report_of([item], 1)
-            merge(report, found, self.options.max_listed)
-        return report
+            findings = self._check(item, gathered) if isinstance(item, Episode) else [item]
+            merge(report, report_of(findings, self.options.max_listed), self.options.max_listed)
+            report.episodes += item.episode_count() if isinstance(item, Episode) else 0
+        return report, dict(gathered)
 
-    def _check(self, episode: Episode) -> Report:
-        paths, missing, extra = match_leaves(self.plan, episode, self.conventions, self.rename)
-        leaves = [None if path is None else episode.leaves[path] for path in paths]
-        faults = missing + ([] if self.options.allow_extra_keys else extra)
-        misshapen = self._shape_faults(episode, paths, leaves)
-        located = [Fault.at(episode.source, *fault) for fault in misshapen]
+    def _check(self, episode: Episode, gathered: Gathered) -> list[Finding]:
+        plan, rules = self.plan, self.options.rules
+        paths, missing, extra = match_leaves(plan, episode, self.conventions, self.rename)
+        of_keys = missing + ([] if self.options.allow_extra_keys else extra)
+        findings: list[Finding] = [Fault.at(episode.source, *fault) for fault in of_keys]
+        described = {path: (path, kind) for path, kind in self.features.items()}
+        described |= zip(paths, zip(plan.paths, plan.kinds, strict=True), strict=True)
+        leaves = {
+            at: Leaf(path, kind, self._watched(episode, at, kind, rules))
+            for at, (path, kind) in described.items()
+            if at in episode.leaves
+        }
         unreadable: list[Fault] = []
-        with recording(unreadable, episode.source, (), Unreadable):
-            arrays = [leaf if isinstance(leaf, LazyArray) else ABSENT for leaf in leaves]
-            found = by_row_and_span(self.plan, arrays, misshapen, episode.starts())
-            located = [Fault.at(episode.source_of(span), *fault) for span, fault in found]
-        unfit = {fault.path for fault in misshapen if fault.kind == "shape"}
-        for position, (path, leaf) in enumerate(zip(self.plan.paths, leaves, strict=True)):
-            if isinstance(leaf, LazyArray):
-                with recording(unreadable, episode.source, path, Unreadable):
-                    located += self._value_faults(episode, position, leaf, path not in unfit)
-        order = {path: position for position, path in enumerate(self.plan.paths)}
-        located.sort(key=lambda fault: order.get(fault.path, -1))
-        of_keys = [Fault.at(episode.source, *fault) for fault in faults]
-        report = report_of(of_keys + located + unreadable[:1], self.options.max_listed)
-        report.episodes, report.unchecked = episode.episode_count(), episode.unread()
-        return report
+        matched = [None if at is None else leaves[at].stored for at in paths]
+        findings += self._validate(episode, paths, matched, unreadable)
+        sources = [episode.source_of(span) for span in range(len(episode.starts()))]
+        for at, (path, kind, stored) in leaves.items():
+            if isinstance(stored, WatchedImages | WatchedNumbers) and at not in paths:
+                with recording(unreadable, episode.source, path):
+                    stored.read_through()
+            if isinstance(stored, WatchedNumbers) and stored.is_read:
+                is_finite = at in paths and self._must_be_finite(paths.index(at), rules)
+                gathered[at].append(stored.figures(path, kind.element_names, sources, is_finite))
+        findings += _undecoded(episode, leaves, rules)
+        all_frames = self.options.frames == "all"
+        visit = Visit(episode, list(leaves.values()), self.conventions, self.timing, all_frames)
+        for name in rules:
+            with recording(unreadable, episode.source):
+                findings += RULES[name].of_episode(visit)
+        return findings + unreadable[:1]
 
-    def _shape_faults(
-        self, episode: Episode, paths: list[Path | None], leaves: list[Stored | None]
-    ) -> list[Violation]:
-        faults, rows = [], {}
-        for path, inner, stored, leaf in zip(
-            self.plan.paths, self.plan.shapes, paths, leaves, strict=True
-        ):
-            more = int(joined((stored or ())[:1]) in self.conventions.one_row_more)
-            if isinstance(leaf, Encoded):
-                faults += _frame_faults(path, inner, leaf)
-                if leaf.rows is not None and leaf.shape and len(leaf.shape) == len(inner):
-                    rows[path] = leaf.rows, more
-            elif stored and isinstance(leaf, LazyArray) and len(leaf.shape) > len(inner):
-                rows[path] = leaf.shape[0], more
-        dims = self.options.outer_dims
-        required = None if dims is None else parse_required_dims(dims)
-        outlines = list(map(_outline, leaves, self.plan.shapes))
-        if not (rows and self.conventions.one_row_more):
-            return faults + check_shapes(self.plan, outlines, required)[1]
-        # Here leaves are meant to differ in their number of rows, so those are compared apart.
-        _, found = check_shapes(self.plan, outlines, (None,))
-        faults += [x for x in found if x.kind != "outer_shape" or len(x.value) != 1]
-        faults += _row_faults(rows, episode.steps)
-        if required is not None and not agree(required, steps := (episode.steps,)):
-            detail = f"outer shape {steps} differs from the required {required}"
-            faults.append(Violation((), "outer_shape", detail, steps, required))
-        return faults
-
-    def _value_faults(
-        self, episode: Episode, position: int, array: LazyArray, has_its_shape: bool
+    def _validate(
+        self,
+        episode: Episode,
+        paths: Sequence[Path | None],
+        leaves: Sequence[Stored | None],
+        unreadable: list[Fault],
     ) -> list[Fault]:
-        nest, options = self.plan, self.options
-        path, kind = nest.paths[position], nest.kinds[position]
-        lenient = options.lenient_dtypes or joined(path[:1]) in self.conventions.any_number_type
-        if not options.shapes_only and (mistyped := _dtype_faults(path, kind, array, lenient)):
-            return [Fault.at(episode.source, *fault) for fault in mistyped]
-        if not has_its_shape or (options.shapes_only and not array.may_be_ragged):
-            return []
-        context = CheckContext(options.finite, lambda *_: (None, []))  # no nests inside leaves
+        plan, options, conventions = self.plan, self.options, self.conventions
+        tops = [joined((path or ())[:1]) for path in paths]
+        more = [int(top in conventions.one_row_more) for top in tops if conventions.one_row_more]
+        required = None if options.outer_dims is None else parse_required_dims(options.outer_dims)
+        faults: list[Fault] = []
+        with recording(unreadable, episode.source, (), Unreadable):
+            faults += shape_faults(plan, episode, leaves, required, more)
+        misshapen = {fault.path for fault in faults if fault.kind == "shape"}
+        for position, (path, leaf) in enumerate(zip(plan.paths, leaves, strict=True)):
+            lenient = options.lenient_dtypes or tops[position] in conventions.any_number_type
+            finite = self._must_be_finite(position, options.rules)
+            strictness = Strictness(options.shapes_only, lenient, finite)
+            with recording(unreadable, episode.source, path, Unreadable):
+                faults += leaf_faults(
+                    plan, position, episode, leaf, strictness, path not in misshapen
+                )
+        order = {path: position for position, path in enumerate(plan.paths)}
+        return sorted(faults, key=lambda fault: order.get(fault.path, -1))
 
-        def check(piece: Array) -> list[Violation]:
-            if options.shapes_only or fast_paths.leaf_conforms(
-                nest, position, piece, options.finite
-            ):
-                return []
-            return kind.faults(context, path, piece)
+    def _must_be_finite(self, position: int, rules: Sequence[str]) -> bool:
+        return self.options.finite or ("finite" in rules and position in self.declared)
 
-        starts = episode.starts()
-        found = faults_by_span(path, array, kind.shape, kind.whole_dims, check, starts)
-        return [Fault.at(episode.source_of(span), *fault) for span, fault in found]
-
-
-def unfit_leaves(plan: Plan, leaves: Sequence[Stored | None]) -> list[Violation]:
-    """The leaves whose values cannot be taken for the spec's at all."""
-    _, misshapen = check_shapes(plan, list(map(_outline, leaves, plan.shapes)))
-    faults = [fault for fault in misshapen if fault.kind == "shape"]
-    for path, kind, leaf in zip(plan.paths, plan.kinds, leaves, strict=True):
-        if isinstance(leaf, LazyArray):
-            faults += _dtype_faults(path, kind, leaf, lenient=True)
-    return faults
-
-
-def _dtype_faults(path: Path, kind: LeafKind, array: LazyArray, lenient: bool) -> list[Violation]:
-    fault = dtype_fault(path, name_of(array.dtype), kind.dtype, lenient)
-    return [fault] if fault else []
-
-
-def _outline(array: Stored | None, inner: Sequence[object]) -> object:
-    """Lists that may differ in length are taken to fit, until each row is looked at."""
-    if not isinstance(array, LazyArray):
-        return ABSENT
-    if not array.may_be_ragged or len(array.shape) < len(inner):
-        return array.outline()
-    wanted = (*array.shape[: len(array.shape) - len(inner)], *inner)
-    sizes = [a if isinstance(a, int) else b for a, b in zip(wanted, array.shape, strict=True)]
-    return np.broadcast_to(np.zeros((), array.dtype), (array.shape[0], *sizes[1:]))
+    def _watched(self, episode: Episode, at: Path, kind: LeafKind, rules: Sequence[str]) -> Stored:
+        """The leaf, behind whatever keeps what the rules need of its values."""
+        leaf = episode.leaves[at]
+        if not isinstance(leaf, LazyArray) or not leaf.shape:
+            return leaf
+        is_numeric = leaf.dtype.kind in "biuf" or leaf.dtype.name == "bfloat16"
+        has_rows = len(leaf.shape) > len(kind.shape) or (
+            bool(kind.shape) and not isinstance(kind.shape[0], int)
+        )
+        if not (is_numeric and has_rows and math.prod(leaf.shape)):
+            return leaf
+        if channel_axis(leaf.shape[1:], leaf.dtype) is not None:
+            return WatchedImages(leaf, episode.starts()) if "images" in rules else leaf
+        if self.timing is None:
+            has_fellows = self.has_fellows or episode.spans or episode.source.episode is not None
+            is_wanted = "outliers" in rules and has_fellows and leaf.dtype.kind != "b"
+        elif at[0] in BOOKKEEPING:
+            is_wanted = "indices" in rules and at == ("index",)
+        else:
+            is_wanted = "outliers" in rules or "stats" in rules
+        return WatchedNumbers(leaf, episode.starts(), bool(self.timing)) if is_wanted else leaf
 
 
-def _frame_faults(path: Path, inner: Sequence[object], leaf: Encoded) -> list[Violation]:
-    """Whether the frames are declared to have the spec's size. A decoder can move the channels."""
-    if not (frame := leaf.shape):
-        return []
-    for shape in (frame, (frame[-1], *frame[:-1]), (*frame[1:], frame[0])):
-        pairs = zip(reversed(inner), reversed(shape), strict=False)
-        if len(inner) >= len(shape) and all(
-            b in (a, None) or not isinstance(a, int) for a, b in pairs
-        ):
-            return []
-    detail = f"expected shape {inner}, but the data set declares frames of {frame}"
-    return [Violation(path, "shape", detail, frame, inner)]
+def _undecoded(
+    episode: Episode, leaves: Mapping[Path, Leaf], rules: Sequence[str]
+) -> Iterator[Unchecked]:
+    """What no rule is going to look at."""
+    for at, reason in episode.unread().items():
+        stored = episode.leaves[at]
+        assert isinstance(stored, Encoded)
+        is_decoded = stored.frames is not None or (reason == "video" and "videos" in rules)
+        if not (is_decoded and at in leaves and "images" in rules):
+            yield Unchecked(at, reason)
+        elif _bounds_pixels(leaves[at].kind):
+            yield Unchecked(at, "the spec's bounds, since only some frames are decoded")
 
 
-def _row_faults(rows: Mapping[Path, tuple[int, int]], steps: int | None) -> list[Violation]:
-    """`rows` has each leaf's rows, and how many more than the steps those should be."""
-    found = [count - more for count, more in rows.values()]
-    faults = []
-    if steps not in found:
-        said, steps = steps, max(found, key=found.count)
-        if said is not None:
-            detail = f"its length is {steps:,} steps, but the metadata says {said:,}"
-            faults.append(Violation((), "length", detail, steps, said))
-    assert steps is not None
-    for path, (count, more) in rows.items():
-        if count != steps + more:
-            detail = (
-                f"has {count:,} rows, but an episode of length {steps:,} needs {steps + more:,}"
-            )
-            faults.append(Violation(path, "outer_shape", detail, (count,), (steps + more,)))
-    return faults
+def _bounds_pixels(kind: LeafKind) -> bool:
+    """Whether its bounds rule out pixels that a decoder can give, from 0 to 255 or to 1.0."""
+    if not (kind.is_plain and kind.has_bounds):
+        return False
+    low, high = kind.bounds
+    return bool((low > 0).any() or (high < (1 if "float" in kind.dtype else 255)).any())

@@ -97,6 +97,7 @@ class Conventions(NamedTuple):
     optional: tuple[str, ...] = ()  # bookkeeping, which a spec may leave out
     one_row_more: tuple[str, ...] = ()  # than the episode has steps
     any_number_type: tuple[str, ...] = ()
+    converts_channels: bool = False  # whether its reader makes a grey image a coloured one
 
 
 @dataclasses.dataclass(frozen=True)
@@ -107,6 +108,7 @@ class DataSet:
     conventions: Conventions = dataclasses.field(default_factory=Conventions)
     element_names: Mapping[Path, Sequence[str]] = dataclasses.field(default_factory=dict)
     unchecked: Mapping[Path, str] = dataclasses.field(default_factory=dict)  # of the metadata
+    metadata: object = None  # the format's own record, for the rules that know it
 
 
 class Selection(NamedTuple):

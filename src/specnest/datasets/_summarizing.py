@@ -13,12 +13,12 @@ from specnest._base.errors import Path
 from specnest._ops.summary import Summary, summarize_pieces
 from specnest._plan.frozen import plan_of
 from specnest._plan.plan import Plan
-from specnest.datasets._checking import unfit_leaves
 from specnest.datasets._inferring import Guessing, infer_spec
 from specnest.datasets._matching import as_stored, match_leaves
 from specnest.datasets._protocol import Conventions, DataSet, Episode, recording
 from specnest.datasets._report import Fault, Report, merge, report_of, stop_at
 from specnest.datasets._running import Reading, run
+from specnest.datasets._validating import unfit_leaves
 
 
 class Summarized(NamedTuple):

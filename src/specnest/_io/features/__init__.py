@@ -7,9 +7,9 @@ from specnest._io.features.fields import Field
 
 _READERS = (
     (tfds.is_features, tfds.read_features),
-    (minari.is_metadata, minari.read_metadata),
     (lerobot.is_policy, lerobot.read_policy),
     (lerobot.is_info, lerobot.read_info),
+    (minari.is_metadata, minari.read_metadata),  # last, since others have an "action_space" too
 )
 
 

@@ -1,22 +1,27 @@
 """LeRobot's folders: Parquet files of one episode each (version 2), or of many (version 3)."""
 
 import functools
-import os
+import itertools
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
-from typing import NamedTuple, NoReturn
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from specnest._arrays.lazy import Hole, LazyArray
-from specnest._base.dims import Shape
+from specnest._arrays.lazy.base import RowRange
 from specnest._base.errors import Path, brief
 from specnest._io.features import lerobot
-from specnest._io.features.fields import Field
-from specnest._io.json import text
+from specnest._io.features.lerobot import Feature
 from specnest._io.place import Place, natural_order
 from specnest._plan.frozen import plan_of
+from specnest.datasets._formats.lerobot_metadata import (
+    BOOKKEEPING,
+    FOLDERS_DEEP,
+    Metadata,
+    read_metadata,
+)
 from specnest.datasets._formats.parquet import Reshaped, open_parquet, require_pyarrow
 from specnest.datasets._protocol import (
     Conventions,
@@ -24,218 +29,150 @@ from specnest.datasets._protocol import (
     Encoded,
     Episode,
     Part,
+    Refused,
+    Selection,
     Stored,
     recording,
 )
 from specnest.datasets._report import Fault, Source
 
-_CONVENTIONS = Conventions(
-    1, optional=("timestamp", "frame_index", "episode_index", "index", "task_index")
-)
-_INFO = os.path.join("meta", "info.json")
-_FOLDERS_DEEP = 3
+_CONVENTIONS = Conventions(1, optional=BOOKKEEPING)
+_INFO = "meta/info.json"
 _EPISODE_FILE = re.compile(r"episode_([0-9]{1,18})\.parquet$")
-_PLACEHOLDER = re.compile(r"\{(\w+)(?::(0?[0-9]?d))?\}")
+
+Spans = list[tuple[int, int]]  # the first row of each episode in a file, and its number
 
 
-class _Layout(NamedTuple):
-    """How the features are stored."""
-
-    scalars: list[Path]  # of shape [1], which are plain columns
-    numbers: dict[Path, Shape]
-    encoded: dict[Path, Encoded]
-
-
-class _Listed(NamedTuple):
-    """An episode, as the files in `meta` have it."""
-
-    number: int
-    length: int
-    fields: dict[str, int]  # for the template of its file's name
-
-
-class _Bytes(LazyArray):
-    """A binary column where numbers are declared, which is a fault of its dtype."""
-
-    def __init__(self, shape: tuple[int, ...]) -> None:
-        self.shape, self.dtype = shape, np.dtype("S1")
-
-    def read(self, whole_dims: int) -> NoReturn:
-        raise ValueError("it holds bytes, where info.json declares numbers")
+class _File(NamedTuple):
+    place: Place
+    source: Source
+    lengths: dict[int, int] | None  # of the episodes that are listed in it, if that is known
+    chosen: Collection[int] | None  # of its episodes, unless all are
 
 
 def recognises(place: Place) -> bool:
     return (place / _INFO).exists()
 
 
-def open_data_set(place: Place, episodes: str | None) -> DataSet:
+def open_data_set(place: Place, selection: Selection) -> DataSet:
     faults: list[Fault] = []
     with recording(faults, Source((place / _INFO).shown)):
         info = (place / _INFO).read_json()
-        specs, features = lerobot.read_info(info), info["features"].fields()
+        features = lerobot.read_features(info)
+        if (storage := info.get("storage_format")) and storage.value != "lerobot":
+            storage.fail(f"only Parquet and video files are read, and not {brief(storage.value)}")
     if faults:
         return DataSet(faults=faults)
-    scalars: list[Path] = [(key,) for key, spec in specs.items() if spec.shape == (1,)]
-    encoded: dict[Path, Encoded] = {
-        (key,): Encoded(encoding, specs[key].shape)
-        for key, feature in features.items()
-        if (encoding := lerobot.encoding_of(feature))
+    excluded = {key for key in features if selection.excludes((key,))}
+    metadata = read_metadata(place, info, features, excluded, faults)
+    parts = [
+        Part(file.source, file.place.size(), functools.partial(_read, file, features))
+        for file in _data_files(metadata, selection, faults)
+    ]
+    if not parts and not faults:
+        faults.append(Fault.at(Source(place.shown), (), "missing", "it has no episodes"))
+    specs = {key: x.spec for key, x in features.items() if x.spec is not None}
+    names: dict[Path, Sequence[str]] = {
+        (key,): spec.element_names for key, spec in specs.items() if spec.element_names
     }
-    numbers: dict[Path, Shape] = {
-        (key,): spec.shape
-        for key, spec in specs.items()
-        if (key,) not in encoded and spec._kind.dtype != "string"
-    }
-    parts, layout, files = [], _Layout(scalars, numbers, encoded), _data_files(place, info, faults)
-    for name, lengths in files.items():
-        file, episode = place / name, _EPISODE_FILE.search(name)
-        source = Source(file.shown, int(episode[1]) if episode else None)
-        read = functools.partial(_read, file, source, layout, lengths)
-        parts.append(Part(source, file.size(), read))
-    notes = {} if faults else _compare_totals(place, info, files, faults)
-    names = {(key,): lerobot.element_names(feature) for key, feature in features.items()}
-    named: dict[Path, list[str]] = {path: found for path, found in names.items() if found}
-    return DataSet(parts, faults, plan_of(specs), _CONVENTIONS, named, notes)
+    return DataSet(parts, faults, plan_of(specs), _CONVENTIONS, names, metadata=metadata)
 
 
-def _compare_totals(
-    place: Place, info: Field, files: Mapping[str, dict[int, int] | None], faults: list[Fault]
-) -> dict[Path, str]:
-    """Notes on the totals that differ. A subset lists its own episodes, and keeps the totals."""
-    lengths = [length for listed in files.values() for length in (listed or {}).values()]
-    found = {"total_episodes": len(lengths), "total_frames": sum(lengths)}
-    if not lengths:
-        unreadable: list[Fault] = []
-        for name in files:
-            with recording(unreadable, Source(name)), open_parquet(place / name) as leaves:
-                is_one = _EPISODE_FILE.search(name)
-                if not (count := 1 if is_one else len({number for _, number in _spans(leaves)})):
-                    return {}
-                found["total_episodes"] += count
-                found["total_frames"] += _rows(leaves)
-        if unreadable:  # reading them will say what is wrong
-            return {}
-    notes: dict[Path, str] = {}
-    for key, count in found.items():
-        if isinstance(said := info.value.get(key), int) and said != count:
-            if key == "total_episodes" and count < said and not lengths:
-                detail = f"info.json counts {said:,} episodes, but its files have {count:,}"
-                detail = detail if files else "it has no data files"
-                faults.append(Fault.at(Source(place.shown), (), "missing", detail, count, said))
-                return {}
-            notes[key,] = f"info.json says {said:,}, but there are {count:,}"
-    return notes
-
-
-def _rows(leaves: Mapping[Path, Stored]) -> int:
-    return next((x.shape[0] for x in leaves.values() if isinstance(x, LazyArray)), 0)
-
-
-def _data_files(place: Place, info: Field, faults: list[Fault]) -> dict[str, dict[int, int] | None]:
-    """The files that are there or should be, each with the lengths of its episodes, if known."""
-    before = len(faults)
+def _data_files(metadata: Metadata, selection: Selection, faults: list[Fault]) -> list[_File]:
+    """Those that are there or should be, and have a chosen episode."""
+    root, is_complete = metadata.root, bool(metadata.episodes) and not faults
     listed: dict[str, dict[int, int]] = defaultdict(dict)
-    episodes = _listed_episodes(place, info, faults)
-    with recording(faults, Source((place / _INFO).shown)):
-        for episode in episodes:
-            listed[_fill(info["data_path"], episode.fields)][episode.number] = episode.length
-    is_complete = bool(listed) and len(faults) == before
-    files: dict[str, dict[int, int] | None] = dict(listed)
-    with recording(faults, Source((place / "data").shown)):
-        for file in (place / "data").find(".parquet", _FOLDERS_DEEP):
-            files.setdefault(
-                os.path.relpath(file.absolute, place.absolute), {} if is_complete else None
-            )
-    return {name: files[name] for name in sorted(files, key=natural_order)}
+    for episode in metadata.episodes:
+        listed[episode.file][episode.number] = episode.length
+    lengths: dict[str, dict[int, int] | None] = dict(listed)
+    with recording(faults, Source((root / "data").shown)):
+        for found in (root / "data").find(".parquet", FOLDERS_DEEP):
+            lengths.setdefault(found.relative, {} if is_complete else None)
+    metadata.chosen = {episode.number for episode in metadata.episodes}
+    if selection.episodes is not None:
+        names = {n: [f"episode_{n:06d}", f"episode_{n}"] for n in sorted(metadata.chosen)}
+        chosen, unmatched = selection.choose(Source(root.shown), names)
+        metadata.chosen = set(chosen)
+        faults += unmatched
+    files = []
+    for name in sorted(lengths, key=natural_order):
+        place, named = root / name, _EPISODE_FILE.search(name)
+        source = Source(place.shown, int(named[1]) if named else None)
+        if selection.episodes is None:
+            files.append(_File(place, source, lengths[name], None))
+        elif own := {number for number in lengths[name] or () if number in metadata.chosen}:
+            files.append(_File(place, source, lengths[name], own))
+    return files
 
 
-def _listed_episodes(place: Place, info: Field, faults: list[Fault]) -> list[_Listed]:
-    episodes: list[_Listed] = []
-    if (lines := place / "meta" / "episodes.jsonl").exists():
-        with recording(faults, Source(lines.shown)):
-            size = info.get("chunks_size")
-            episodes += _read_lines(lines, size.integer() if size else 1000)
-    tables: list[Place] = []
-    with recording(faults, Source((place / "meta" / "episodes").shown)):
-        tables += (place / "meta" / "episodes").find(".parquet", _FOLDERS_DEEP)
-    for table in tables:
-        with recording(faults, Source(table.shown)), open_parquet(table) as columns:
-            indices, lengths = (_integers(columns, name) for name in ("episode_index", "length"))
-            chunks, files = (_integers(columns, f"data/{x}_index") for x in ("chunk", "file"))
-            for index, length, chunk, file in zip(indices, lengths, chunks, files, strict=True):
-                episodes.append(_Listed(index, length, {"chunk_index": chunk, "file_index": file}))
-    return episodes
-
-
-def _read_lines(place: Place, chunk_size: int) -> Iterator[_Listed]:
-    with open(place.inside(), "rb") as file:
-        for number, line in enumerate(file, 1):
-            if line.strip():
-                try:
-                    entry = Field(text.parse(line))
-                    index, length = entry["episode_index"].integer(), entry["length"].integer()
-                except ValueError as error:
-                    reason = str(error).removeprefix("line 1, ")
-                    raise ValueError(f"line {number}: {reason}") from None
-                numbers = {"episode_index": index, "episode_chunk": index // chunk_size}
-                yield _Listed(index, length, numbers)
-
-
-def _integers(columns: Mapping[Path, Stored], name: str) -> list[int]:
-    if not isinstance(column := columns.get((name,)), LazyArray):
-        raise ValueError(f"it has no column {name!r}")
-    return [int(value) for piece in column.pieces() for value in piece.reshape(len(piece))]
-
-
-def _fill(template: Field, numbers: dict[str, int]) -> str:
-    """Not with `str.format`, through which a template could reach into objects."""
-
-    def number(found: re.Match[str]) -> str:
-        return format(numbers[found[1]], found[2] or "") if found[1] in numbers else found[0]
-
-    name = os.path.normpath(_PLACEHOLDER.sub(number, template.text()))
-    if "{" in name:
-        template.fail(f"{brief(template.value)} has other fields than {', '.join(numbers)}")
-    if os.path.isabs(name) or name.startswith(os.pardir):
-        template.fail(f"{brief(template.value)} leads out of the data set")
-    return name
-
-
-def _read(
-    file: Place, source: Source, layout: _Layout, lengths: dict[int, int] | None
-) -> Iterator[Episode | Fault]:
+def _read(file: _File, features: Mapping[str, Feature]) -> Iterator[Episode | Fault]:
     require_pyarrow()
-    if not file.exists():
-        yield Fault.at(source, (), "missing", "the metadata lists this file, but it is not there")
+    if not file.place.exists():
+        detail = "the metadata lists this file, but it is not there"
+        yield Fault.at(file.source, (), "missing", detail + _held(file))
         return
-    with open_parquet(file, layout.encoded) as leaves:
-        rows = _rows(leaves)
-        spans = _spans(leaves) if source.episode is None else [(0, int(source.episode))]
-        if lengths is not None and (spans or not rows):
-            yield from _length_faults(file, spans, rows, lengths)
-        for path in layout.scalars:
-            if isinstance(column := leaves.get(path), LazyArray) and len(column.shape) == 1:
-                leaves[path] = Reshaped(column, rows, (1,))
-        for path, shape in layout.numbers.items():
-            if isinstance(leaves.get(path), Encoded):
-                leaves[path] = _Bytes(
-                    (rows, *(dim if isinstance(dim, int) else 0 for dim in shape))
-                )
-        for path, encoded in layout.encoded.items():
-            if encoded.reason == "video" or path in leaves:  # videos are in files of their own
-                leaves[path] = encoded
-        if len(spans) == 1:
-            source, spans = Source(file.shown, spans[0][1]), []
-        yield Episode(source, leaves, spans=spans)
+    images = {(key,) for key, feature in features.items() if feature.dtype == "image"}
+    with open_parquet(file.place, images=images) as columns:
+        rows = next((x.shape[0] for x in columns.values() if isinstance(x, LazyArray)), 0)
+        spans = _spans(file, columns, rows)
+        if file.lengths is not None and (spans or not rows):
+            yield from _length_faults(file, spans, rows, file.lengths)
+        leaves = _as_declared(columns, features, rows)
+        for start, stop, own in _chosen_runs(spans, rows, file.chosen):
+            part = {path: _some_rows(leaf, start, stop, rows) for path, leaf in leaves.items()}
+            if len(own) == 1:
+                yield Episode(Source(file.place.shown, own[0][1]), part)
+            else:
+                yield Episode(file.source, part, spans=own)
 
 
-def _spans(leaves: Mapping[Path, Stored]) -> list[tuple[int, int]]:
-    """The first row and the number of each episode; none, if checking will find that column bad."""
-    column = leaves.get(("episode_index",))
+def _held(file: _File) -> str:
+    """Which episodes a file of version 3 should hold."""
+    if file.source.episode is not None or not file.lengths:
+        return ""
+    first, last = min(file.lengths), max(file.lengths)
+    return f" (episode {first})" if first == last else f" (episodes {first} to {last})"
+
+
+def _as_declared(
+    columns: Mapping[Path, Stored], features: Mapping[str, Feature], rows: int
+) -> dict[Path, Stored]:
+    """The leaves as LeRobot's own reader gives them."""
+    leaves = dict(columns)
+    for key, feature in features.items():
+        leaf, spec = leaves.get((key,)), feature.spec
+        if spec is None:
+            leaves = {path: leaf for path, leaf in leaves.items() if path[0] != key}
+            leaves[key,] = Encoded(f"its dtype {brief(feature.dtype)} is not one that we know")
+        elif feature.dtype == "video":  # which is in files of its own
+            leaves[key,] = Encoded("video", spec.shape, rows, dtype=spec.dtype.name)
+        elif feature.dtype == "image" and isinstance(leaf, Encoded):
+            leaves[key,] = leaf._replace(reason="image", shape=spec.shape, dtype=spec.dtype.name)
+        elif feature.dtype == "image" and leaf is not None:
+            leaves[key,] = Refused("info.json declares encoded images, but it holds none", "dtype")
+        elif spec.shape == (1,) and isinstance(leaf, LazyArray) and len(leaf.shape) == 1:
+            leaves[key,] = Reshaped(leaf, rows, (1,))
+    return leaves
+
+
+def _spans(file: _File, columns: Mapping[Path, Stored], rows: int) -> Spans:
+    if isinstance(file.source.episode, int):
+        return [(0, file.source.episode)]
+    spans, lengths = _runs_of_episode_index(columns), file.lengths or {}
+    # Where the column is at odds with a list that adds up, the rule `indices` says in which rows.
+    is_as_listed = sorted(number for _, number in spans) == sorted(lengths)
+    if not is_as_listed and sum(lengths.values()) == rows and min(lengths.values(), default=0) > 0:
+        return list(zip(itertools.accumulate([0, *lengths.values()]), lengths, strict=False))
+    return spans
+
+
+def _runs_of_episode_index(columns: Mapping[Path, Stored]) -> Spans:
+    """None, if checking will find that column bad."""
+    column = columns.get(("episode_index",))
     if not isinstance(column, LazyArray) or column.dtype.kind not in "iu":
         return []
-    spans: list[tuple[int, int]] = []
-    for piece in column.read(1 if len(column.shape) > 1 else 0):
+    spans: Spans = []
+    for piece in column.fitting(len(column.shape) - 1, column.shape[1:]):
         if isinstance(piece, Hole) or piece.values.size != len(piece.values):
             return []
         numbers = piece.values.reshape(-1)
@@ -246,13 +183,45 @@ def _spans(leaves: Mapping[Path, Stored]) -> list[tuple[int, int]]:
 
 
 def _length_faults(
-    file: Place, spans: list[tuple[int, int]], rows: int, lengths: dict[int, int]
+    file: _File, spans: Spans, rows: int, lengths: dict[int, int]
 ) -> Iterator[Fault]:
     found: Counter[int] = Counter()
-    for (start, episode), (stop, _) in zip(spans, [*spans[1:], (rows, 0)], strict=False):
+    for (start, episode), (stop, _) in itertools.pairwise([*spans, (rows, 0)]):
         found[episode] += stop - start
-    for episode in sorted(found.keys() | lengths.keys()):
-        if (got := found[episode]) != (listed := lengths.get(episode)):
+    for episode in sorted(file.chosen or found.keys() | lengths.keys()):
+        source, got, listed = (
+            Source(file.place.shown, episode),
+            found[episode],
+            lengths.get(episode),
+        )
+        if got != listed:
             said = "does not list it in this file" if listed is None else f"says {listed:,}"
             detail = f"its length is {got:,} rows, but the metadata {said}"
-            yield Fault.at(Source(file.shown, episode), (), "length", detail, got, listed)
+            yield Fault.at(source, (), "length", detail, got, listed)
+        elif not got:
+            yield Fault.at(source, (), "length", "it has no rows; remove the episode", got)
+
+
+def _chosen_runs(
+    spans: Spans, rows: int, chosen: Collection[int] | None
+) -> Iterator[tuple[int, int, Spans]]:
+    """The rows of each run of chosen episodes, and their spans within it."""
+    if chosen is None or not spans:
+        yield 0, rows, spans
+        return
+    pairs = itertools.pairwise([*spans, (rows, 0)])
+    for is_chosen, group in itertools.groupby(pairs, lambda pair: pair[0][1] in chosen):
+        if is_chosen:
+            run = list(group)
+            start, stop = run[0][0][0], run[-1][1][0]
+            yield start, stop, [(row - start, number) for (row, number), _ in run]
+
+
+def _some_rows(leaf: Stored, start: int, stop: int, rows: int) -> Stored:
+    if stop - start == rows or isinstance(leaf, Refused):
+        return leaf
+    if isinstance(leaf, LazyArray):
+        return RowRange(leaf, start, stop)
+    if (frames := leaf.frames) is not None:
+        leaf = leaf._replace(frames=lambda wanted: frames([row + start for row in wanted]))
+    return leaf if leaf.rows is None else leaf._replace(rows=stop - start)

@@ -74,7 +74,9 @@ def open_data_set(place: Place, selection: Selection) -> DataSet:
         if wanted or selection.episodes is None
     ]
     labels = tuple(path for path, feature in features.items() if feature.kind == "classLabel")
-    return DataSet(parts, faults, declared, Conventions(class_labels=labels))
+    return DataSet(
+        parts, faults, declared, Conventions(class_labels=labels, converts_channels=True)
+    )
 
 
 def _listed_shards(folder: Place, info: Field) -> Iterator[_Shard]:

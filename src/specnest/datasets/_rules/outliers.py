@@ -1,0 +1,114 @@
+"""The rule `outliers`: an episode that is unlike the others. Medians say what is usual."""
+
+import re
+import warnings
+from collections.abc import Iterator
+
+import numpy as np
+
+from specnest._base.bounds import Array
+from specnest.datasets._report import DataWarning, Finding
+from specnest.datasets._rules.base import Survey, name_elements
+from specnest.datasets._rules.watching import Figures
+
+_FEWEST_EPISODES = 3  # of two, neither is the odd one
+_FEWEST_CONSTANTS = 10
+_FAR = 3  # widths of the usual range, beyond that range
+_GAP = 1.5  # widths of the range of all ordinary episodes, beyond that range
+_SMALLER = 15  # times, as radians are 57 times smaller than degrees
+_STUCK = 1e-3  # of the usual movement, which leaves room for a sensor's noise
+_MOSTLY = 0.9  # the share of episodes in which an element must move, for a still one to be odd
+_FEWEST_ROWS = {True: 4, False: 20}  # to call floats, or integers, stuck
+_DEGREES = 180 / np.pi
+
+# By the last word of their key. Counters grow with an episode's length and place.
+_COUNTERS = re.compile(r"(^|[^a-z])(index|idx|id|seed|steps?|t|time|timestamps?|timesteps?)$")
+# These rightly stay the same in an episode that fails.
+_OUTCOMES = re.compile(r"reward|success|done|terminal|terminat|truncat|timeout|discount|^is_")
+
+
+def check_outliers(survey: Survey) -> Iterator[Finding]:
+    for figures in survey.figures.values():
+        key = str(figures.path[-1]).lower() if figures.path else ""
+        if len(figures.sources) >= _FEWEST_EPISODES and not _COUNTERS.search(key):
+            with np.errstate(all="ignore"), warnings.catch_warnings():
+                warnings.simplefilter("ignore", RuntimeWarning)  # for a column that is all NaN
+                found = list(_odd_episodes(figures, may_be_still=bool(_OUTCOMES.search(key))))
+            yield from found
+
+
+def _odd_episodes(figures: Figures, may_be_still: bool) -> Iterator[Finding]:
+    low, high = figures.low, figures.high
+    moved, reach = high - low, np.maximum(abs(low), abs(high))
+    usual_low, usual_high, usual_move, usual_reach = (
+        np.nanmedian(each, axis=0) for each in (low, high, moved, reach)
+    )
+    is_long = (figures.rows >= _FEWEST_ROWS[figures.is_float])[:, None] & (not may_be_still)
+    far = _far(figures, usual_low, usual_high, usual_move, usual_reach)
+    stuck = _rare(
+        is_long & (moved <= _STUCK * usual_move) & (usual_move > 0), is_long & (moved >= 0)
+    )
+    # Another unit shrinks most elements at once, both in how far they reach and how much they move.
+    small = (
+        is_long & (moved > 0) & (moved * _SMALLER < usual_move) & (reach * _SMALLER < usual_reach)
+    )
+    small &= (2 * small.sum(axis=1) > (usual_move > 0).sum())[:, None] & figures.is_float
+    for episode in np.flatnonzero((far | stuck | small).any(axis=1)):
+        source = figures.sources[episode]
+        if (places := np.flatnonzero(far[episode] | small[episode])).size:
+            first = places[0]
+            got = float(low[episode, first]), float(high[episode, first])
+            usual = float(usual_low[first]), float(usual_high[first])
+            ratio = float(np.nanmedian(reach[episode, places] / usual_reach[places]))
+            others = f", and so are {name_elements(figures, places[1:])}" * (places.size > 1)
+            detail = (
+                f"{name_elements(figures, [first])} ranges from {got[0]:.4g} to {got[1]:.4g}, far "
+                f"from the usual {usual[0]:.4g} to {usual[1]:.4g} of the other episodes{others}; "
+                f"{_advice(ratio)}"
+            )
+            fields = got, usual, None, places.size
+            yield DataWarning.at(source, figures.path, "outliers", detail, *fields)
+        if (places := np.flatnonzero(stuck[episode] & ~far[episode] & ~small[episode])).size:
+            verbs = ("is", "moves") if places.size == 1 else ("are", "move")
+            detail = (
+                f"{name_elements(figures, places)} {verbs[0]} stuck for all "
+                f"{figures.rows[episode]:,} rows, but {verbs[1]} in the other episodes; "
+                "see whether a motor or sensor was off, and remove the episode if so"
+            )
+            fields = float(low[episode, places[0]]), None, None, places.size
+            yield DataWarning.at(source, figures.path, "outliers", detail, *fields)
+
+
+def _far(
+    figures: Figures, usual_low: Array, usual_high: Array, usual_move: Array, size: Array
+) -> Array:
+    """Well beyond the usual range, and cut off by a gap from all episodes that are not."""
+    low, high = figures.low, figures.high
+    # An element that hardly moves is measured by its neighbours, and a constant by its size.
+    least = np.maximum(np.nanmedian(usual_move), np.where(usual_move > 0, size / 10, size * 3))
+    width = np.maximum(usual_high - usual_low, least)
+    beyond = np.maximum(usual_low - low, high - usual_high) > _FAR * width
+    ordinary_low = np.nanmin(np.where(beyond, np.nan, low), axis=0)
+    ordinary_high = np.nanmax(np.where(beyond, np.nan, high), axis=0)
+    gap = np.maximum(ordinary_low - low, high - ordinary_high)
+    # A constant of each episode is a label if it is an integer, and else may be drawn at random.
+    is_telling = figures.is_float & ((high > low) | (len(low) >= _FEWEST_CONSTANTS))
+    is_measured = (width > 0) & ((usual_move > 0) | is_telling)
+    far: Array = beyond & (gap > _GAP * (ordinary_high - ordinary_low)) & is_measured
+    return far
+
+
+def _rare(odd: Array, known: Array) -> Array:
+    """Where the element is odd in few episodes: in a tenth, or in up to two of a small set."""
+    count, total = odd.sum(axis=0), known.sum(axis=0)
+    allowed = np.maximum((1 - _MOSTLY) * total, np.minimum((total - 1) // 2, 2))
+    rare: Array = odd & (count <= allowed)
+    return rare
+
+
+def _advice(ratio: float) -> str:
+    if 0.5 < ratio / _DEGREES < 2:
+        return "if it is in degrees and the others in radians, convert it"
+    if 0.5 < ratio * _DEGREES < 2:
+        return "if it is in radians and the others in degrees, convert it"
+    return "see whether its unit, calibration or sensor is another, and convert or remove it"
