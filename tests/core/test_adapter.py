@@ -201,7 +201,7 @@ def test_casts_are_those_of_convert(backend):
     assert adapt([500], vector("a"), vector("a").replace(maximum=1)) == [500]
     millimetres, metres = (vector("a", unit, "int64") for unit in ("mm", "m"))
     many = np.arange(2000)[:, None]
-    assert adapt(many * 1000, millimetres, metres) == many.tolist()
+    assert adapt(many * 10**9, vector("a", "nm", "int64"), metres) == many.tolist()
     for values, source, target, message in [
         ([0.5], vector("a"), vector("a", dtype="int8"), "not a whole number"),
         ([1500], millimetres, metres, "not a whole number"),

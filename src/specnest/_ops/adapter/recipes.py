@@ -113,7 +113,7 @@ def _converting(
         floats = checked_host_cast(np.array([float(it) for it in values]), working)
         return pack(floats if len(set(values)) > 1 else floats[0], working)
 
-    # 3,000 / 1,000 is whole, where 3,000 * 0.001 need not be.
+    # A multiple of 10**9 is whole when divided by that, but not always when multiplied by 1e-9.
     divisors = [
         it.factor.denominator if is_whole and it.factor.numerator == 1 else 1 for it in conversions
     ]
