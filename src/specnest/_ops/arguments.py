@@ -3,8 +3,8 @@
 import functools
 import math
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -33,7 +33,7 @@ from specnest._base.dims import (
     tie_of,
 )
 from specnest._base.dtypes import INTEGERS
-from specnest._base.errors import brief, each_at
+from specnest._base.errors import at_leaf, brief, each_at
 from specnest._base.tracing import compiling, refuse
 from specnest._nest.groups import is_instance
 from specnest._plan.leaf import LeafKind
@@ -41,6 +41,7 @@ from specnest._plan.plan import Plan, cached, each_leaf, named_ranges
 from specnest._random.plan import DrawPlan
 from specnest._random.stream import key_of
 
+T = TypeVar("T")
 Sizes = tuple[tuple[str | None, int], ...]
 
 _WIDEST_ITEM = 32  # bytes, of a sampled string
@@ -53,10 +54,10 @@ def choose_backend(plan: Plan, backend: str | None, device: Any, *hints: Any) ->
     if device is not None:
         return for_device(device)
     for hint in hints:
-        if hint is None or type(hint) is int or type(hint) is np.ndarray:
+        if (cls := type(hint)) is int or hint is None:
             continue
-        for item in hint if isinstance(hint, (list, tuple)) else (hint,):
-            if type(item) is not int and (xp := _implied_by(item)):
+        for item in hint if cls is tuple or isinstance(hint, (list, tuple)) else (hint,):
+            if type(item) is not int and type(item) is not np.ndarray and (xp := _implied_by(item)):
                 return xp
     return None if plan.backend is None else backend_named(plan.backend)
 
@@ -127,12 +128,14 @@ def _sizes_in(xp: Backend, given: Any, max_rank: int) -> list[Any]:
 def parse_sizes(sizes: Any) -> Sizes:
     if sizes is None:
         return ()
-    if not isinstance(sizes, Mapping):
+    if type(sizes) is not dict and not isinstance(sizes, Mapping):
         raise TypeError(f"sizes must map the names of dims to sizes, got {brief(sizes)}")
     pairs = []
     for dim, size in sizes.items():
-        name, offset = tie_of(dim) or (dim, 0)
-        pairs.append((name, parse_size(size, f"sizes[{dim!r}]") - offset))
+        name, offset = (dim, 0) if type(dim) is str else tie_of(dim) or (dim, 0)
+        if type(size) is not int or size < 0 or compiling():
+            size = parse_size(size, f"sizes[{dim!r}]")
+        pairs.append((name, size - offset))
     return tuple(pairs)
 
 
@@ -215,9 +218,7 @@ def _extent(dims: Dims) -> int:
 
 
 def require_possible(xp: Backend, plan: Plan, layout: Layout, outer: Dims, device: Any) -> None:
-    """Refuse a leaf that cannot exist with these outer dims."""
-    if compiling():
-        return
+    """Refuse a leaf that cannot exist with these outer dims. Not for Dynamo, whose are symbols."""
     if device is not None and xp.name == "jax":
         shapes = [outer + shape for shape in layout.shapes]
         each_at(plan.paths, xp.require_placeable, shapes, [device] * len(shapes))
@@ -234,6 +235,14 @@ def _require_size(outer: Dims, kind: LeafKind, shape: tuple[int, ...]) -> None:
         raise ValueError(f"outer_dims and shape together have more than {MAX_RANK} dims")
     if _extent(outer + shape) * item_bytes(kind) > MAX_SIZE:
         raise ValueError(f"outer_dims {brief(outer)} with shape {shape} is too large to exist")
+
+
+def at_position(plan: Plan, position: int, function: Callable[..., T], *arguments: Any) -> T:
+    """`function(*arguments)`, for one leaf. An error that it raises comes to name that leaf."""
+    try:
+        return function(*arguments)
+    except (TypeError, ValueError, NotImplementedError, OverflowError, ImportError) as error:
+        raise at_leaf(plan.paths[position], error) from None
 
 
 def hashable_dims(dims: ShapeLike) -> Any:

@@ -13,12 +13,11 @@ from specnest._backends import (
     Backend,
     BackendName,
     backend_named,
-    backend_of_array,
     backend_of_array_or_scalar,
 )
 from specnest._backends.base import Dims
 from specnest._base.bounds import first_index, read_numbers
-from specnest._base.errors import Path, at_leaf
+from specnest._base.errors import Path
 from specnest._base.tracing import (
     as_trace_constants,
     compiling,
@@ -28,6 +27,7 @@ from specnest._base.tracing import (
 )
 from specnest._native import native
 from specnest._ops import arguments
+from specnest._ops.arguments import at_position
 from specnest._ops.masks import MaskForm, allowed_columns, mask_form, masks_by_leaf
 from specnest._plan.frozen import plan_of
 from specnest._plan.leaf import LeafKind, Request, SampleContext
@@ -86,12 +86,13 @@ def sample_spec_nest(
     """
     plan = plan_of(structure)
     masks = () if mask is None else masks_by_leaf(plan.tree, mask)
-    chosen = arguments.choose_backend(plan, backend, device, seed, outer_dims, start, *masks)
+    chosen = arguments.choose_backend(plan, backend, device, seed, outer_dims, start, masks)
     xp = chosen or NUMPY_BACKEND
     outer = arguments.parse_outer_dims(xp, outer_dims)
     place = xp.parse_device(device)
     key = seed if type(seed) is int else arguments.parse_seed(xp, seed, place, chosen is not None)
-    if xp is NUMPY_BACKEND and compiling():  # Dynamo would misread NumPy
+    is_compiling = compiling()
+    if is_compiling and xp is NUMPY_BACKEND:  # Dynamo would misread NumPy
         return outside_graph(sample_spec_nest)(
             plan, key, outer, minimum, maximum, backend="numpy", start=start, sizes=sizes, mask=mask
         )
@@ -107,35 +108,35 @@ def sample_spec_nest(
         None if maximum is None else _parse_limit(maximum, "maximum"),
         masks and tuple([it is not None for it in masks]),
     )
-    arguments.require_possible(xp, plan, recipe.layout, outer, place)
+    if not is_compiling:
+        arguments.require_possible(xp, plan, recipe.layout, outer, place)
     if type(start) is not int or start:
         start = arguments.parse_start(xp, start, outer, (recipe.draws, recipe.host_draws))
     if recipe.needs_context:
         make_inner = functools.partial(_sample_inner, xp.name, device, sizes)
         context = SampleContext(xp, outer, place, make_inner, (minimum, maximum))
-        each_leaf(plan, lambda kind: kind.require_samplable(context))
+        for position in recipe.unfinished:
+            at_position(plan, position, plan.kinds[position].require_samplable, context)
 
-    # One call draws the whole nest. The draw of a plain leaf is that leaf; the others come last.
+    # One call draws the whole nest: first the plain leaves and the masked ones' random bits, and
+    # then what the other kinds make their leaves of.
     leaves = xp.draw(recipe.draws, key, outer, start, place) if recipe.draws.draws else []
     if recipe.unfinished:
-        leaves, drawn = list(leaves[: recipe.plain_leaves]), iter(leaves[recipe.plain_leaves :])
+        leaves, drawn = list(leaves[: recipe.in_place]), iter(leaves[recipe.in_place :])
         on_host: Iterator[Any] = iter(())
         if recipe.host_draws.draws:
-            on_host = iter(
-                NUMPY_BACKEND.draw(recipe.host_draws, arguments.read_key(key), outer, start, None)
-            )
-        for position, choices in recipe.unfinished:
-            kind = plan.kinds[position]
-            try:
-                if choices is None:
-                    own = drawn if kind.backend_within(xp) is xp else on_host
-                    leaf = kind.finish(context, own, recipe.layout.shapes[position])
-                else:
-                    leaf = _choose(xp, next(drawn), masks[position], choices, outer, place)
-                    leaf = leaf if kind.is_plain else kind.finish_chosen(context, leaf)
-            except (TypeError, ValueError, NotImplementedError, ImportError) as error:
-                raise at_leaf(plan.paths[position], error) from None
-            leaves.insert(position, leaf)
+            host_key = arguments.read_key(key)
+            on_host = iter(NUMPY_BACKEND.draw(recipe.host_draws, host_key, outer, start, None))
+        for position in recipe.unfinished:
+            kind, shape = plan.kinds[position], recipe.layout.shapes[position]
+            own = drawn if kind.backend_within(xp) is xp else on_host
+            leaves.insert(position, at_position(plan, position, kind.finish, context, own, shape))
+    for position, choices in recipe.masked:
+        bits, kind = leaves[position], plan.kinds[position]
+        leaf = at_position(
+            plan, position, _choose, xp, bits, masks[position], choices, outer, place
+        )
+        leaves[position] = leaf if kind.is_plain else kind.finish_chosen(context, leaf)
     for position in recipe.layout.not_arrays:
         leaves[position] = plan.kinds[position].to_user_value(xp, leaves[position])
     return build(plan, leaves, outer)
@@ -201,9 +202,9 @@ class _Recipe(NamedTuple):
     layout: arguments.Layout
     draws: DrawPlan
     host_draws: DrawPlan  # for the leaves that NumPy holds in a nest of another backend
-    plain_leaves: int
-    # The position of each other leaf, with its choices if it has a mask.
-    unfinished: tuple[tuple[int, _Choices | None], ...]
+    in_place: int  # how many draws are a leaf, or a masked leaf's random bits
+    masked: tuple[tuple[int, _Choices], ...]  # by position
+    unfinished: tuple[int, ...]  # the positions of the other leaves
     needs_context: bool
 
 
@@ -221,28 +222,29 @@ def _make_recipe(
     if (minimum or maximum) and not takes_limits(plan):
         what = "minimum" if minimum else "maximum"
         raise ValueError(f"{what}= narrows integer, float and complex leaves, and there is none")
-    plain: list[Draw] = []
+    in_place: list[Draw] = []
     others: list[Draw] = []
     on_host: list[Draw] = []
-    unfinished: list[tuple[int, _Choices | None]] = []
+    choices: list[tuple[int, _Choices]] = []
+    unfinished: list[int] = []
 
     def add(kind: LeafKind, position: int, path: Path) -> None:
         request = Request(path, layout.shapes[position], minimum, maximum, index_dtype)
         if masked and masked[position]:
-            unfinished.append((position, _choices(kind, request)))
+            choices.append((position, _choices(kind, request)))
             # Two words of random bits for each choice.
             shape = (*kind.choices_in(request.shape), 2)
-            others.append(draw_integers(stream_of(path), shape, "uint32"))
+            in_place.append(draw_integers(stream_of(path), shape, "uint32"))
         elif kind.is_plain:
-            plain.extend(kind.draws(request))
+            in_place.extend(kind.draws(request))
         else:
-            unfinished.append((position, None))
+            unfinished.append(position)
             (others if kind.backend_within(xp) is xp else on_host).extend(kind.draws(request))
 
     each_leaf(plan, add, range(len(plan.paths)), plan.paths)
     needs_context = not all(kind.is_plain for kind in plan.kinds)
-    draws = DrawPlan(plain + others), DrawPlan(on_host)
-    return _Recipe(layout, *draws, len(plain), tuple(unfinished), needs_context)
+    draws = DrawPlan(in_place + others), DrawPlan(on_host)
+    return _Recipe(layout, *draws, len(in_place), tuple(choices), tuple(unfinished), needs_context)
 
 
 def _choices(kind: LeafKind, request: Request) -> _Choices:
@@ -265,7 +267,7 @@ def _choices(kind: LeafKind, request: Request) -> _Choices:
 def _choose(xp: Backend, bits: Any, mask: Any, leaf: _Choices, outer: Dims, device: Any) -> Any:
     """For each pair of random words in `bits`, one of the allowed values."""
     # The loop checks the commonest masks itself, so those need not be read first.
-    is_as_it_lies = leaf.is_unambiguous and backend_of_array(mask) is xp
+    is_as_it_lies = leaf.is_unambiguous and type(mask) is type(bits)
     if is_as_it_lies and (chosen := _choose_on_host(xp, bits, mask, leaf, device)) is not None:
         return chosen
     allowed = allowed_columns(xp, mask, leaf.form, outer, device)
@@ -284,7 +286,9 @@ def _choose_on_host(xp: Backend, bits: Any, allowed: Any, leaf: _Choices, device
     if not (xp.on_host(bits) and xp.on_host(allowed)):
         return None
     chosen = native.choose(xp.to_host(bits), xp.to_host(allowed), leaf.for_loop)
-    return None if chosen is None else xp.share(chosen, device)
+    if chosen is None:
+        return None
+    return xp.share_host(chosen) if xp.is_mutable else xp.from_host(chosen, device)
 
 
 def _choose_with_operations(

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 from specnest._backends import NUMPY_BACKEND, BackendName
 from specnest._backends.base import Dims
-from specnest._base.errors import at_leaf
-from specnest._base.tracing import skip_autograph
+from specnest._base.tracing import compiling, skip_autograph
 from specnest._ops import arguments
+from specnest._ops.arguments import at_position
 from specnest._plan.frozen import plan_of
 from specnest._plan.leaf import SampleContext
 from specnest._plan.plan import Plan, build, cached, each_leaf
@@ -42,7 +42,8 @@ def zero_spec_nest(
     place = xp.parse_device(device)
     plan = as_storable(xp, plan, place)
     recipe = cached(plan, _make_recipe, () if sizes is None else arguments.parse_sizes(sizes))
-    arguments.require_possible(xp, plan, recipe.layout, outer, place)
+    if not compiling():
+        arguments.require_possible(xp, plan, recipe.layout, outer, place)
 
     # One call makes all the plain leaves. Each other kind knows its own zero.
     leaves = xp.zeros(recipe.plain_dtypes, recipe.plain_shapes, outer, place)
@@ -54,11 +55,8 @@ def zero_spec_nest(
 
         context, leaves = SampleContext(xp, outer, place, make_inner), list(leaves)
         for position in recipe.others:
-            try:
-                leaf = plan.kinds[position].zeros(context, recipe.layout.shapes[position])
-            except (TypeError, ValueError, NotImplementedError) as error:
-                raise at_leaf(plan.paths[position], error) from None
-            leaves.insert(position, leaf)
+            kind, shape = plan.kinds[position], recipe.layout.shapes[position]
+            leaves.insert(position, at_position(plan, position, kind.zeros, context, shape))
     for position in recipe.layout.not_arrays:
         leaves[position] = plan.kinds[position].to_user_value(xp, leaves[position])
     return build(plan, leaves, outer)

@@ -1,5 +1,6 @@
 """NumPy, with SciPy for sparse leaves. Python's own scalars count as NumPy's."""
 
+import functools
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -11,8 +12,9 @@ from specnest._backends.numpy.computing import NumpyComputing
 from specnest._base.bounds import Array
 from specnest._base.dtypes import NUMPY, name_of
 from specnest._base.errors import brief
-from specnest._base.tracing import outside_graph
+from specnest._base.tracing import compiling, outside_graph
 from specnest._base.versions import require_version
+from specnest._native import native
 from specnest._random import host
 from specnest._random.plan import DrawPlan
 
@@ -51,6 +53,12 @@ class NumpyBackend(NumpyComputing):
         return host.sample(plan, key % 2**64, outer, start)
 
     def zeros(self, dtypes: Sequence[str], shapes: Sequence[Dims], outer: Dims, device: Any) -> Any:
+        if (
+            native
+            and not compiling()
+            and (made := native.zeros(_numpy_dtypes(tuple(dtypes)), tuple(shapes), outer))
+        ):
+            return made
         return [np.zeros(outer + s, NUMPY[dtype]) for dtype, s in zip(dtypes, shapes, strict=True)]
 
     def from_host(self, array: Array, device: Any) -> Any:
@@ -73,8 +81,18 @@ class NumpyBackend(NumpyComputing):
         return array
 
 
+@functools.lru_cache(maxsize=64)
+def _numpy_dtypes(names: tuple[str, ...]) -> tuple[np.dtype[Any], ...]:
+    return tuple([NUMPY[name] for name in names])
+
+
+@functools.lru_cache(maxsize=16)
+def _letters_of(alphabet: str) -> Array:
+    return np.array([*alphabet, ""], object if "\0" in alphabet else "U1")
+
+
 def _join_letters(positions: Array, alphabet: str) -> Array:
-    letters = np.array([*alphabet, ""], object if "\0" in alphabet else "U1")[positions]
+    letters = _letters_of(alphabet).take(positions)
     if letters.dtype == object:  # an array of fixed width would drop a NUL at the end
         return np.asarray(letters.sum(-1), object)
     return letters.view(f"U{letters.shape[-1]}")[..., 0]

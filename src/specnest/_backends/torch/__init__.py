@@ -13,11 +13,13 @@ from specnest._backends.torch.resident import cached_constant
 from specnest._backends.torch.versions import is_fake, is_recording_or_faking, is_transformed
 from specnest._base.bounds import Array, Packed
 from specnest._base.errors import brief
+from specnest._base.tracing import compiling
 from specnest._random import host, words
 from specnest._random.plan import DrawPlan
 from specnest._random.stream import key_of
 
 _NAMES = {dtype: name for name, dtype in DTYPES.items()}
+_CPU = torch.device("cpu")
 
 
 class TorchBackend(TorchComputing):
@@ -68,6 +70,8 @@ class TorchBackend(TorchComputing):
         return torch.compiler.is_compiling() or torch.jit.is_tracing() or is_recording_or_faking()
 
     def parse_device(self, device: Any) -> Any:
+        if device is None and not compiling() and self.defaults_to_host():
+            return _CPU
         if device is None:
             return torch.empty(0).device  # follows torch.set_default_device, also when compiled
         try:
@@ -76,7 +80,12 @@ class TorchBackend(TorchComputing):
             raise ValueError(f"PyTorch has no device {brief(device)}") from None
 
     def holds_every_dtype(self, device: Any) -> bool:
-        return device is None or device.type in ("cpu", "cuda", "meta") or self.tracing()
+        return (
+            device is None
+            or device is _CPU
+            or device.type in ("cpu", "cuda", "meta")
+            or self.tracing()
+        )
 
     def stored_dtype(self, dtype: str, device: Any) -> str:
         try:
@@ -101,17 +110,18 @@ class TorchBackend(TorchComputing):
     def draw_eagerly(
         self, plan: DrawPlan, key: Any, outer: Dims, start: Any, device: Any
     ) -> list[Any]:
-        if device.type == "meta":
+        place = "cpu" if device is _CPU else device.type  # which is slow to read
+        if place == "meta":
             dtypes, shapes = [d.dtype for d in plan.draws], [d.shape for d in plan.draws]
             return self.zeros(dtypes, shapes, outer, device)
         if not isinstance(start, int) or (not isinstance(key, int) and self.is_traced(key)):
             # Under torch.vmap or torch.func.grad.
             return self.draw_with_operations(plan, key, outer, start, device)
-        if not isinstance(key, int) and (key.is_cpu or key.device.type != device.type):
+        if not isinstance(key, int) and (key.is_cpu or key.device.type != place):
             key = key_of(key.tolist())
-        if device.type == "cpu":
-            return list(map(wrap, host.sample(plan, key % 2**64, outer, start)))
-        if device.type == "cuda" and (drawn := cuda.sample(plan, key, outer, start, device)):
+        if place == "cpu":
+            return self.share_all(host.sample(plan, key % 2**64, outer, start))
+        if place == "cuda" and (drawn := cuda.sample(plan, key, outer, start, device)):
             return drawn
         return self.draw_with_operations(plan, key, outer, start, device)
 
@@ -128,7 +138,7 @@ class TorchBackend(TorchComputing):
 
     def zeros(self, dtypes: Sequence[str], shapes: Sequence[Dims], outer: Dims, device: Any) -> Any:
         return [
-            torch.zeros(outer + shape, dtype=DTYPES[dtype], device=device)
+            torch.zeros(size=outer + shape, dtype=DTYPES[dtype], device=device)
             for dtype, shape in zip(dtypes, shapes, strict=True)
         ]
 
