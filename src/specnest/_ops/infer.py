@@ -31,6 +31,8 @@ from specnest._plan.base_spec import BaseSpec
 from specnest._specs.sparse import SparseSpec
 from specnest._specs.spec import Spec
 
+_Shape = tuple[int | None, ...]
+
 
 @skip_autograph
 def infer(values: Iterable[Any], *, outer_rank: int = 0, bounds: bool = False) -> Any:
@@ -132,7 +134,7 @@ class _Seen:
 
     def __init__(self, outer_rank: int, bounds: bool) -> None:
         self.outer_rank, self.bounds = outer_rank, bounds
-        self.shape: tuple[int | None, ...] | None = None
+        self.shape: _Shape | None = None
         self.is_sparse = False
         self.dtype: str | None = None  # of arrays
         self.scalar_dtype: str | None = None  # the widest of Python's scalars
@@ -164,24 +166,22 @@ class _Seen:
         return shape[: self.outer_rank]
 
     def _add_lazy(self, lazy: LazyArray) -> tuple[int, ...]:
-        inner, dtype = self._inner(lazy.shape), _supported(lazy.dtype)
+        inner, dtype = self._inner(lazy.common_shape()), _supported(lazy.dtype)
         self._add_shape(inner, False)
         self._add_dtype(dtype, False)
         # Only reading finds the nulls of a table, and its rows of other lengths.
         if self.bounds or lazy.dtype == object or not isinstance(lazy, SlicedArray):
             for piece in lazy.pieces([None] * len(inner)):
                 self._add_values(piece, dtype)
-                if lazy.may_be_ragged:
-                    self._add_shape(self._inner((lazy.shape[0], *piece.shape[1:])), False)
         return lazy.shape[: self.outer_rank]
 
-    def _inner(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+    def _inner(self, shape: _Shape) -> _Shape:
         if len(shape) < self.outer_rank:
             detail = f"shape {shape} has fewer dims than outer_rank={self.outer_rank}"
             raise misfit("shape", detail, shape, (None,) * self.outer_rank)
         return shape[self.outer_rank :]
 
-    def _add_shape(self, shape: tuple[int, ...], is_sparse: bool) -> None:
+    def _add_shape(self, shape: _Shape, is_sparse: bool) -> None:
         if self.shape is None:
             self.shape, self.is_sparse = shape, is_sparse
         if is_sparse != self.is_sparse:

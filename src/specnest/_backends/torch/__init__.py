@@ -104,7 +104,7 @@ class TorchBackend(TorchComputing):
 
     def draw(self, plan: DrawPlan, key: Any, outer: Dims, start: Any, device: Any) -> list[Any]:
         if self.tracing():
-            return compiled.draw(plan, key, outer, start, device)
+            return list(compiled.draw(plan, key, outer, start, device))
         return self.draw_eagerly(plan, key, outer, start, device)
 
     def draw_eagerly(
