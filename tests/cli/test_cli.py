@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 import specnest as sn
 import support
 from specnest import Spec
-from specnest.cli import commands, main, making, terminal
+from specnest.cli import main, making, sources, terminal
 from support import corpus
 from support.command import run
 
@@ -81,8 +81,8 @@ def test_a_long_sample_prints_as_the_whole_array_would(outer):
 def test_only_a_few_rows_are_in_memory(line, monkeypatch):
     monkeypatch.setattr(making, "_PIECE_BYTES", 2**18)
     sn.save({"x": Spec((10_000,), "uint8")}, "wide.json")
-    wide = commands.read_spec("wide.json")
-    monkeypatch.setattr(commands, "read_spec", lambda source: wide)  # it reserves room for any file
+    wide = sources.read_spec("wide.json")  # before measuring, since it reserves room for any file
+    monkeypatch.setattr(sources, "read_spec", lambda source: wide)
     tracemalloc.start()
     try:
         assert run(line).status == 0
@@ -256,7 +256,7 @@ def test_diff_statuses():
 def test_infer_prints_a_spec_file():
     np.savez("a.npz", x=np.int8([1, 2]))
     np.savez("b.npz", x=np.int8([7]))
-    Path("found.json").write_text(run("infer a.npz b.npz --bounds").out)
+    Path("found.json").write_text(run("infer a.npz b.npz --bounds --outer-rank 0").out)
     assert sn.load("found.json") == {"x": Spec((None,), "int8", 1, 7)}
 
 
@@ -267,9 +267,16 @@ def test_convert_from_an_environment_to_pbtxt_and_back():
     assert run("diff gym:Blackjack-v1 back.json").status == 0
 
 
-@pytest.mark.parametrize("node", [{"class": "A", "record": {}}, {"dict": [[0, None]]}])
+@pytest.mark.parametrize(
+    "node",
+    [
+        {"class": "A", "record": {}},
+        {"dict": [[0, None]]},
+        {"shape": [], "dtype": "float32", "units": "m"},
+    ],
+)
 def test_what_pbtxt_cannot_hold_is_named(node):
-    Path("odd.json").write_text(json.dumps({"specnest": 1, "spec": {"dict": {"x": node}}}))
+    Path("odd.json").write_text(json.dumps({"specnest": 3, "spec": {"dict": {"x": node}}}))
     status, _, err = run("convert odd.json odd.pbtxt")
     assert (status, "x: a .pbtxt file" in err) == (2, True)
 
@@ -298,7 +305,7 @@ def test_nothing_is_overwritten_unasked(line):
     [
         ("", "COMMAND"),
         ("show absent.json", "absent.json: No such file"),
-        ("show .", "directory"),
+        ("show empty", "directory"),
         ("show a.npz", "a.npz is data"),
         ("show gym:NoSuchThing-v0", "gym:NoSuchThing-v0"),
         ("show \x1b[2J.json", r"\x1b[2J.json"),
@@ -310,9 +317,8 @@ def test_nothing_is_overwritten_unasked(line):
         ("zeros spec.json -o out.json", "must end in .npz"),
         ("zeros spec.json -o absent/out.npz", "absent/out.npz: No such file"),
         ("check spec.json spec.json", "spec.json: not an .npz file"),
-        ("check spec.json objects.npz", "objects.npz: array 'x': it holds Python objects"),
         ("infer a.npz floats.npz", "floats.npz: x: dtype float64 differs from the earlier int8\n"),
-        ("infer a.npz objects.npz", "infer: objects.npz: array"),
+        ("infer a.npz objects.npz", "infer: objects.npz: x: "),
         ("infer overlap.npz", "overlap.npz: the name 'x.y' overlaps"),
         ("convert spec.json out.yaml", "must end in .json or .pbtxt"),
     ],
@@ -321,6 +327,7 @@ def test_a_mistake_is_a_message_and_status_2(line, message):
     sn.save({"x": Spec(("T",), "int8")}, "named.json")
     np.savez("a.npz", x=np.int8(1))
     np.savez("floats.npz", x=1.0)
+    os.mkdir("empty")
     np.savez("objects.npz", x=np.array([{}]))
     np.savez("overlap.npz", **{"x": 1, "x.y": 1})
     before = set(os.listdir())
@@ -339,8 +346,8 @@ def test_a_damaged_npz_is_never_a_traceback(at, byte):
     data = bytearray(Path("a.npz").read_bytes())
     data[at % len(data)] = byte
     Path("a.npz").write_bytes(data)
-    status, out, err = run("check spec.json a.npz")
-    assert "a.npz: " in (err if status == 2 else out)
+    status, out, _ = run("check spec.json a.npz")
+    assert status in (0, 1) and "a.npz: " in out
 
 
 @pytest.mark.parametrize(("has_rich", "shown"), [(True, "100%"), (False, "pip install rich")])

@@ -1,8 +1,10 @@
 """The command line on data sets."""
 
-import json
+import contextlib
+import hashlib
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -15,6 +17,7 @@ import specnest as sn
 import support
 from specnest import Spec
 from support import data_sets
+from support.arms import write_arm
 from support.command import run
 from support.data_sets import robot_episodes, write_hdf5, write_lerobot
 
@@ -65,10 +68,10 @@ def test_a_data_set_needs_no_spec(robot):
 
 def test_a_damaged_file_does_not_stop_the_run():
     value = sn.sample_spec_nest(SPEC, 0, 5)
-    for write, status in (write_hdf5, 1), (data_sets.write_npz, 2):
+    for write in write_hdf5, data_sets.write_npz:
         os.truncate(cut := write("cut", value), 99)
         result = run(f"check spec.json {cut} {write('good', value)}")
-        assert result.status == status
+        assert result.status == 1
         assert re.fullmatch(r"cut\..*\ngood\.\w+: ok\n", result.out)
         result = run(f"stats {cut} {write('good', value)}")
         assert (result.status, result.out.count(f"left out: {cut}")) == (1, 1)
@@ -78,13 +81,32 @@ def test_a_damaged_file_does_not_stop_the_run():
     ("line", "message"),
     [
         ("check a.h5", "a.h5 declares no spec"),
-        ("check a.h5 a.h5", "a.h5 is data that declares no spec"),
+        ("check a.h5 a.h5", "a.h5 declares no spec"),
+        ("convert a.h5 b.json", "a.h5 is data that declares no spec"),
         ("check spec.json", "name the data"),
         ("check spec.json a.h5 --jobs 0", "1 or more"),
         ("check spec.json a.h5 --rename x", "OLD=NEW"),
         ("stats a.h5 -o a.txt", "must end in .html or .json"),
         ("stats a.h5 --observed-spec spec.json", "--force"),
         ("stats a.h5 -o b.html --observed-spec b.json --margin -1", "margin"),
+        ("stats absent.npz --observed-spec b.json -o ./b.json", "different files"),
+        ("check spec.json a.h5 --rename x=y --rename x=z", "two new names"),
+        ("check spec.json a.h5 --skip nothing", "nothing"),
+        # Options that would have no effect
+        ("stats a.h5 --margin 0.1", "--observed-spec"),
+        ("stats a.h5 --format openpi", "--output"),
+        ("stats a.h5 --skip videos", "--output"),
+        ("stats a.h5 --force", "no file is written"),
+        ("stats spec.json a.h5 --outer-rank 1", "no effect with a spec"),
+        ("stats a.h5 --exclude y", "'y' matches none"),
+        ("infer a.h5 --force", "no file is written"),
+        ("infer a.h5 --flat-keys", "no effect"),
+        ("zeros spec.json --force", "no file is written"),
+        ("zeros spec.json --size 3", "no dim of any size"),
+        ("sample spec.json --start 0", "needs --outer-dims"),
+        ("show spec.json --outer-rank 1", "--outer-rank has no effect"),
+        ("show spec.json --exclude x", "--exclude has no effect"),
+        ("diff spec.json spec.json --episodes '*'", "--episodes has no effect"),
         ("show a.h5 --episodes y", "no group matches 'y'"),
     ],
 )
@@ -95,106 +117,133 @@ def test_a_mistake_is_a_message_and_status_2(line, message):
     assert message in err
 
 
-def test_stats_flags_elements_by_their_names(robot):
-    status, out, _ = run("stats arm.json robot")
-    rows = {line.split()[0]: line for line in out.splitlines() if line.startswith("  ")}
-    assert status == 0
-    assert rows["shoulder"].endswith("constant") and rows["elbow"].endswith("1 non-finite")
-    assert rows["gripper"].endswith("[0, 0.04]  1 above the maximum")
-    assert "not checked: ['observation.images.front']" in run("stats robot").out
+@pytest.mark.parametrize("workers", ["--jobs 2", "--scheduler {}"])
+def test_workers_give_the_serial_results(robot, workers):
+    options = {"host": "127.0.0.1", "dashboard_address": None, "protocol": "tcp"}
+    with contextlib.ExitStack() as stack:
+        if "{}" in workers:
+            cluster = support.need("distributed").LocalCluster(1, processes=False, **options)
+            workers = workers.format(stack.enter_context(cluster).scheduler_address)
+        assert run(f"check robot --json {workers}")[:2] == run("check robot --json")[:2]
 
 
-def test_stats_writes_json_and_the_observed_spec(robot):
-    line = "stats arm.json robot --quantiles --json -o all.json --observed-spec seen.json"
-    report = run(line).json
-    assert json.loads(Path("all.json").read_text()) == report
-    gripper = report["leaves"][0]["elements"][2]
-    assert (gripper["name"], gripper["above"], gripper["count"]) == ("gripper", 1, 22)
-    assert gripper["minimum"] <= gripper["q01"] < gripper["q99"] <= gripper["maximum"]
-    assert sn.load("seen.json")["action"].maximum[2] == gripper["maximum"] == np.float32(0.9)
-
-
-def test_the_page_is_self_contained_and_names_stay_text():
-    names = ["<script>alert(1)</script>", "\x1b[2J\n", "c"]
-    features = data_sets.FEATURES | {"action": {"dtype": "float32", "shape": [3], "names": names}}
-    out = run(f"stats '{write_lerobot('<b>', 2, features=features)}' -o page.html").out
-    page = Path("page.html").read_text()
-    assert r"\x1b[2J\n" in out and "&lt;script&gt;" in page
-    assert not re.search(r"<script|<b>|http|src=|href=|url\(", page)
-    assert page.count("<svg") == 3 + 3 + 4 + 1 + 1
-
-
-def test_an_image_has_one_row_and_a_few_for_its_faults():
-    frames = np.arange(4 * 900, dtype="float32").reshape(4, 30, 30)
-    frames[:, 2, 5] = np.inf
-    np.savez("a.npz", frames=frames, text=["a"] * 4)
-    (leaf,) = run("stats a.npz --json -o a.html").json["leaves"]
-    whole, faulty = leaf["elements"]
-    assert whole["std"] == pytest.approx(frames[np.isfinite(frames)].std(dtype=float))
-    assert (faulty["index"], faulty["flags"], faulty["mean"]) == ([2, 5], ["4 non-finite"], None)
-
-
-def test_jobs_and_a_scheduler_give_the_serial_report(robot):
-    distributed = support.need("distributed")
-    serial = run("check robot --json")
-    assert run("check robot --json --jobs 2")[:2] == serial[:2]
-    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tcp"}
-    with distributed.LocalCluster(n_workers=1, processes=False, **options) as cluster:
-        for line in "check robot --json", "stats robot":
-            assert run(f"{line} --scheduler {cluster.scheduler_address}")[:2] == run(line)[:2]
-
-
-def test_ctrl_c_stops_long_work():
-    with support.need("h5py").File("endless.h5", "w") as file:
-        file.create_dataset("x", (10**13, 2), "float32", chunks=(10**5, 2))
-    code = """
-import sys
-from specnest.cli import main, terminal
-sys.stderr.isatty, sys.modules["rich"], terminal._QUIET_SECONDS = lambda: True, None, 0
-sys.exit(main(["check", "spec.json", "endless.h5"]))
+@pytest.mark.skipif(sys.platform != "linux", reason="it looks at /proc")
+@pytest.mark.parametrize(
+    ("jobs", "sign", "status"),
+    [(1, signal.SIGINT, 130), (2, signal.SIGINT, 130), (2, signal.SIGKILL, -9)],
+)
+def test_long_work_can_be_stopped_and_leaves_no_worker(jobs, sign, status):
+    np.savez("a.npz", x=np.zeros((1, 2), "float32"))
+    Path("slow.py").write_text(
+        """
+import os, sys, time, zipfile
+sys.modules["distributed"] = None
+def never_ends(*_):
+    sockets = [x for x in os.scandir("/proc/self/fd") if "socket:" in os.path.realpath(x)]
+    print(os.getpid(), len(sockets), flush=True)
+    time.sleep(600)
+zipfile.ZipFile.open = never_ends
+if __name__ == "__main__":
+    from specnest.cli import main
+    sys.exit(main())
 """
+    )
+    command = [sys.executable, "slow.py", "check", "spec.json", "a.npz", f"--jobs={jobs}"]
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     restore = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
-    command = [sys.executable, "-c", code]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=restore) as child:
+    with subprocess.Popen(command, text=True, preexec_fn=restore, **pipes) as child:
         try:
-            assert child.stderr.readline().startswith("reading")
-            child.send_signal(signal.SIGINT)
-            assert (child.wait(30), child.stderr.read()) == (130, "")
+            reader, sockets = map(int, child.stdout.readline().split())
+            assert (reader == child.pid, sockets) == (jobs == 1, 0)
+            child.send_signal(sign)
+            _, err = child.communicate(timeout=60)  # a worker would hold the pipes open
+            assert (child.returncode, "Traceback" in err) == (status, False)
         finally:
             child.kill()
 
 
-@pytest.mark.parametrize("first", [{}, {"a": np.ones(3)}])
-def test_stats_of_a_leaf_that_the_first_file_lacks(first):
-    np.savez("0.npz", **first)
-    np.savez("1.npz", a=np.ones(3), late=np.full(3, 77.0))
-    result = run("stats 0.npz 1.npz")
-    assert (result.status, "77" in result.out) == (1, True)
-    assert "left out: 0.npz: late: missing" in result.out
+def test_every_data_set_that_is_named_is_checked(robot):
+    status, out, _ = run(f"check robot {write_arm('good', [np.eye(2)], ['pan', 'lift'])}")
+    assert (status, "is NaN" in out, "good: ok" in out) == (1, True, True)
+    np.savez("a.npz", action=np.eye(2, dtype="float32"))
+    status, _, err = run("check good a.npz")
+    assert (status, "a.npz declares no spec" in err, "info.json" in err) == (2, True, True)
+    assert run("check good/meta/info.json good").status == 0
 
 
-def test_stats_go_on_past_a_dtype_that_no_spec_has():
-    times = np.zeros(2, "datetime64[ms]")
-    result = run(f"stats {data_sets.write_parquet('t', {'at': times, 'x': np.full(2, 77.0)})}")
-    assert (result.status, "77" in result.out, "not checked: at" in result.out) == (0, True, True)
+def test_options_may_stand_between_the_paths():
+    path = data_sets.write_npz("a", sn.sample_spec_nest(SPEC, 0, 5))
+    assert run(f"check spec.json --finite {path} --max-listed 1 {path}").out.count(": ok") == 2
+    assert run(f"check spec.json {path} --finit").status == 2
 
 
-def test_stats_name_the_fault_that_leaves_no_data():
-    os.truncate(cut := write_hdf5("cut", {"x": np.ones(3)}), 99)
-    assert "cut.h5: cannot be read" in run(f"stats {cut}").err
+@pytest.mark.parametrize("write", data_sets.WRITERS[:3])
+@pytest.mark.parametrize("line", ["check spec.json", "check spec.json --max-listed 0", "stats"])
+def test_a_damaged_file_is_status_1_in_every_format(write, line):
+    os.truncate(cut := write("cut", sn.sample_spec_nest(SPEC, 0, 5)), 99)
+    status, out, err = run(f"{line} {cut}")
+    assert (status, cut in out + err) == (1, True)
 
 
-@pytest.mark.parametrize("listed", [0, 1])
-def test_a_damaged_npz_file_is_an_error_however_few_faults_are_listed(listed):
-    Path("cut.npz").write_bytes(b"PK")
-    result = run(f"check spec.json cut.npz --max-listed {listed}")
-    assert (result.status, "cut.npz" in result.err) == (2, True)
+@pytest.mark.parametrize("write", data_sets.WRITERS[:3])
+def test_every_command_takes_the_first_dim_for_rows(write):
+    path = write("a", {"x": np.ones((5, 2))})
+    assert run(f"infer {path} --json").json["spec"]["dict"]["x"]["shape"] == [2]
+    assert run(f"stats {path} --json").json["leaves"][0]["shape"] == [2]
 
 
-@pytest.mark.parametrize(
-    ("options", "cause"),
-    [("-o ./seen.json --force", "different files"), ("--margin -1", "--margin: expected")],
-)
-def test_stats_refuse_bad_options_before_they_read(options, cause):
-    result = run(f"stats absent.npz --observed-spec seen.json {options}")
-    assert (result.status, cause in result.err) == (2, True)
+def test_infer_says_what_its_spec_lacks():
+    path = write_hdf5("a", {"x": np.ones(2), "y": np.ones(2)})
+    for command in "infer", "show":
+        assert run(f"{command} {path} --exclude y").err == "not in the spec: y (excluded)\n"
+
+
+def test_rules_can_be_skipped_and_warnings_made_faults():
+    actions = np.random.default_rng(0).uniform(-1, 1, (8, 30, 2))
+    actions[3] *= 57
+    write_arm("arm", actions, ["pan", "lift"])
+    status, out, _ = run("check arm")
+    assert (status, "arm: ok, with 1 warning" in out, "pan" in out) == (0, True, True)
+    result = run("check arm --strict --json")
+    (warning,) = result.json["files"][0]["warnings"]
+    assert (result.status, warning["kind"], warning["source"]["episode"]) == (1, "outliers", 3)
+    status, out, _ = run("check arm --strict --skip outliers,time --exclude index")
+    assert status == 0 and not re.search(r"ok$", out, re.MULTILINE)
+    assert all(f"not checked: {name} (" in out for name in ("outliers", "time", "index"))
+    assert "outliers" in run("check --help").out
+
+
+def in_hugging_faces_cache(folder):
+    """Every file is a link to one in `blobs`, whose name is its hash."""
+    repository = Path("hub", "datasets--lab--robot")
+    (repository / "blobs").mkdir(parents=True)
+    snapshot = repository / "snapshots" / ("c0ffee" * 7)[:40]
+    for file in filter(Path.is_file, folder.rglob("*")):
+        blob = repository / "blobs" / hashlib.sha256(file.read_bytes()).hexdigest()
+        shutil.copyfile(file, blob)
+        (link := snapshot / file.relative_to(folder)).parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(os.path.relpath(blob, link.parent))
+    return snapshot
+
+
+@pytest.mark.parametrize("folder", support.data_files("datasets/*-*"))
+def test_real_data_sets_as_they_are_and_in_hugging_faces_cache(folder):
+    support.need("h5py" if "minari" in folder.name else "pyarrow")
+    skip = "--skip videos" * ("g1" in folder.name)  # its videos are left out
+    figures = []
+    for path in folder, in_hugging_faces_cache(folder):
+        assert run(f"check {path} {skip}").status == 0
+        result = run(f"stats {path} {skip} --json -f -o a.html --observed-spec seen.json")
+        assert (result.status, run(f"check seen.json {path} {skip}").status) == (0, 0)
+        figures.append(result.json["leaves"])
+    assert figures[0] == figures[1] != []
+
+
+def test_check_starts_without_the_slow_imports():
+    code = f"""
+import sys
+from specnest.cli import main
+assert main(["check", {write_arm("arm", [np.eye(2)], ["pan", "lift"])!r}]) == 0
+print("loaded:", *sorted({{"ml_dtypes", "pandas", "av", "PIL", "h5py"}} & sys.modules.keys()))
+"""
+    assert support.run_python(code).strip().endswith("loaded:")

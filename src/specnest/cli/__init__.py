@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import pkgutil
 import signal
 import sys
 import threading
@@ -9,8 +10,8 @@ from argparse import Namespace
 from collections.abc import Iterator, Sequence
 
 from specnest.cli import terminal
-from specnest.cli.parser import make_parser
-from specnest.cli.results import Result
+from specnest.cli.parser import parse
+from specnest.cli.terminal import Result
 
 __all__ = ["main"]
 
@@ -30,7 +31,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         no changes
         0
     """
-    args = make_parser().parse_args(argv)
+    args = parse(argv)
     try:
         with _exiting_on_sigterm():
             return _deliver(args, _run(args))
@@ -46,23 +47,23 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(args: Namespace) -> Result:
     try:
-        result: Result = args.run(args)
+        result: Result = pkgutil.resolve_name(args.run)(args)
         return result
     except BrokenPipeError:
         raise
     except (ValueError, TypeError, NotImplementedError, ImportError, OSError, MemoryError) as error:
-        return Result(True, {}, "", _explain(error))
+        return Result(_TROUBLE, {}, "", _explain(error))
 
 
 def _deliver(args: Namespace, result: Result) -> int:
     if args.json:
         error = {"error": result.error} if result.error else {}
-        terminal.show(terminal.to_json(result.report | error))
+        terminal.show(terminal.to_json(result.fields | error))
     elif result.text or not result.error:
         terminal.show(result.text)
     if result.error:
-        print(terminal.printable(f"specnest {args.command}: {result.error}"), file=sys.stderr)
-    return _TROUBLE if result.error else int(result.failed)
+        terminal.note(f"specnest {args.command}: {result.error}")
+    return result.status
 
 
 @contextlib.contextmanager

@@ -6,17 +6,18 @@ A path is an `.npz`, HDF5 or Parquet file, a Zarr store, or a folder of LeRobot,
 
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
-from typing import Any, Literal
+from typing import Any, Literal, overload
 
 from specnest._base.dims import parse_size
 from specnest._ops.summary import Summary
 from specnest.datasets import _formats
 from specnest.datasets._checking import Options, check_each
+from specnest.datasets._formats import Paths
 from specnest.datasets._inferring import Guessing, infer_spec
 from specnest.datasets._protocol import Episodes
-from specnest.datasets._report import MAX_LISTED, Report, merge, stop_at
-from specnest.datasets._running import Paths, Progress, Reading, open_all
-from specnest.datasets._summarizing import summarize_all
+from specnest.datasets._report import MAX_LISTED, Report, Source, merge, stop_at
+from specnest.datasets._running import Progress, Reading, open_all
+from specnest.datasets._summarizing import ALL, rows_of, summarize_rows
 
 __all__ = ["Report", "check", "infer", "summarize"]
 
@@ -103,7 +104,8 @@ def infer(
     path: Paths,
     *,
     executor: Executor | None = None,
-    episodes: str | None = None,
+    episodes: Episodes | None = None,
+    exclude: str | Iterable[str] = (),
     outer_rank: int | None = None,
     bounds: bool = False,
     flat_keys: bool = False,
@@ -111,67 +113,111 @@ def infer(
 ) -> Any:
     """The nest of specs that every episode fits. A dim whose size varies becomes `None`.
 
+    Element names and units are those that the data sets declare, in the order of the first.
+
     Args:
         path: One data set, or many.
         executor: As in `check`.
         episodes: As in `check`.
+        exclude: As in `check`.
         outer_rank: How many leading dims of each array are rows, and so left out. The default is
-            0 for `.npz`, HDF5 and Zarr; the other formats know their rows.
+            1, unless the data set declares a spec. Where an episode's arrays then differ in their
+            rows, the spec is that of a whole episode.
         bounds: Give integer and float leaves the least and greatest value seen.
         flat_keys: Take a name such as `observation.state` in an `.npz` file for one key, as in
             the other formats, and not for a path.
         progress: As in `check`.
 
     Raises:
-        SpecError: A file cannot be read, or episodes differ in keys, rank or dtype.
+        SpecError: A file or leaf cannot be read, or episodes differ in keys, rank, dtype, the set
+            of their element names, or units.
 
     Example:
         >>> from specnest import datasets
         >>> np.savez("run.npz", joints=np.zeros((50, 7), "float32"))
-        >>> datasets.infer("run.npz", outer_rank=1)
+        >>> datasets.infer("run.npz")
         {'joints': Spec((7,), 'float32')}
     """
     reading = Reading(executor, episodes, {}, progress)
     guessing = Guessing(_parse_rank(outer_rank), bounds, flat_keys)
-    return infer_spec(open_all(path, reading), guessing, reading, stop_at)
+    return infer_spec(open_all(path, reading, exclude), guessing, reading, stop_at).spec
 
 
+@overload
 def summarize(
     path: Paths,
     spec: Any = None,
     *,
     executor: Executor | None = None,
-    episodes: str | None = None,
+    episodes: Episodes | None = None,
     rename: Mapping[str, str] | None = None,
+    exclude: str | Iterable[str] = (),
     outer_rank: int | None = None,
     quantiles: bool = False,
+    by_episode: Literal[False] = False,
     progress: Progress | None = None,
-) -> Summary:
+) -> Summary: ...
+@overload
+def summarize(
+    path: Paths,
+    spec: Any = None,
+    *,
+    executor: Executor | None = None,
+    episodes: Episodes | None = None,
+    rename: Mapping[str, str] | None = None,
+    exclude: str | Iterable[str] = (),
+    outer_rank: int | None = None,
+    quantiles: bool = False,
+    by_episode: Literal[True],
+    progress: Progress | None = None,
+) -> dict[Source, Summary]: ...
+def summarize(
+    path: Paths,
+    spec: Any = None,
+    *,
+    executor: Executor | None = None,
+    episodes: Episodes | None = None,
+    rename: Mapping[str, str] | None = None,
+    exclude: str | Iterable[str] = (),
+    outer_rank: int | None = None,
+    quantiles: bool = False,
+    by_episode: bool = False,
+    progress: Progress | None = None,
+) -> Summary | dict[Source, Summary]:
     """The `Summary` of all rows of all episodes. Leaves that are not decoded have no figures.
+
+    Elements are lined up by the names that the data sets declare, in the order of the spec, or
+    else of the first data set that has names.
 
     Args:
         path: One data set, or many.
         spec: The spec of one row, which may leave keys out. Left out, it is the one that the
-            data set declares, or else an inferred one.
+            first data set declares, or else an inferred one.
         executor: As in `check`.
         episodes: As in `check`.
-        rename: As in `check`.
-        outer_rank: For an inferred spec, how many leading dims are rows. The default is 1.
+        rename: As in `check`. Without a spec, the summary has the new keys.
+        exclude: As in `check`.
+        outer_rank: As in `infer`, for an inferred spec.
         quantiles: As in `specnest.summarize`.
+        by_episode: Give a dict from each episode's `Source` to its summary.
         progress: As in `check`.
 
     Raises:
-        SpecError: A file cannot be read, or an episode lacks a leaf or has it in another shape.
+        SpecError: A file cannot be read; an episode lacks a leaf or has it in another shape; or
+            a leaf has other element names or units than in the spec or the first data set.
 
     Example:
         >>> from specnest import datasets
         >>> np.savez("run.npz", reward=np.float32([1, 2, 6]))
         >>> float(datasets.summarize("run.npz").mean["reward"])
         3.0
+        >>> datasets.summarize("run.npz", by_episode=True)
+        {Source(file='run.npz', episode=None): <Summary of 1 leaf>}
     """
     reading = Reading(executor, episodes, dict(rename or {}), progress)
-    opened = open_all(path, reading)
-    return summarize_all(opened, spec, _parse_rank(outer_rank), quantiles, reading, stop_at).summary
+    rows = rows_of(open_all(path, reading, exclude), spec, _parse_rank(outer_rank), reading)
+    summaries, _ = summarize_rows(rows, quantiles, by_episode, stop_at)
+    return summaries if by_episode else summaries[ALL]
 
 
 def _parse_rank(outer_rank: int | None) -> int | None:

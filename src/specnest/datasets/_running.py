@@ -8,12 +8,12 @@ from typing import NamedTuple, TypeVar
 
 from specnest._arrays.lazy import Hole, LazyArray, Piece
 from specnest.datasets import _formats
-from specnest.datasets._protocol import DataSet, Episode, Part, Unreadable, recording
+from specnest.datasets._formats import Paths
+from specnest.datasets._protocol import DataSet, Episode, Episodes, Part, Unreadable, recording
 from specnest.datasets._report import Fault
 
 T = TypeVar("T")
 
-Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 Progress = Callable[[int, int], None]  # is told the bytes done, and the bytes in all
 Task = Callable[[Iterator[Episode | Fault]], T]
 
@@ -24,13 +24,17 @@ class Reading(NamedTuple):
     """The options that all of `datasets` shares."""
 
     executor: Executor | None
-    episodes: str | None
+    episodes: Episodes | None
     rename: Mapping[str, str]
     progress: Progress | None
 
 
-def open_all(paths: Paths, reading: Reading) -> list[tuple[str, DataSet]]:
-    return _formats.open_all(paths, episodes=reading.episodes, rename=reading.rename)
+def open_all(
+    paths: Paths, reading: Reading, exclude: str | Iterable[str] = ()
+) -> list[tuple[str, DataSet]]:
+    return _formats.open_all(
+        paths, episodes=reading.episodes, exclude=exclude, rename=reading.rename
+    )
 
 
 def run(jobs: Sequence[tuple[Task[T], Part]], reading: Reading) -> Generator[T, None, None]:
