@@ -94,7 +94,7 @@ def _of_floats(
     center = xp.clip(xp.reduce(xp.where(counted, x, zero) / count, "sum", axes), least, greatest)
     unit = _or_one(xp, greatest * SHRINK - least * SHRINK)
     distances = (xp.where(counted, x, center) * SHRINK - center * SHRINK) / unit
-    offset, std = _offset_and_std(xp, distances, counted, axes, count)
+    offset, std = _offset_and_std(xp, distances, axes, count)
     std = _unshrunk(xp, std, unit)
     return [*exact_sum(center, _unshrunk(xp, offset, unit)), std, std * 0.0, least, greatest]
 
@@ -115,17 +115,18 @@ def _of_integers(
     count = _or_one(xp, count)
     center = xp.round(xp.reduce(xp.where(counted, coarse + fine, zero), "sum", axes) / count)
     distances = xp.where(counted, (coarse - center) + fine, zero)
-    offset, std = _offset_and_std(xp, distances, counted, axes, count)
+    # The first guess may be off by far more than large integers differ, so it is corrected first.
+    offset = xp.reduce(distances, "sum", axes) / count
+    _, std = _offset_and_std(xp, xp.where(counted, distances - offset, zero), axes, count)
     return [*exact_sum(center, offset), std, std * 0.0], extremes
 
 
 def _offset_and_std(
-    xp: Backend, distances: Tensor, counted: Tensor, axes: tuple[int, ...], count: Tensor
+    xp: Backend, distances: Tensor, axes: tuple[int, ...], count: Tensor
 ) -> tuple[Tensor, Tensor]:
     """From the distances to a first guess at the mean, which are 0 where a value does not count."""
-    offset = xp.reduce(distances, "sum", axes) / count
-    deviations = xp.where(counted, distances - offset, distances)
-    return offset, xp.sqrt(xp.reduce(deviations * deviations, "sum", axes) / count)
+    averages = _pooled(xp, [distances, distances * distances], "sum", axes) / count
+    return averages[0], xp.sqrt(abs(averages[1] - averages[0] * averages[0]))
 
 
 def merge(layout: Layout, a: Moments, b: Moments) -> Moments:
