@@ -1,9 +1,7 @@
 """Read TF-Agents' spec files: the text form of TensorFlow's `StructuredValue` message."""
 
-import os
 from typing import IO, Any
 
-from specnest._base.atomic import FilePath
 from specnest._io.pbtxt import messages
 from specnest._io.pbtxt.schema import Message
 from specnest._io.pbtxt.text import MAX_BYTES, parse
