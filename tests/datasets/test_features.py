@@ -104,6 +104,35 @@ def test_both_layouts_of_tfds(older, newer, expected):
     assert load(new("FeaturesDict", featuresDict={"features": {"x": newer}})) == {"x": expected}
 
 
+def test_bounds_that_tfds_writes_as_strings():
+    def bounded(dtype, low, high):
+        fields = {"shape": {}, "dtype": dtype, "minimum": low, "maximum": high}
+        return load(new("Tensor", tensor=fields))
+
+    assert bounded("int32", "0", "5") == Spec((), "int32", 0, 5)
+    assert bounded("int64", "-9007199254740993", None) == Spec((), "int64", -(2**53) - 1)
+    assert bounded("float32", "-Infinity", "0.5") == Spec((), "float32", -float("inf"), 0.5)
+    with pytest.raises(ValueError, match="tensor.minimum: "):
+        bounded("int32", "low", "5")
+
+
+def test_one_named_dim_ties_the_leaves_of_a_sequence():
+    def sequence(**leaves):
+        return old("Sequence", feature=old("FeaturesDict", **leaves), length=None)
+
+    text = old("Text")
+    spec = load(
+        old(
+            "FeaturesDict",
+            steps=sequence(a=text, b=sequence(c=text, d=text)),
+            tags=sequence(a=text, b=text),
+        )
+    )
+    assert [leaf.shape for leaf in support.leaves(spec)] == [
+        ("steps",), ("steps", None), ("steps", None), ("tags",), ("tags",)
+    ]  # fmt: skip
+
+
 def info(**feature):
     return {"fps": float("nan"), "features": {"a.b": {"dtype": "float32", "shape": [2]} | feature}}
 

@@ -106,3 +106,18 @@ def test_too_few_jpeg_frames():
 
     report = datasets.check(write_minari("set", "hdf5", spoil))
     assert places(report) == [(2, ("observations", "camera"), "outer_shape", None)]
+
+
+@every_format
+def test_a_discrete_space_of_another_dtype(data_format):
+    support.need("minari")
+    from minari.data_collector import EpisodeBuffer
+    from minari.dataset.minari_storage import MinariStorage
+
+    space = support.need("gymnasium").spaces.Discrete(3, dtype=np.int32)
+    Path("set").mkdir()
+    storage = MinariStorage.new(Path("set/data").absolute(), space, space, None, data_format)
+    steps = {"observations": np.int32([0, 2]), "actions": np.int32([1]), "rewards": [0.5]}
+    storage.update_episodes([EpisodeBuffer(**steps, terminations=[True], truncations=[False])])
+    assert sn.load("set")["actions"] == sn.Spec((), "int32", 0, 2)
+    assert datasets.check("set").violations == []

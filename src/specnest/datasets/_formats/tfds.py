@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -249,7 +250,8 @@ def _unpacked(items: list[memoryview], shapes: Values | None, feature: Feature) 
         each = list(map(tuple, _shaped(np.asarray(shapes), (len(items), len(inner))).tolist()))
     arrays, room = [], _MOST_UNPACKED_BYTES
     for item, shape in zip(items, each, strict=True):
-        data = _inflated(item, room) if feature.encoding == "zlib" else item
+        most = min(room, math.prod(x if isinstance(x, int) else room for x in shape) * dtype.itemsize)
+        data = _inflated(item, max(most, 0)) if feature.encoding == "zlib" else item
         room -= len(data)
         if len(data) % dtype.itemsize:
             raise Refusal(f"it holds {len(data):,} bytes, which are no values of {dtype}")
@@ -259,14 +261,14 @@ def _unpacked(items: list[memoryview], shapes: Values | None, feature: Feature) 
     return _of_rows(arrays, _shaped(np.zeros(0, dtype), (0, *inner)))
 
 
-def _inflated(data: memoryview, room: int) -> bytes:
+def _inflated(data: memoryview, most: int) -> bytes:
     inflater = zlib.decompressobj()
     try:
-        inflated = inflater.decompress(data, max(room, 0) + 1)
+        inflated = inflater.decompress(data, most + 1)
     except zlib.error as error:
         raise Refusal(f"its compressed bytes are damaged: {error}") from None
-    if len(inflated) > room:
-        raise Refusal(f"it unpacks to more than the limit of {_MOST_UNPACKED_BYTES // 2**30} GiB")
+    if len(inflated) > most:
+        raise Refusal(f"it unpacks to more than {most:,} bytes, its shape's size or the limit")
     if not inflater.eof:
         raise Refusal("its compressed bytes are cut short")
     return inflated
