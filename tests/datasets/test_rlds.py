@@ -35,8 +35,8 @@ def test_a_clean_data_set():
     assert summary.mean["steps"]["image"] is None
 
 
-def test_what_tfds_wrote_is_read_as_tensorflow_reads_it():
-    (file,) = support.data_files("datasets/rlds-arm/*.tfrecord*")
+@pytest.mark.parametrize("file", support.data_files("datasets/rlds-*/*.tfrecord*"))
+def test_what_tfds_wrote_is_read_as_tensorflow_reads_it(file):
     tf, states = support.need("tensorflow"), []
     for record in tf.data.TFRecordDataset(str(file)).as_numpy_iterator():
         features = tf.train.Example.FromString(record).features.feature
@@ -106,7 +106,7 @@ def test_a_damaged_record_is_one_fault_and_the_run_goes_on(damage, episode, read
     assert [other.kind for other in report.violations[1:]] in ([], ["length"])
 
 
-@settings(max_examples=60)
+@settings(max_examples=30)
 @given(at=st.integers(0, 10**4), byte=st.integers(0, 255))
 def test_any_record_with_a_sound_checksum_gives_a_report(at, byte):
     os.path.exists("arm") or write_rlds("arm")

@@ -149,11 +149,11 @@ def test_episodes_where_there_are_none(write, function):
         function(write("a", episodes()[0]), episodes="*")
 
 
-@pytest.mark.parametrize("write", data_sets.WRITERS)
+@pytest.mark.parametrize("write", [write_npz, write_hdf5, write_parquet, write_zarr])
 def test_leaves_are_excluded(write):
     nest = episodes()[0]
     nest["arm"]["joints"][1, 1] = np.nan
-    path = write("a", nest) if write is not data_sets.write_buffer else write_npz("a", nest)
+    path = write("a", nest)
     assert not datasets.check(path, SPEC).ok
     for pattern in "arm", "arm/joints", "arm.joints", ["*joint?"], "arm.*":
         for spec in SPEC, {"gear": SPEC["gear"]}:

@@ -46,30 +46,32 @@ def find_members(paths: Sequence[Path], names: Collection[str]) -> list[str | No
 
 
 def path_of(name: str) -> Path:
-    text = unquote(name)
+    path = _parsed(unquote(name))
+    return path if path and member_name(path) == name else tuple(name.split("/"))
+
+
+def _parsed(text: str) -> Path | None:
+    """A path from the way in which messages print it."""
     text, path, position = text if text.startswith("[") else f".{text}", [], 0
     while found := _KEY.match(text, position):
         try:
             path.append(found[1] or ast.literal_eval(found[2]))  # one integer or one string
         except (SyntaxError, ValueError):
-            break
+            return None
         position = found.end()
-    return tuple(path) if path and member_name(tuple(path)) == name else tuple(name.split("/"))
+    return tuple(path) if position == len(text) else None
 
 
 @functools.lru_cache(4096)
 def words_of(name: str) -> tuple[str, ...]:
     """What `a/b.c[0]`, `a.b.c.0` and `a['b.c'][0]` have in common."""
-    return _words(path_of(name)) if name else ()
+    keys = _parsed(unquote(name)) or (name,)
+    return tuple(word for key in keys for word in re.split("[./]", str(key)) if word)
 
 
 def words_of_path(path: Path) -> tuple[str, ...]:
     """A key can itself be a path, as in an .npz file or a flat table."""
     return tuple(word for key in path for word in words_of(str(key)))
-
-
-def _words(path: Path) -> tuple[str, ...]:
-    return tuple(word for key in path for word in re.split("[./]", str(key)) if word)
 
 
 @functools.lru_cache(4096)

@@ -54,7 +54,7 @@ def open_data_set(place: Place, selection: Selection) -> DataSet:
 
 
 class _Store(NamedTuple):
-    for_zarr: Any
+    open_array: Callable[[str], Any]
     list_folder: Callable[[str], list[str]]
     read_file: Callable[[str], bytes | None]
     allowance: Allowance
@@ -80,10 +80,19 @@ def _open_folder(root: Place, allowance: Allowance) -> _Store:
     def read(name: str) -> bytes | None:
         return (root / name).head(MAX_BYTES) if (root / name).exists() else None
 
-    if not isinstance(root, Remote):
-        return _Store(root.inside(), folders_in, read, allowance)
-    system, path = root.located()
-    return _Store(system.get_mapper(path), folders_in, read, allowance)
+    if isinstance(root, Remote):
+        open_array = functools.partial(_open_with_fsspec, *root.located())
+    else:
+        open_array = functools.partial(_open_array, root.inside())
+    return _Store(open_array, folders_in, read, allowance)
+
+
+def _open_array(store: object, folder: str) -> Any:
+    return require("zarr", "zarr").open_array(store, mode="r", path=folder)
+
+
+def _open_with_fsspec(system: Any, root: str, folder: str) -> Any:
+    return _open_array(system.get_mapper(posixpath.join(root, folder)), "")
 
 
 def _open_zip(
@@ -93,11 +102,13 @@ def _open_zip(
     file = stack.enter_context(place.open())
     if isinstance(place, Remote):
         system = require("fsspec", "urls").filesystem("zip", fo=file)
-        for_zarr, archive = system.get_mapper(""), stack.enter_context(system.zip)
+        archive = stack.enter_context(system.zip)
+        open_array = functools.partial(_open_with_fsspec, system, "")
     else:
         archive = stack.enter_context(zipfile.ZipFile(file))
-        for_zarr = require("zarr.storage", "zarr").ZipStore(place.inside(), mode="r")
-        stack.callback(_close, for_zarr)
+        zipped = require("zarr.storage", "zarr").ZipStore(place.inside(), mode="r")
+        stack.callback(_close, zipped)
+        open_array = functools.partial(_open_array, zipped)
     names = {name for name in archive.namelist() if not name.startswith("__MACOSX/")}
     children: dict[str, set[str]] = defaultdict(set)
     for folder in set(map(posixpath.dirname, names)):
@@ -110,7 +121,7 @@ def _open_zip(
     top = ""
     while len(children[top]) == 1 and not names & {posixpath.join(top, x) for x in _METADATA}:
         top = posixpath.join(top, *children[top])
-    return _Store(for_zarr, lambda folder: sorted(children[folder]), read, allowance), top
+    return _Store(open_array, lambda folder: sorted(children[folder]), read, allowance), top
 
 
 def _close(zipped: Any) -> None:
@@ -151,8 +162,7 @@ class _Node:
             raise Refusal("it holds Python objects, which are never unpickled")
         if others := sorted(codecs - _PLAIN_CODECS):
             return _undecoded(f"encoded with {brief(others[0])}", Field(self._metadata[0]))
-        open_array = require("zarr", "zarr").open_array
-        array = SlicedArray(open_array(self._store.for_zarr, mode="r", path=self._folder))
+        array = SlicedArray(self._store.open_array(self._folder))
         self._store.allowance.spend(array.shape, array.dtype.itemsize, array.chunk())
         return array
 
