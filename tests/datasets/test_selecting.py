@@ -77,6 +77,19 @@ def test_episode_ends_that_disagree_with_the_data(ends, words):
     assert words in str(datasets.check(write_joined(write_zarr, episodes(), ends), SPEC))
 
 
+def test_frames_are_parted_by_episode_ends():
+    h5py = support.need("h5py")
+    frames = np.empty(sum(LENGTHS), h5py.vlen_dtype("uint8"))
+    frames[:] = [np.frombuffer(formats.encoded(seed), "uint8") for seed in range(len(frames))]
+    frames[9] = frames[9][:200]
+    with h5py.File(path := write_joined(write_hdf5, episodes()), "a") as file:
+        file["data/camera"] = frames
+    report = datasets.check(path, SPEC | {"camera": Spec((12, 16, 3), "uint8")}, frames="all")
+    assert [(x.source.episode, x.path, x.index) for x in report.violations] == [
+        (2, ("camera",), (1,))
+    ]
+
+
 def test_a_store_with_episode_ends_can_be_read_whole():
     path = write_joined(write_zarr, episodes())
     assert list(datasets.infer(path, episodes="/", outer_rank=0)) == ["data", "meta"]
@@ -103,6 +116,8 @@ def test_a_folder_of_two_formats():
     with pytest.raises(ValueError, match="both HDF5 and .npz files"):
         datasets.check("runs", SPEC)
     assert datasets.check("runs", SPEC, episodes="*.h5").ok
+    write_parquet("runs/more", episodes()[0])
+    assert "such as 'more.parquet'" in str(datasets.check("runs", SPEC, episodes="*.h5"))
 
 
 WITH_EPISODES = {

@@ -5,6 +5,7 @@ A reader is a module with `recognises(place)` and `open_data_set(place, selectio
 
 import contextlib
 import dataclasses
+import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
@@ -26,6 +27,9 @@ Episodes = str | int | Iterable[int] | Iterable[str]  # as the user gives them
 _PART_BYTES = 2**26
 _ENOUGH_PARTS = 32
 _MOST_EPISODES_IN_A_PART = 256
+# What was never written takes no room, so a tiny file can declare arrays that take years to read.
+_FREE_BYTES, _BYTES_FOR_EACH_STORED = 2**32, 10_000
+_FREE_CHUNKS = 100_000  # and one more for each stored byte
 
 
 class Encoded(NamedTuple):
@@ -182,6 +186,27 @@ def recording(
         reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
         detail = reason if isinstance(error, Refusal) else f"cannot be read: {reason}"
         faults.append(Fault.at(source, path, "unreadable", " ".join(detail.split())[:300]))
+
+
+class Allowance:
+    """How much the arrays of one file may declare, all together."""
+
+    def __init__(self, stored_bytes: int) -> None:
+        self._stored = stored_bytes
+        self._bytes = _FREE_BYTES + _BYTES_FOR_EACH_STORED * stored_bytes
+        self._chunks = _FREE_CHUNKS + stored_bytes
+
+    def spend(self, shape: Sequence[int], itemsize: int, chunk: Sequence[int] | None) -> None:
+        chunks = math.prod(-(-a // max(b, 1)) for a, b in zip(shape, chunk or shape, strict=True))
+        nbytes = max(math.prod(shape), math.prod(chunk or ()) * bool(chunks)) * max(itemsize, 1)
+        if nbytes > self._bytes or chunks > self._chunks:
+            raise Refusal(
+                f"it declares the shape {tuple(shape)}, and stores {self._stored:,} bytes; "
+                f"the limit is {_FREE_BYTES // 2**30} GiB and {_FREE_CHUNKS:,} chunks, and "
+                f"{_BYTES_FOR_EACH_STORED:,} bytes and one chunk more for each stored byte"
+            )
+        self._bytes -= nbytes
+        self._chunks -= chunks
 
 
 def batches(episodes: Sequence[T], nbytes: int) -> Iterator[tuple[Sequence[T], int]]:

@@ -6,7 +6,7 @@ import collections
 import itertools
 import math
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ PIECE_BYTES = 2**21
 LARGEST_PIECE_BYTES = 2**26
 # The usual shape of a row is that of most of the first rows.
 SAMPLED_ROWS = 64
+_ROWS_AT_ONCE = 16  # where nothing tells how large they are
 _MAPPED_BYTES = 2**25
 _OBJECT_BYTES = 1024  # a guess, for strings of any length
 
@@ -196,8 +197,14 @@ class SlicedArray(LazyArray):
         return self._read((slice(x.start + start, x.stop + start), *rest) for x, *rest in tiles)
 
     def take(self, rows: Sequence[int]) -> Iterator[Array]:
-        rest = [slice(0, size) for size in self.shape[1:]]
-        return (self.values_in((slice(row, row + 1), *rest))[0, ...] for row in rows)
+        inside = [slice(0, size) for size in self.shape[1:]]
+        row_bytes = max(math.prod(self.shape[1:]) * bytes_of_item(self.dtype), 1)
+        # Rows of one chunk are read together, or it would be unpacked for each.
+        block = max(min((self.chunk() or (1,))[0], LARGEST_PIECE_BYTES // row_bytes), 1)
+        for _, group in itertools.groupby(rows, lambda row: row // block):
+            near = list(group)
+            values = self.values_in((slice(near[0], near[-1] + 1), *inside))
+            yield from (values[row - near[0], ...] for row in near)
 
     def _read(self, tiles: Iterable[Box]) -> Iterator[Piece]:
         held = 0
@@ -224,25 +231,30 @@ class RowArrays(LazyArray):
 
     may_be_ragged = True
 
-    def __init__(
-        self, rows: int, dtype: np.dtype[Any], read: Callable[[], Iterator[Array]]
-    ) -> None:
-        self._rows = read
-        first = collections.Counter(x.shape for x in itertools.islice(read(), SAMPLED_ROWS))
-        self.shape, self.dtype = (rows, *max(first, key=first.__getitem__, default=(0,))), dtype
+    def __init__(self, rows: Any, dtype: np.dtype[Any]) -> None:
+        """A slice of `rows` gives those arrays."""
+        self._rows, self.dtype = rows, dtype
+        first = collections.Counter(row.shape for row in rows[:_ROWS_AT_ONCE])
+        self.shape = (len(rows), *max(first, key=first.__getitem__, default=(0,)))
 
     def read(self, whole_dims: int) -> Iterator[Piece | Lists]:
-        row, nbytes, held = 0, 0, []
-        for array in self._rows():
-            held.append(array)
-            nbytes += array.nbytes + _OBJECT_BYTES
-            is_full = nbytes >= PIECE_BYTES and whole_dims < len(self.shape)
-            if is_full or row + len(held) == self.shape[0]:
-                if len({x.shape for x in held}) == 1:
-                    yield Piece((row, *[0] * array.ndim), np.stack(held))
+        return self.read_rows(0, self.shape[0], whole_dims)
+
+    def read_rows(self, start: int, stop: int, whole_dims: int) -> Iterator[Piece | Lists]:
+        nbytes, held = 0, list[Array]()
+        for first in range(start, stop, _ROWS_AT_ONCE):
+            end = min(first + _ROWS_AT_ONCE, stop)
+            held += [as_native(row, self.dtype) for row in self._rows[first:end]]
+            nbytes += sum(row.nbytes + _OBJECT_BYTES for row in held[first - end :])
+            if end == stop or (nbytes >= PIECE_BYTES and whole_dims < len(self.shape)):
+                if len({row.shape for row in held}) == 1:
+                    yield Piece((end - len(held), *[0] * held[0].ndim), np.stack(held))
                 else:
-                    yield Lists.of(row, held)
-                row, nbytes, held = row + len(held), 0, []
+                    yield Lists.of(end - len(held), held)
+                nbytes, held = 0, []
+
+    def take(self, rows: Sequence[int]) -> Iterator[Array]:
+        return (as_native(self._rows[row], self.dtype) for row in rows)
 
 
 def array_of_storage(source: Any) -> LazyArray:
@@ -250,13 +262,7 @@ def array_of_storage(source: Any) -> LazyArray:
     element = (source.dtype.metadata or {}).get("vlen")  # how h5py marks rows of any length
     if not isinstance(element, np.dtype) or len(source.shape) != 1:
         return SlicedArray(source)
-    dtype = native(element)
-
-    def rows() -> Iterator[Array]:
-        for start in range(0, len(source), SAMPLED_ROWS):
-            yield from (as_native(row, dtype) for row in source[start : start + SAMPLED_ROWS])
-
-    return RowArrays(len(source), dtype, rows)
+    return RowArrays(source, native(element))
 
 
 def native(dtype: np.dtype[Any]) -> np.dtype[Any]:

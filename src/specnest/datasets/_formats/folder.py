@@ -1,8 +1,8 @@
 """A folder of HDF5 or .npz files, each of which is an episode or holds some."""
 
+import dataclasses
 import functools
 import re
-from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
 from specnest._base.errors import brief
@@ -12,18 +12,25 @@ from specnest.datasets._protocol import Conventions, DataSet, Misuse, Part, Sele
 from specnest.datasets._report import Fault, Source
 
 _FOLDERS_DEEP = 8
+_READ = (*hdf5.SUFFIXES, ".npz")
+_NOT_READ = (".arrow", ".npy", ".parquet", ".pkl", ".tfrecord", ".zarr", ".zip")
 
 
 def recognises(place: Place) -> bool:
-    return any(_files(place))
-
-
-def _files(place: Place) -> Iterator[Place]:
-    return place.find((*hdf5.SUFFIXES, ".npz"), _FOLDERS_DEEP)
+    return any(place.find(_READ, _FOLDERS_DEEP))
 
 
 def open_data_set(place: Place, selection: Selection) -> DataSet:
-    files, faults = list(_files(place)), list[Fault]()
+    found = list(place.find(_READ + _NOT_READ, _FOLDERS_DEEP))
+    data_set = _open_files(place, [file for file in found if file.suffix in _READ], selection)
+    if others := [file.relative for file in found if file.suffix not in _READ]:
+        reason = f"{len(others):,} of another format, such as {brief(others[0])}"
+        return dataclasses.replace(data_set, unchecked={("files",): reason})
+    return data_set
+
+
+def _open_files(place: Place, files: list[Place], selection: Selection) -> DataSet:
+    faults: list[Fault] = []
     if selection.episodes is not None:
         items = [item.strip() for item in selection.episodes.split(",")]
         named = {item: _named(files, item) for item in items}

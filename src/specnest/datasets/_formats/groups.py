@@ -31,9 +31,6 @@ from specnest.datasets._report import Fault, Source
 
 _MOST_LEAVES = 100_000  # of one nest
 _MOST_EPISODE_ENDS = 10**7
-# What was never written takes no room, so a tiny file can declare arrays that take years to read.
-_FREE_BYTES, _BYTES_FOR_EACH_STORED = 2**32, 10_000
-_FREE_CHUNKS = 100_000  # and one more for each stored byte
 
 
 class Group(Protocol):
@@ -48,27 +45,6 @@ class Group(Protocol):
 
 
 Opener = Callable[[Place], AbstractContextManager[Group]]
-
-
-class Allowance:
-    """How much the arrays of one file may declare, all together."""
-
-    def __init__(self, stored_bytes: int) -> None:
-        self._stored = stored_bytes
-        self._bytes = _FREE_BYTES + _BYTES_FOR_EACH_STORED * stored_bytes
-        self._chunks = _FREE_CHUNKS + stored_bytes
-
-    def spend(self, shape: Sequence[int], itemsize: int, chunk: Sequence[int] | None) -> None:
-        chunks = math.prod(-(-a // max(b, 1)) for a, b in zip(shape, chunk or shape, strict=True))
-        nbytes = max(math.prod(shape), math.prod(chunk or ()) * bool(chunks)) * max(itemsize, 1)
-        if nbytes > self._bytes or chunks > self._chunks:
-            raise Refusal(
-                f"it declares the shape {tuple(shape)}, and stores {self._stored:,} bytes; "
-                f"the limit is {_FREE_BYTES // 2**30} GiB and {_FREE_CHUNKS:,} chunks, and "
-                f"{_BYTES_FOR_EACH_STORED:,} bytes and one chunk more for each stored byte"
-            )
-        self._bytes -= nbytes
-        self._chunks -= chunks
 
 
 def open_groups(opener: Opener, place: Place, selection: Selection, nbytes: int) -> DataSet:

@@ -12,8 +12,8 @@ from specnest._base.bounds import Array
 from specnest._base.errors import brief
 from specnest._base.versions import require
 from specnest._io.place import Place, Refusal, Remote
-from specnest.datasets._formats.groups import Allowance, open_groups
-from specnest.datasets._protocol import DataSet, Refused, Selection, Stored
+from specnest.datasets._formats.groups import open_groups
+from specnest.datasets._protocol import Allowance, DataSet, Refused, Selection, Stored
 
 SUFFIXES = (".h5", ".hdf5")
 

@@ -22,21 +22,23 @@ _SAMPLED_FRAMES = 3  # so that a damaged first frame does not make pixels of the
 
 def recognised(leaf: Stored) -> Stored:
     """The images that the leaf holds, each as a string or a list of bytes; or else the leaf."""
-    if isinstance(leaf, LazyArray):
+    if isinstance(leaf, LazyArray) and _may_hold_files(leaf):
         with recording([], Source("")):  # what is damaged will be a fault when it is checked
             return _recognised(leaf)
     return leaf
 
 
+def _may_hold_files(array: LazyArray) -> bool:
+    if array.dtype != np.uint8:
+        return (
+            array.dtype.kind in "OSV" and not array.dtype.names and array.dtype.name != "bfloat16"
+        )
+    has_room = array.may_be_ragged or (array.shape or (0,))[-1] >= _FEWEST_BYTES
+    return has_room and math.prod(array.shape[1:] or array.shape) <= base.LARGEST_PIECE_BYTES
+
+
 def _recognised(array: LazyArray) -> LazyArray | Encoded:
-    is_numbers = array.dtype == np.uint8
-    if is_numbers:
-        has_room = array.may_be_ragged or (array.shape and array.shape[-1] >= _FEWEST_BYTES)
-        if not has_room or math.prod(array.shape[1:] or array.shape) > base.LARGEST_PIECE_BYTES:
-            return array
-    elif array.dtype.kind not in "OSV" or array.dtype.names:
-        return array
-    outer = array.shape[: len(array.shape) - is_numbers]
+    outer = array.shape[: len(array.shape) - (array.dtype == np.uint8)]
     if 0 in outer or len(outer) > 2:
         return array
     rows = range(min(outer[0], _SAMPLED_FRAMES) if outer else 1)

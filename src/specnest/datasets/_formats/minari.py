@@ -123,7 +123,9 @@ def _read_groups(file: Place, numbers: Sequence[int], shapes: Shapes) -> Iterato
                 group = groups.descend(root, (f"episode_{number}",))
                 assert isinstance(group, hdf5.Hdf5Group)
                 steps = group.attribute("total_steps")
-                leaves = _as_declared(groups.leaves_of(group), shapes, is_table=False)
+                leaves = _as_declared(
+                    groups.with_images(groups.leaves_of(group)), shapes, is_table=False
+                )
                 episode = Episode(source, leaves, None if steps is None else int(steps))
             yield faults[0] if faults else episode
 
@@ -170,6 +172,8 @@ def _as_declared(
             if shape is None or math.prod(shape) != math.prod(leaf.shape[1:]):
                 shape = leaf.shape[1:]
             leaf = parquet.Reshaped(leaf, rows, shape)
+        if is_table and isinstance(leaf, Encoded) and leaf.rows and path[0] != "observations":
+            leaf = leaf._replace(rows=leaf.rows - 1)
         if path == ("rewards",) and isinstance(leaf, LazyArray) and leaf.dtype.kind in "iu":
             leaf = _AsFloats(leaf)
         leaves[path] = leaf

@@ -17,6 +17,7 @@ from specnest._base.errors import Path, brief
 from specnest._io.place import Place, Refusal
 from specnest.datasets._formats import images
 from specnest.datasets._protocol import (
+    Allowance,
     Conventions,
     DataSet,
     Episode,
@@ -65,12 +66,14 @@ def _open_zip(place: Place) -> Iterator[zipfile.ZipFile]:
 def _read(place: Place) -> Iterator[Episode]:
     with _open_zip(place) as archive:
         arrays: dict[Path, Stored] = {}
+        allowance = Allowance(place.size())
         for entry in archive.infolist():
             name = entry.filename.removesuffix(".npy")
             try:
                 if (name,) in arrays:
                     raise ValueError("its name is there twice")
                 array = NpyArray(functools.partial(archive.open, entry), entry.file_size)
+                allowance.spend(array.shape, array.dtype.itemsize, None)
                 arrays[name,] = images.recognised(array)
             except Refusal as refusal:
                 arrays[name,] = Refused(str(refusal))

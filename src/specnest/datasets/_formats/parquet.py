@@ -13,6 +13,7 @@ from specnest._io.place import Place, Remote
 from specnest._nest.groups import members_of
 from specnest.datasets._formats.images import as_images, recognised
 from specnest.datasets._protocol import (
+    Allowance,
     Conventions,
     DataSet,
     Encoded,
@@ -26,6 +27,7 @@ from specnest.datasets._report import Source
 _OLDEST_PYARROW = 15  # before 14.0.1, opening a file could unpickle
 _BUFFER_BYTES = 2**20  # without a buffer, a row group is read whole, and it can be the whole file
 _MOST_ROWS_OF_A_LARGE_GROUP = 1024  # in one piece
+_MOST_FILES = 128  # such as images, in one piece
 
 
 def recognises(place: Place) -> bool:
@@ -64,6 +66,7 @@ def open_parquet(place: Place, images: Collection[Path] = ()) -> Iterator[dict[P
         file = require("pyarrow.parquet", "parquet").ParquetFile(
             stream, buffer_size=_BUFFER_BYTES, pre_buffer=False, page_checksum_verification=True
         )
+        Allowance(place.size()).spend((file.metadata.num_rows, file.metadata.num_columns), 1, None)
         # The schema's own `empty_table` fails on extension types.
         empty = pyarrow.nulls(0, pyarrow.struct(list(file.schema_arrow)))
         yield dict(_columns(empty, (), functools.partial(_ParquetColumn, file), images))
@@ -111,6 +114,7 @@ def _leaf(array: LazyArray, column: Column, is_declared_image: bool) -> Stored:
 class _ParquetColumn(ArrowColumn):
     def __init__(self, file: Any, path: Path, empty: Column) -> None:
         self._file, self._path = file, path
+        self._is_binary = "binary" in str(empty.type)
         rows = file.metadata.num_rows
         super().__init__(rows, empty)
         if self.may_be_ragged and rows:  # only the values tell the lengths of such lists
@@ -124,7 +128,8 @@ class _ParquetColumn(ArrowColumn):
         return min(most, self._rows_by_row_groups()) if is_of_any_size else most
 
     def _rows_by_row_groups(self) -> int:
-        most, metadata = base.PIECE_BYTES, self._file.metadata
+        # Files that are all alike are stored once, so their size says nothing of the memory.
+        most, metadata = _MOST_FILES if self._is_binary else base.PIECE_BYTES, self._file.metadata
         paths = enumerate(self._file.reader.column_paths)
         own = [at for at, path in paths if tuple(path[: len(self._path)]) == self._path]
         for group in map(metadata.row_group, range(metadata.num_row_groups)):

@@ -49,7 +49,8 @@ class _Shard(NamedTuple):
 
 def recognises(place: Place) -> bool:
     folder = tfds_folder(place)
-    return (folder / "features.json").exists() or (folder / "dataset_info.json").exists()
+    found = [(folder / name).exists() for name in ("features.json", "dataset_info.json")]
+    return all(found) or (any(found) and any("tfrecord" in x.name for x in folder.children()))
 
 
 def open_data_set(place: Place, selection: Selection) -> DataSet:
@@ -135,7 +136,7 @@ def _read(
         return
     with shard.file.open() as file:
         numbers = wanted if isinstance(wanted, range) else set(wanted)
-        records = tfrecord.read_records(file, shard.file.size(), numbers)
+        records = tfrecord.read_records(file, numbers)
         while not faults:
             source = Source(shard.file.shown, shard.first + count)
             with recording(faults, source):
@@ -250,7 +251,9 @@ def _unpacked(items: list[memoryview], shapes: Values | None, feature: Feature) 
         each = list(map(tuple, _shaped(np.asarray(shapes), (len(items), len(inner))).tolist()))
     arrays, room = [], _MOST_UNPACKED_BYTES
     for item, shape in zip(items, each, strict=True):
-        most = min(room, math.prod(x if isinstance(x, int) else room for x in shape) * dtype.itemsize)
+        most = min(
+            room, math.prod(x if isinstance(x, int) else room for x in shape) * dtype.itemsize
+        )
         data = _inflated(item, max(most, 0)) if feature.encoding == "zlib" else item
         room -= len(data)
         if len(data) % dtype.itemsize:
@@ -277,5 +280,5 @@ def _inflated(data: memoryview, most: int) -> bytes:
 def _of_rows(rows: list[Array], empty: Array) -> LazyArray:
     """`empty` is the array, where there are no rows."""
     if len({row.shape for row in rows}) > 1:
-        return RowArrays(len(rows), empty.dtype, rows.__iter__)
+        return RowArrays(rows, empty.dtype)
     return SlicedArray(np.stack(rows) if rows else empty)

@@ -1,5 +1,6 @@
 """TFRecord files, and the `tf.train.Example` in each record, without TensorFlow."""
 
+import os
 import struct
 from collections.abc import Container, Iterator
 from typing import IO
@@ -27,11 +28,10 @@ class DamagedRecord(Refusal):
     """Its length is sound, so the records after it can still be found."""
 
 
-def read_records(
-    file: IO[bytes], size: int, wanted: Container[int]
-) -> Iterator[bytes | DamagedRecord | None]:
+def read_records(file: IO[bytes], wanted: Container[int]) -> Iterator[bytes | DamagedRecord | None]:
     """The data of each record, or `None` for one that is not wanted."""
-    number = 0
+    number, size = 0, file.seek(0, os.SEEK_END)
+    file.seek(0)
     while header := file.read(_HEADER.size):
         if len(header) < _HEADER.size:
             raise Refusal("the file is cut short")

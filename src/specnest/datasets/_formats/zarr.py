@@ -21,8 +21,16 @@ from specnest._base.versions import require
 from specnest._io.features.fields import Field
 from specnest._io.json.text import MAX_BYTES
 from specnest._io.place import Place, Refusal, Remote
-from specnest.datasets._formats.groups import Allowance, open_groups
-from specnest.datasets._protocol import DataSet, Encoded, Refused, Selection, Stored, recording
+from specnest.datasets._formats.groups import open_groups
+from specnest.datasets._protocol import (
+    Allowance,
+    DataSet,
+    Encoded,
+    Refused,
+    Selection,
+    Stored,
+    recording,
+)
 from specnest.datasets._report import Source
 
 _METADATA = ("zarr.json", ".zarray", ".zgroup")
