@@ -112,7 +112,7 @@ def test_bounds_that_tfds_writes_as_strings():
     assert bounded("int32", "0", "5") == Spec((), "int32", 0, 5)
     assert bounded("int64", "-9007199254740993", None) == Spec((), "int64", -(2**53) - 1)
     assert bounded("float32", "-Infinity", "0.5") == Spec((), "float32", -float("inf"), 0.5)
-    with pytest.raises(ValueError, match="tensor.minimum: "):
+    with pytest.raises(ValueError, match=r"tensor.minimum: "):
         bounded("int32", "low", "5")
 
 

@@ -120,7 +120,7 @@ def test_encoded_images_are_never_taken_for_pixels(write, kind):
     assert datasets.check(path, spec, frames="all").violations == []
     for wrong in Spec((16, 16, 3), "uint8"), Spec((), "float32"):
         assert not datasets.check(path, spec | {"camera": wrong}).ok
-    assert not datasets.check(write(frames[:3] + [frames[3][:200]]), spec, frames="all").ok
+    assert not datasets.check(write([*frames[:3], frames[3][:200]]), spec, frames="all").ok
 
 
 @pytest.mark.parametrize("write", [STORES["padded"], STORES["variable"]])

@@ -113,7 +113,7 @@ def test_a_folder_of_files_with_many_episodes_each():
 
 def test_a_folder_of_two_formats():
     write_npz(write_folder(write_hdf5, episodes()) + "/stats", {"mean": np.zeros(2)})
-    with pytest.raises(ValueError, match="both HDF5 and .npz files"):
+    with pytest.raises(ValueError, match=r"both HDF5 and .npz files"):
         datasets.check("runs", SPEC)
     assert datasets.check("runs", SPEC, episodes="*.h5").ok
     write_parquet("runs/more", episodes()[0])
@@ -215,7 +215,7 @@ def test_a_key_is_renamed_as_messages_print_it():
 @pytest.mark.parametrize("function", [datasets.check, datasets.summarize])
 def test_a_rename_that_matches_nothing(function):
     path = write_hdf5("a", episodes()[0])
-    with pytest.raises(ValueError, match="^rename: 'arm.joint' matches none.*'arm/joints'"):
+    with pytest.raises(ValueError, match=r"^rename: 'arm.joint' matches none.*'arm/joints'"):
         function(path, SPEC, rename={"arm.joint": "x"})
     os.truncate(path, 100)  # then it is the file that is at fault
     assert "cannot be read" in str(datasets.check(path, SPEC, rename={"arm.joint": "x"}))
