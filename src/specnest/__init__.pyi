@@ -22,9 +22,7 @@ from specnest._ops.outer_dims import add_outer_dims as add_outer_dims
 from specnest._ops.outer_dims import remove_outer_dims as remove_outer_dims
 from specnest._ops.outer_shape import get_outer_shape as get_outer_shape
 from specnest._ops.pad import pad as pad
-from specnest._ops.rows import put as put
-from specnest._ops.rows import reshape_outer as reshape_outer
-from specnest._ops.rows import take as take
+from specnest._ops.put import put as put
 from specnest._ops.sample import sample_spec_nest as sample_spec_nest
 from specnest._ops.scale import clip as clip
 from specnest._ops.scale import denormalize as denormalize
@@ -34,6 +32,8 @@ from specnest._ops.stack import stack as stack
 from specnest._ops.stack import unstack as unstack
 from specnest._ops.summary import Summary as Summary
 from specnest._ops.summary import summarize as summarize
+from specnest._ops.take import reshape_outer as reshape_outer
+from specnest._ops.take import take as take
 from specnest._ops.validate import conforms as conforms
 from specnest._ops.validate import validate as validate
 from specnest._ops.where import where as where
@@ -48,6 +48,7 @@ from specnest._random.host import set_num_threads as set_num_threads
 from specnest._specs.graph import GraphSpec as GraphSpec
 from specnest._specs.one_hot import OneHotSpec as OneHotSpec
 from specnest._specs.one_of import OneOfSpec as OneOfSpec
+from specnest._specs.optional import OptionalSpec as OptionalSpec
 from specnest._specs.sequence import SequenceSpec as SequenceSpec
 from specnest._specs.sparse import SparseSpec as SparseSpec
 from specnest._specs.spec import Spec as Spec

@@ -6,6 +6,7 @@ import types
 
 _MOVED = {
     "_core.errors": {"RaggedError": "_base.errors", "Step": "_base.errors"},
+    "_ops.rows.index": {"RowError": "_ops.index"},
     "_kinds.graph": {"GraphInstance": "_specs.graph"},
 }
 

@@ -67,7 +67,7 @@ def test_no_items_and_no_named_dims():
     [
         ((3,), (3, 2), {"T": 2}, "^a: item 1 has 3 along dim 'T', more than the 2 in sizes"),
         ((3,), (2, 2), None, r"^\[1\]\.[ab]: dim 'T'"),
-        ((1,), (1, 3), None, "^b: item 1 has shape"),
+        ((1,), (1, 3), None, r"^\[1\]\.b: has shape"),
         ((1,), (1, 2), {"t": 4}, "no dim named 't'"),
     ],
 )

@@ -252,7 +252,7 @@ PAIR = {"a": Spec((), "float32"), "z": Spec((2,), "int8")}
         (np.full((2, 2), 300), ValueError, "z: 300 at [0, 0] is outside the range of int8"),
         (np.full((2, 2), 1.5), ValueError, "z: 1.5 at [0, 0] is not a whole number"),
         (np.full((2, 2), "1"), TypeError, "z: expected int8 values"),
-        (None, ValueError, "z: expected an array, got None"),
+        (None, ValueError, "z: expected int8 values, got None"),
     ],
 )
 def test_a_failed_put_writes_nothing(backend, z, error, message):
@@ -343,8 +343,8 @@ def test_the_value_must_fit_the_spec(backend, operation):
         ([(), ()], 0, r"^r: axis 0 is no dim of the outer shape \(\)"),
         ([(2,), (2,)], 1, "^r: axis 1 is no dim"),
         ([(2,), (2,)], -2, "^r: axis -2 is no dim"),
-        ([(2, 3), (2, 4)], 0, r"^r: item 1 has shape \(2, 4\), but item 0 has \(2, 3\)"),
-        ([(2,), ()], 0, "^r: item 1 has shape"),
+        ([(2, 3), (2, 4)], 0, r"^\[1\]\.r: has shape \(2, 4\), but item 0 has \(2, 3\)"),
+        ([(2,), ()], 0, r"^\[1\]\.r: has shape"),
     ],
 )
 def test_concatenate_refuses(backend, outers, axis, message):
@@ -357,7 +357,7 @@ def test_concatenate_refuses(backend, outers, axis, message):
 
 def test_concatenate_never_joins_unequal_named_dims():
     short, long = (sn.zero_spec_nest(NEST, 1, sizes={"T": size}) for size in (1, 2))
-    with pytest.raises(ValueError, match=r"^x: item 1 has shape"):
+    with pytest.raises(ValueError, match=r"^\[1\]\.x: has shape"):
         sn.concatenate([short, long], NEST)
 
 

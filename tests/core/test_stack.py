@@ -53,10 +53,10 @@ def test_no_items():
 @pytest.mark.parametrize(
     ("second", "error", "message"),
     [
-        ({"a": np.int8([1, 2, 3])}, ValueError, r"^a: item 1 has shape \(3,\), but item 0"),
-        ({"a": np.int16([1, 2])}, ValueError, "^a: item 1 has dtype int16"),
+        ({"a": np.int8([1, 2, 3])}, ValueError, r"^\[1\]\.a: has shape \(3,\), but item 0"),
+        ({"a": np.int16([1, 2])}, ValueError, r"^\[1\]\.a: expected dtype int8, got int16"),
         ({"b": np.int8([1, 2])}, ValueError, r"^\[1\]\.a: missing"),
-        ([np.int8([1, 2])], TypeError, "^item 1: .*expected a mapping"),
+        ([np.int8([1, 2])], TypeError, r"^\[1\]: expected a mapping"),
     ],
 )
 def test_an_item_that_differs(backend, second, error, message):
@@ -66,9 +66,9 @@ def test_an_item_that_differs(backend, second, error, message):
 
 
 def test_python_numbers_are_never_wrapped_or_truncated():
-    with pytest.raises(ValueError, match="item 1: 300 is no value of int8"):
+    with pytest.raises(ValueError, match=r"\[1\]: 300 is no value of int8"):
         sn.stack([1, 300], Spec((), "int8"))
-    with pytest.raises(ValueError, match=r"item 1: 1\.5 is no value of int8"):
+    with pytest.raises(ValueError, match=r"\[1\]: 1\.5 is no value of int8"):
         sn.stack([1, 1.5], Spec((), "int8"))
 
 
@@ -79,7 +79,7 @@ def test_out(backend):
         with pytest.raises(TypeError, match="out must hold NumPy or PyTorch arrays"):
             sn.stack(items, NEST, out=out)
         return
-    with pytest.raises(ValueError, match=r"^uint8: out must be uint8 of shape \(2, 3\)"):
+    with pytest.raises(ValueError, match=r"^uint8: in out, expected dtype uint8"):
         sn.stack(items, NEST, out=out | {"uint8": out["int8"]})
     assert_same(out, sn.zero_spec_nest(NEST, 2))
     assert sn.stack(items, NEST, out=out) is out

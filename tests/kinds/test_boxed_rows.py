@@ -33,8 +33,8 @@ WRITERS = {
 @pytest.mark.parametrize(
     ("leaf", "value", "message"),
     [
-        (STACKED, np.array([300.5]), "outside the range of int8|has dtype float64"),
-        (STACKED, "x", "outer shape"),
+        (STACKED, np.array([300.5]), "outside the range of int8|got float64"),
+        (STACKED, "x", "outer shape|expected int8 values"),
         (STACKED, np.int8([[1]]), "outer shape"),
         (STACKED, np.zeros(4, "int8"), "has length 4"),
         (SequenceSpec({"x": BYTE}), ({},), r"\[0\]\.x: missing"),

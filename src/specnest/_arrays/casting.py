@@ -8,7 +8,7 @@ import numpy as np
 from specnest._backends import Backend
 from specnest._base.bounds import Packed, pack, round_inward
 from specnest._base.dtypes import COMPLEX_PARTS, FINITE_LIMITS, FORMATS, INTEGERS, LIMITS
-from specnest._base.errors import Path, Violation
+from specnest._base.errors import Path, Violation, misfit
 from specnest._base.tracing import trace_safe_cache
 
 # A value can be read as any dtype of its own rank or above.
@@ -68,7 +68,9 @@ def cast_to_nearest(xp: Backend, x: Any, dtype: str) -> Any:
     if source == dtype:
         return x
     if source not in _RANKS or dtype not in _RANKS or _RANKS[source] == 3 > _RANKS[dtype]:
-        raise TypeError(f"cannot read {source} values as {dtype}")
+        raise misfit(
+            "dtype", f"cannot read {source} values as {dtype}", source, dtype, of_type=True
+        )
     if source in COMPLEX_PARTS:
         return xp.complex(cast_to_nearest(xp, xp.complex_parts(x), COMPLEX_PARTS[dtype]))
     if dtype in COMPLEX_PARTS or dtype in FORMATS:
@@ -77,7 +79,7 @@ def cast_to_nearest(xp: Backend, x: Any, dtype: str) -> Any:
     if source not in FORMATS:
         return xp.cast(clip_to(xp, x, low, high), dtype)
     if xp.on_host(x) and not xp.all(xp.equal(x, x)):
-        raise ValueError(f"NaN has no nearest {dtype}")
+        raise misfit("nan", f"NaN has no nearest {dtype}")
     # The ends of the integers may lie between two floats, so they are put in after the cast.
     x, device = xp.round(x), xp.device_of(x)
     least, greatest = (xp.constant(end, device) for end in limits_in(dtype, *LIMITS[dtype]))

@@ -16,10 +16,12 @@ from specnest._base.dtypes import (
     INTEGERS,
     LIMITS,
     NUMPY,
+    is_masked,
     name_of,
 )
-from specnest._base.errors import brief
+from specnest._base.errors import brief, misfit, no_array, raise_for
 from specnest._base.tracing import compiling
+from specnest._nest.lists import unnest
 
 Index = tuple[int, ...]
 
@@ -38,16 +40,20 @@ def as_dtype(xp: Backend, leaf: Any, dtype: str, device: Any) -> Any:
     if owner is None:
         return xp.from_host(read_lists(leaf, dtype), device)
     if owner.stored_values(leaf) is not None:
-        raise TypeError("expected a dense array, got a sparse one")
+        raise misfit("type", "expected a dense array, got a sparse one", "sparse", "dense")
     if owner is NUMPY_BACKEND:
         return xp.from_host(checked_host_cast(leaf, dtype), device)
     if owner is not xp:
-        raise TypeError(f"got a {owner.name} array in a nest of {xp.name} arrays")
+        raise misfit(
+            "type", f"got a {owner.name} array in a nest of {xp.name} arrays", owner.name, xp.name
+        )
     return checked_cast(xp, leaf, dtype)
 
 
 def checked_host_cast(data: Array | np.generic, dtype: str) -> Array:
     """As `checked_cast`, for NumPy data in either byte order, or an array of Python objects."""
+    if is_masked(data):
+        raise_for([no_array(data)])
     array = np.asarray(data)
     if array.dtype == object and (dtype != "string" or not _holds_strings(array)):
         return read_lists(array.tolist(), dtype).reshape(array.shape)
@@ -67,12 +73,15 @@ def checked_cast(xp: Backend, x: Any, dtype: str) -> Any:
         return x
     is_real = source in LIMITS and dtype != "string"
     if not is_real and not (source in COMPLEX_PARTS and dtype in COMPLEX_PARTS):
-        raise TypeError(f"expected {dtype} values, got {source}")
+        raise misfit("dtype", f"expected {dtype} values, got {source}", source, dtype, of_type=True)
     if may_not_fit(source, dtype):
         if xp.is_traced(x):
-            raise ValueError(
+            raise misfit(
+                "dtype",
                 f"{source} values may not fit {dtype}, and there are none to look at while "
-                f"tracing; cast them to {dtype} yourself"
+                f"tracing; cast them to {dtype} yourself",
+                source,
+                dtype,
             )
         require_fit(xp, x, dtype)
     return xp.cast(x, dtype)
@@ -110,10 +119,11 @@ def _stays_finite(xp: Backend, x: Any, dtype: str) -> Any:
 
 
 def require_all(xp: Backend, x: Any, passes: Any, complaint: str) -> None:
-    """Raise a `ValueError` that shows the first element of `x` that does not pass."""
+    """Raise a `SpecError` that shows the first element of `x` that does not pass."""
     if not xp.all(passes):
         index = first_index(~xp.to_host(passes))
-        raise ValueError(f"{xp.to_host(x)[index]!s}{_at(index)} {complaint}")
+        value = xp.to_host(x)[index]
+        raise misfit("bounds", f"{value!s}{_at(index)} {complaint}", value.item())
 
 
 def _at(index: Index) -> str:
@@ -135,7 +145,7 @@ def read_lists(data: Any, dtype: str) -> Array:
             return array
     except ValueError:
         pass
-    raise ValueError(f"its lists differ in length or depth: {brief(data)}")
+    raise misfit("shape", f"its lists differ in length or depth: {brief(data)}")
 
 
 def _read_exactly(data: Any, dtype: str) -> Array | None:
@@ -146,8 +156,10 @@ def _read_exactly(data: Any, dtype: str) -> Array | None:
     for _ in range(MAX_RANK):
         first = first[0] if isinstance(first, list | tuple) and first else first
     if isinstance(first, list | tuple) and first:
-        raise ValueError(f"its lists are more than {MAX_RANK} deep")
+        raise misfit("shape", f"its lists are more than {MAX_RANK} deep")
     if not isinstance(first, int | float | complex | np.ndarray | np.generic):
+        return None
+    if isinstance(first, np.ndarray) and any(map(is_masked, (unnest(data) or ((), []))[1])):
         return None
     try:
         array = np.array(data)
@@ -166,12 +178,12 @@ def _checked_items(data: Any, dtype: str, index: Index) -> Any:
     """The same lists, holding Python's own values of `dtype`. Dynamo can follow this."""
     if (owner := backend_of_array(data)) is not None:
         if owner is not NUMPY_BACKEND:
-            raise TypeError(f"a list holds a {owner.name} array; stack its items into one")
-        data = (data.astype(float) if data.dtype == NUMPY["bfloat16"] else data).tolist()
+            raise misfit("type", f"a list holds a {owner.name} array; stack its items into one")
+        data = (data.astype(float) if name_of(data.dtype) == "bfloat16" else data).tolist()
     if not isinstance(data, list | tuple):
         return _checked_scalar(data, dtype, index)
     if len(index) == MAX_RANK:
-        raise ValueError(f"its lists are more than {MAX_RANK} deep")
+        raise misfit("shape", f"its lists are more than {MAX_RANK} deep")
     return [_checked_items(item, dtype, (*index, i)) for i, item in enumerate(data)]
 
 
@@ -182,12 +194,13 @@ def _checked_scalar(item: Any, dtype: str, index: Index) -> Any:
         parts = [item.real, item.imag] if isinstance(item, complex) else [item, 0]
         return complex(*[_checked_scalar(part, COMPLEX_PARTS[dtype], index) for part in parts])
     if dtype == "string" or not isinstance(item, int | float):
-        raise TypeError(f"expected {dtype} values, got {brief(item)}{_at(index)}")
+        detail = f"expected {dtype} values, got {brief(item)}{_at(index)}"
+        raise misfit("dtype", detail, type(item).__name__, dtype, of_type=True)
     if dtype in FORMATS:
         if not _OVERFLOWS_AT[dtype] <= abs(item) < math.inf:
             return float(item)
     elif LIMITS[dtype][0] <= item <= LIMITS[dtype][1]:
         if item != int(item):
-            raise ValueError(f"{brief(item)}{_at(index)} {_not_whole(dtype)}")
+            raise misfit("bounds", f"{brief(item)}{_at(index)} {_not_whole(dtype)}", item)
         return bool(item) if dtype == "bool" else int(item)
-    raise ValueError(f"{brief(item)}{_at(index)} is outside the range of {dtype}")
+    raise misfit("bounds", f"{brief(item)}{_at(index)} is outside the range of {dtype}", item)

@@ -8,6 +8,7 @@ import numpy as np
 
 from specnest._backends.base import Backend, BackendName
 from specnest._backends.numpy import BACKEND as NUMPY_BACKEND
+from specnest._base.dtypes import is_masked
 from specnest._base.errors import brief
 from specnest._base.tracing import compiling
 from specnest._base.versions import FLOORS, require_version
@@ -72,7 +73,7 @@ def backend_of_array(x: Any) -> Backend | None:
 
 def _framework_of(x: Any) -> str | None:
     if isinstance(x, _HOST_TYPES):
-        return "numpy"
+        return None if is_masked(x) else "numpy"
     for module, classes, name in (
         ("torch", ("Tensor",), "torch"),
         ("jax", ("Array",), "jax"),

@@ -154,9 +154,6 @@ class Computing(abc.ABC):
         """Whether arrays that are made with no device are surely on the host."""
         return False
 
-    def note_writes(self, views: list[Any]) -> None:  # noqa: B027
-        """Tell the framework that its arrays were changed through these NumPy views of them."""
-
     # Computing with 32-bit words
 
     def shift_left(self, x: Any, bits: Any) -> Any:

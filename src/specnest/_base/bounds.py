@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from specnest._base.dtypes import FORMATS, LIMITS, NUMPY, name_of
+from specnest._base.dtypes import FORMATS, LIMITS, NUMPY, is_masked, name_of
 from specnest._base.errors import brief
 from specnest._native import with_default_floats
 
@@ -37,7 +37,13 @@ def pack(values: Any, dtype: str) -> Packed:
 
 
 # The bounds that exclude no value, for each ordered dtype.
-OPEN = {name: (pack(low, name), pack(high, name)) for name, (low, high) in LIMITS.items()}
+OPEN = {
+    name: (pack(low, name), pack(high, name))
+    for name, (low, high) in LIMITS.items()
+    if name != "bfloat16"
+}
+# Written out, since naming that dtype to NumPy would import ml_dtypes.
+OPEN["bfloat16"] = Packed("bfloat16", (), b"\x80\xff"), Packed("bfloat16", (), b"\x80\x7f")
 
 
 def compact(array: Array) -> Array:
@@ -68,6 +74,8 @@ def read_numbers(value: Any, what: str) -> Array:
         known = sys.modules["tensorflow"].get_static_value(value)
         value = value if known is None else known
     try:
+        if is_masked(value):
+            raise TypeError
         array = np.asarray(value, object if isinstance(value, list | tuple) else None)
         if array.dtype == object:
             items = [item if type(item) in (int, float) else _item(item) for item in array.flat]

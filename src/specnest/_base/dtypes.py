@@ -1,8 +1,9 @@
 """The supported dtypes. Inside the package a dtype is its name, which every tracer can follow."""
 
+import sys
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-import ml_dtypes
 import numpy as np
 
 from specnest._base.errors import brief
@@ -12,11 +13,31 @@ INTEGERS = ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uin
 FLOATS = ("float16", "bfloat16", "float32", "float64")
 COMPLEX_PARTS = {"complex64": "float32", "complex128": "float64"}
 ORDERED = ("bool", *INTEGERS, *FLOATS)
+NAMES = (*ORDERED, *COMPLEX_PARTS, "string")
 
-NUMPY: dict[str, np.dtype[Any]] = {
-    name: np.dtype({"bfloat16": ml_dtypes.bfloat16, "string": str}.get(name, name))
-    for name in (*ORDERED, *COMPLEX_PARTS, "string")
-}
+
+class _NumpyDtypes(dict[str, np.dtype[Any]]):
+    """Gets bfloat16 on first use, since importing ml_dtypes can take most of a second."""
+
+    def __missing__(self, name: str) -> np.dtype[Any]:
+        if name != "bfloat16":
+            raise KeyError(name)
+        import ml_dtypes
+
+        dtype = self[name] = np.dtype(ml_dtypes.bfloat16)
+        _NAMES[dtype] = name
+        return dtype
+
+    def __contains__(self, name: object) -> bool:
+        return name in NAMES
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(NAMES)
+
+
+NUMPY = _NumpyDtypes(
+    {name: np.dtype(name.replace("string", "str")) for name in NAMES if name != "bfloat16"}
+)
 _NAMES = {dtype: name for name, dtype in NUMPY.items()}
 
 
@@ -32,9 +53,10 @@ class FloatFormat(NamedTuple):
 
 
 FORMATS = {
-    name: FloatFormat(info.bits, int(info.nmant), int(info.minexp), float(info.max))
-    for name in FLOATS
-    for info in [ml_dtypes.finfo(NUMPY[name])]
+    "float16": FloatFormat(16, 10, -14, 65504.0),
+    "bfloat16": FloatFormat(16, 7, -126, (2 - 2.0**-7) * 2.0**127),
+    "float32": FloatFormat(32, 23, -126, (2 - 2.0**-23) * 2.0**127),
+    "float64": FloatFormat(64, 52, -1022, sys.float_info.max),
 }
 
 # The least and greatest value of each ordered dtype.
@@ -49,6 +71,11 @@ FINITE_LIMITS = LIMITS | {name: (-form.largest, form.largest) for name, form in 
 def name_of(dtype: np.dtype[Any]) -> str:
     """Our name for a NumPy dtype, supported or not."""
     return _NAMES.get(dtype) or ("string" if dtype.kind in "USOT" else dtype.name)
+
+
+def is_masked(x: object) -> bool:
+    """Whether it is of `numpy.ma`. We take it for no array, since nearly any use drops its mask."""
+    return isinstance(x, getattr(sys.modules.get("numpy.ma"), "MaskedArray", ()))
 
 
 @precomputed

@@ -158,12 +158,16 @@ class _OfType(SpecError, TypeError):
 
 def misfit(
     kind: str, detail: str, value: Any = None, expected: Any = None, *, of_type: bool = False
-) -> SpecError:
+) -> Exception:
     """The error for one fault of the leaf at hand, whose path `each_at` then adds."""
-    violations = [Violation((), kind, detail, value, expected)]
-    return (
-        _OfType(violations) if of_type or kind in ("container", "type") else SpecError(violations)
-    )
+    return _error_for([Violation((), kind, detail, value, expected)], of_type)
+
+
+def no_array(leaf: object) -> Violation:
+    """The fault of the leaf at hand, if it is no array."""
+    got = type(leaf).__name__
+    hint = ", whose mask would be lost; pass its .filled(...)" * (got == "MaskedArray")
+    return Violation((), "type", f"expected an array, got {got}{hint}", got)
 
 
 def within(path: Path, faults: list[Violation]) -> list[Violation]:
@@ -173,11 +177,16 @@ def within(path: Path, faults: list[Violation]) -> list[Violation]:
 
 def raise_for(violations: list[Violation]) -> None:
     """Raise a `SpecError`, which for a wrong container or leaf is a `TypeError` too."""
-    for violation in violations:
-        if violation.kind in ("container", "type"):
-            raise _OfType(violations)
     if violations:
-        raise SpecError(violations)
+        raise _error_for(violations, False)
+
+
+def _error_for(violations: list[Violation], of_type: bool) -> Exception:
+    of_type = of_type or any([fault.kind in ("container", "type") for fault in violations])
+    if compiling():  # Dynamo cannot make our class. It quotes this, or runs the call eagerly
+        message = f"{locate(violations[0].path)}: {violations[0].detail}"
+        return TypeError(message) if of_type else ValueError(message)
+    return _OfType(violations) if of_type else SpecError(violations)
 
 
 # Pickles name the public module, so that they outlive our layout.

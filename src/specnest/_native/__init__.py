@@ -2,8 +2,8 @@
 
 import importlib
 import os
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 T = TypeVar("T")
 
@@ -27,25 +27,60 @@ def load(module: str) -> Any:
     return extension
 
 
-# Shortcuts for plain containers of NumPy arrays. They decline whatever else they meet.
-native = load("specnest._native._loops")
+if TYPE_CHECKING:
+    from specnest._native import _loops as native
+else:
+    native = load("specnest._native._loops")
 
 # Each class of array met so far, with its backend. The loops take these for leaves.
 array_types: dict[type, Any] = {}
 
 
-class TensorClass(NamedTuple):
-    """What loops/tensors.h must know of PyTorch to read its tensors."""
+class Torch(NamedTuple):
+    """What loops/tensors.h must know of PyTorch, for which it has no header."""
 
-    cls: type
+    tensor: type
+    parameter: type
     numpy_dtypes: dict[Any, Any]
-    dense_layout: Any
-    backend: Any
-    exchange: Any  # DLPack's table of C functions, where PyTorch has one
+    dense_layout: object
+    backend: object
+    exchange: object  # DLPack's table of C functions, where PyTorch has one
+    runs_plainly: Callable[[], bool]
+    from_numpy: Callable[..., object]
+    wrap: Callable[..., object]  # the same for bfloat16
+    from_host: Callable[..., object]
+    cast: Callable[..., object]  # to a NumPy dtype
+    stack: Callable[..., object]
+    cat: Callable[..., object]
+    where: Callable[..., object]
+    note_writes: Callable[..., object]
+    in_inference: Callable[[], bool]
 
 
-# The PyTorch backend sets this when it is loaded.
-tensor_class: TensorClass | None = None
+# Each leaf's result, or None for one that is left to Python; and the positions of those.
+Done = tuple[list[Any], Sequence[int]]
+
+
+class Loops:
+    """The steps that C can do for a list of leaves, as `_loops.pyi` describes them.
+
+    This class leaves every leaf to Python. It serves while tracing, and where nothing was compiled.
+    """
+
+    def _leave_all(self, leaves: list[Any], *arguments: object) -> Done:
+        return [None] * len(leaves), range(len(leaves))
+
+    host_views = convert = join = choose_rows = _leave_all
+    take_rows = split_rows = reshape_rows = _leave_all
+
+    def put_rows(self, leaves: list[Any], *arguments: object) -> Sequence[int]:
+        return range(len(leaves))
+
+    suspects = put_rows
+
+
+NO_LOOPS = Loops()
+LOOPS = cast(Loops, native or NO_LOOPS)
 
 
 def with_default_floats(function: Callable[..., T], *args: Any) -> T:

@@ -17,6 +17,8 @@ from specnest._nest.tensordicts import is_tensordict as is_tensordict
 # Containers of one kind can stand for each other. loops/nests.h has the same numbers.
 LEAF, NONE, MAPPING, LIST, TUPLE, NAMED_TUPLE, RECORD = range(7)
 
+TENSORCLASS = "tensorclass"
+
 _PLAINLY_LEAVES = (np.ndarray, int, float, complex, str, bytes)
 
 
@@ -26,7 +28,7 @@ class Form(NamedTuple):
     kind: int
     cls: Any
     keys: tuple[Any, ...]  # in the container's own order
-    extra: Any = None  # a defaultdict's factory, or a JAX tree definition
+    extra: Any = None  # a defaultdict's factory, a JAX tree definition, or TENSORCLASS
 
 
 def open_container(obj: Any) -> tuple[Form, Sequence[Any]] | None:
@@ -43,6 +45,9 @@ def open_container(obj: Any) -> tuple[Form, Sequence[Any]] | None:
         return Form(NAMED_TUPLE, cls, tuple(cls._fields)), tuple(obj)
     if isinstance(obj, list | tuple):
         return Form(LIST if isinstance(obj, list) else TUPLE, cls, tuple(range(len(obj)))), obj
+    if is_tensordict(cls) and isinstance(obj, Mapping) and not tensordicts.is_wrapper(cls):
+        entries = tensordicts.entries(obj)
+        return Form(MAPPING, cls, tuple(entries)), list(entries.values())
     if _is_of_storage_library(cls):
         members = groups.members_of(obj)  # None for their arrays
         if members is None:
@@ -52,8 +57,6 @@ def open_container(obj: Any) -> tuple[Form, Sequence[Any]] | None:
         return None
     if isinstance(obj, Mapping):
         keys = tuple(obj.keys())
-        if is_tensordict(cls):
-            return Form(MAPPING, cls, keys), [tensordicts.entry(obj, key) for key in keys]
         factory = obj.default_factory if isinstance(obj, defaultdict) else None
         return Form(MAPPING, cls, keys, factory), [obj[key] for key in keys]
     return _open_pytree(obj) or _open_record(obj, cls)
@@ -67,7 +70,9 @@ def _open_record(obj: Any, cls: Any) -> tuple[Form, Sequence[Any]] | None:
     else:
         return None
     if tensordicts.is_tensorclass(cls):
-        return Form(RECORD, cls, names), [tensordicts.entry(obj, name) for name in names]
+        return Form(RECORD, cls, names, TENSORCLASS), [
+            tensordicts.entry(obj, name) for name in names
+        ]
     return Form(RECORD, cls, names), [getattr(obj, name) for name in names]
 
 
@@ -121,7 +126,7 @@ def rebuild(form: Form, children: list[Any], outer: Sequence[Any] | None, like: 
         return cls(children)
     if kind == NAMED_TUPLE:
         return cls._make(children)
-    if kind == RECORD and extra is not None:
+    if kind == RECORD and extra is not None and not isinstance(extra, str):
         return extra.unflatten(children)
     items = dict(zip(keys, children, strict=True))
     if kind == RECORD and tensordicts.is_tensorclass(cls):
@@ -144,6 +149,14 @@ def rebuild(form: Form, children: list[Any], outer: Sequence[Any] | None, like: 
         return cls(items)
     except TypeError:
         return cls(**items)
+
+
+def same_type(a: Form, b: Form) -> bool:
+    """Classes go by their name, so that a stand-in from a file matches the user's own class."""
+    if a.kind != b.kind or a.kind not in (NAMED_TUPLE, RECORD):
+        return a.kind == b.kind
+    is_reordered = a.kind == NAMED_TUPLE and a.keys != b.keys and set(a.keys) == set(b.keys)
+    return a.cls.__name__ == b.cls.__name__ and not is_reordered
 
 
 def canonical_key(key: Any) -> tuple[str, Any]:

@@ -1,6 +1,6 @@
 """Line a nest of values up with a structure, by key and never by position in a mapping."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from specnest._base.errors import Path, Violation, brief
@@ -15,6 +15,7 @@ from specnest._nest.containers import (
     Form,
     is_tensordict,
     open_container,
+    same_type,
 )
 from specnest._nest.tree import Node, paths_of
 
@@ -25,17 +26,23 @@ ABSENT = object()
 _SUGGESTIONS_PER_MAPPING = 5
 
 
+_BY_NAME, _BY_POSITION = (MAPPING, NAMED_TUPLE, RECORD), (LIST, TUPLE, NAMED_TUPLE)
+
+
 def match(
     node: Node,
     value: Any,
     extra_keys: bool = False,
     is_leaf: Callable[[int, object], bool] | None = None,
+    loosely: bool = False,
 ) -> tuple[list[Any], list[Violation]]:
     """The leaves of `value` in layout order, and every way in which its structure differs.
 
-    `is_leaf(position, value)` says whether to take it whole, even if it is a container.
+    `is_leaf(position, value)` says whether to take it whole, even if it is a container. `loosely`,
+    as for values from JSON, any container with names can stand for another, so can any with
+    positions, and whatever is at a leaf is taken whole.
     """
-    found = _Found([], [], is_leaf)
+    found = _Found([], [], is_leaf, loosely)
     _visit(node, value, (), found)
     return found.leaves, [it for it in found.faults if not (extra_keys and it.kind == "extra")]
 
@@ -44,26 +51,67 @@ class _Found(NamedTuple):
     leaves: list[Any]
     faults: list[Violation]
     is_leaf: Callable[[int, object], bool] | None
+    loosely: bool
 
 
 def _visit(node: Node, value: Any, path: Path, found: _Found) -> None:
-    leaves, faults, is_leaf = found
-    opened = open_container(value)
-    if node.form.kind == LEAF and is_leaf is not None and is_leaf(len(leaves), value):
-        opened = None
-    if fault := _mismatch(node.form, None if opened is None else opened[0], value, path):
+    leaves, faults, is_leaf, loosely = found
+    is_whole = node.form.kind == LEAF and (
+        loosely or (is_leaf is not None and is_leaf(len(leaves), value))
+    )
+    opened = None if is_whole else open_container(value)
+    children = _children_loosely(node, *opened) if loosely and opened is not None else None
+    if children is None and (
+        fault := _mismatch(node.form, None if opened is None else opened[0], value, path)
+    ):
         faults.append(fault)
         leaves.extend([ABSENT] * len(paths_of(node)))
     elif opened is None:
         leaves.append(value)
     else:
-        children = dict(zip(opened[0].keys, opened[1], strict=True))
+        if children is None:
+            children = dict(zip(opened[0].keys, opened[1], strict=True))
         faults += _key_faults(node, opened[0], children, path)
         for key, child in zip(node.keys, node.children, strict=True):
             if key in children:
                 _visit(child, children[key], (*path, key), found)
             else:
                 leaves.extend([ABSENT] * len(paths_of(child)))
+
+
+def _children_loosely(node: Node, form: Form, children: Sequence[Any]) -> dict[Any, Any] | None:
+    """The children under the node's keys, or `None` if their container cannot stand for it."""
+    if form.kind in _BY_NAME and node.form.kind in _BY_NAME:
+        # JSON spells an int key as a string.
+        numbers = {str(key): key for key in node.keys if type(key) is int and key not in form.keys}
+        spelt = {text: key for text, key in numbers.items() if text not in node.keys}
+        return {spelt.get(key, key): child for key, child in zip(form.keys, children, strict=True)}
+    if (
+        form.kind in _BY_POSITION
+        and node.form.kind in _BY_POSITION
+        and len(children) == len(node.keys)
+    ):
+        return dict(zip(node.keys, children, strict=True))
+    return None
+
+
+def left_out(node: Node, value: Any, of_any: bool = False, path: Path = ()) -> list[Path]:
+    """The optional entries that a value lacks or, `of_any`, all the named entries that it lacks."""
+    children = (
+        value if type(value) is dict and not node.spelling and node.form.kind == MAPPING else None
+    )
+    if children is None and (opened := open_container(value)) is not None:
+        children = _children_loosely(node, *opened)
+    if children is None:
+        return []
+    paths = []
+    for key, child in zip(node.keys, node.children, strict=True):
+        if key not in children:
+            if of_any or child.optional is not None:
+                paths.append((*path, key))
+        elif child.children:
+            paths += left_out(child, children[key], of_any, (*path, key))
+    return paths
 
 
 def _mismatch(expected: Form, actual: Form | None, value: Any, path: Path) -> Violation | None:
@@ -84,14 +132,6 @@ def _mismatch(expected: Form, actual: Form | None, value: Any, path: Path) -> Vi
     wanted = describe_form(expected)
     got = type(value).__name__ if actual is None else describe_form(actual)
     return Violation(path, fault, f"expected {wanted}, got {got}", got, wanted)
-
-
-def same_type(a: Form, b: Form) -> bool:
-    """Classes go by their name, so that a stand-in from a file matches the user's own class."""
-    if a.kind != b.kind or a.kind not in (NAMED_TUPLE, RECORD):
-        return a.kind == b.kind
-    is_reordered = a.kind == NAMED_TUPLE and a.keys != b.keys and set(a.keys) == set(b.keys)
-    return a.cls.__name__ == b.cls.__name__ and not is_reordered
 
 
 def describe_form(form: Form) -> str:

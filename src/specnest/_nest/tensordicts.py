@@ -35,6 +35,17 @@ def is_tensorclass(cls: type) -> bool:
     return hasattr(cls, "from_tensordict") and hasattr(cls, "batch_size")
 
 
+def entries(tensordict: Any) -> dict[str, Any]:
+    """Each entry of a TensorDict, in a form that has a shape."""
+    if type(tensordict).__name__ != "TensorDict":  # such as a lazy stack, which makes its entries
+        return {key: entry(tensordict, key) for key in tensordict.keys()}  # noqa: SIM118
+    tensor = sys.modules["torch"].Tensor
+    return {
+        key: held if type(held) is tensor else entry(tensordict, key)
+        for key, held in tensordict.items()
+    }
+
+
 def entry(container: Any, key: str) -> Any:
     """One entry of a TensorDict, or one field of a tensorclass, in a form that has a shape."""
     try:

@@ -8,14 +8,16 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from specnest._base.errors import Path, at_leaf, locate
+from specnest._native import native
 from specnest._nest.containers import (
     LEAF,
     MAPPING,
-    RECORD,
+    NONE,
     Form,
     canonical_key,
     open_container,
     rebuild,
+    same_type,
 )
 from specnest._nest.tensordicts import is_tensorclass, is_tensordict
 
@@ -31,9 +33,21 @@ class Node(NamedTuple):
     children: tuple["Node", ...]
     # 1, 1.0 and True are one key to Python, but a result must have the key that the user wrote.
     spelling: str = ""
+    # For an entry of a mapping that a value may lack, the class that marks it so among specs.
+    optional: Callable[[Any], object] | None = None
 
 
 LEAF_NODE = Node(Form(LEAF, None, ()), (), ())
+
+
+class MayBeAbsent:
+    """The base of `OptionalSpec`. Neither a leaf nor a container, it marks its nest's node."""
+
+    __slots__ = ()
+
+    @property
+    def nest(self) -> Any:
+        raise NotImplementedError
 
 
 def split(
@@ -52,17 +66,23 @@ class _Walk:
         self.ancestors: list[Any] = []
         self.entries = 0
 
-    def visit(self, given: Any) -> Node:
+    def visit(self, given: Any, is_in_mapping: bool = False) -> Node:
         try:
             obj = given if self.convert is None or type(given) is dict else self.convert(given)
             opened = None if isinstance(obj, self.leaf_types) else open_container(obj)
-            if opened is None:
+            is_optional = isinstance(obj, MayBeAbsent) and not isinstance(obj, self.leaf_types)
+            if is_optional and not is_in_mapping:
+                raise TypeError("only an entry of a mapping can be an OptionalSpec")
+            if opened is None and not is_optional:
                 self.leaves.append(obj)
                 return LEAF_NODE
-            form, children = opened
+            form, children = opened or (LEAF_NODE.form, ())
             keys, spelling = _sort(form.keys) if form.kind == MAPPING else (form.keys, "")
         except (TypeError, ValueError, NotImplementedError) as error:
             raise at_leaf(tuple(self.path), error) from None
+        if is_optional:
+            inner = self.visit(obj.nest)
+            return Node(inner.form, inner.keys, inner.children, inner.spelling, type(obj))
         self.ancestors.append(given)
         self.entries += len(keys)
         if len(self.ancestors) > MAX_DEPTH or self.entries > MAX_ENTRIES:
@@ -75,7 +95,7 @@ class _Walk:
                 nodes.append(LEAF_NODE)
             else:
                 self.path.append(key)
-                nodes.append(self.visit(child))
+                nodes.append(self.visit(child, form.kind == MAPPING))
                 self.path.pop()
         self.ancestors.pop()
         return Node(form, keys, tuple(nodes), spelling)
@@ -114,25 +134,91 @@ def forms_of(node: Node) -> list[Form]:
     return forms
 
 
-def build(node: Node, leaves: Iterator[Any], outer: Sequence[Any] | None, like: Any = None) -> Any:
+def optional_paths(node: Node, prefix: Path = ()) -> list[Path]:
+    paths = [] if node.optional is None else [prefix]
+    for key, child in zip(node.keys, node.children, strict=True):
+        paths += optional_paths(child, (*prefix, key))
+    return paths
+
+
+def without(node: Node, absent: Sequence[Path]) -> Node:
+    """The structure less some entries. A record that loses a field becomes a dict."""
+    if not absent:
+        return node
+    keys = tuple([key for key in node.keys if (key,) not in absent])
+    children = [
+        without(child, [path[1:] for path in absent if path[0] == key])
+        for key, child in zip(node.keys, node.children, strict=True)
+        if key in keys
+    ]
+    form = node.form
+    if len(keys) < len(node.keys):
+        own = tuple([key for key in form.keys if key in keys])
+        form = (
+            Form(MAPPING, form.cls, own, form.extra)
+            if form.kind == MAPPING
+            else Form(MAPPING, dict, own)
+        )
+    return Node(form, keys, tuple(children), node.spelling, node.optional)
+
+
+def children_of(node: Node, value: Any, extra_keys: bool = False) -> list[Any] | None:
+    """A container's children in layout order, or `None` unless it has the node's type and keys."""
+    opened = open_container(value)
+    if opened is None or not same_type(node.form, opened[0]):
+        return None
+    form, children = opened
+    by_key = dict(zip(form.keys, children, strict=True))
+    if is_tensordict(form.cls):  # it leaves out what is None
+        by_key = {
+            key: None
+            for key, it in zip(node.keys, node.children, strict=True)
+            if it.form.kind == NONE
+        } | by_key
+    if len(by_key) != len(node.keys) and not (extra_keys and form.kind == MAPPING):
+        return None
+    try:
+        return [by_key[key] for key in node.keys]
+    except KeyError:
+        return None
+
+
+def build(
+    node: Node,
+    leaves: Iterator[Any],
+    outer: Sequence[Any] | None,
+    like: Any = None,
+    of_specs: bool = False,
+) -> Any:
     """Put leaves in fresh containers: those of the matching nest `like` if given, else the node's.
 
     `outer` begins the `batch_size` of each TensorDict; `None` leaves that to `like` and the leaves.
+    Among specs, optional entries are marked as such.
     """
     if node.form.kind == LEAF:
-        return next(leaves)
-    form, models = node.form, {}
+        built = next(leaves)
+    else:
+        models = None if like is None else children_of(node, like)
+        children = [
+            build(child, leaves, outer, model, of_specs)
+            for child, model in zip(node.children, models or [None] * len(node.keys), strict=True)
+        ]
+        built = build_container(node, children, outer, like)
+    return node.optional(built) if of_specs and node.optional is not None else built
+
+
+def build_container(node: Node, children: list[Any], outer: Sequence[Any] | None, like: Any) -> Any:
+    """One container, from its children in layout order."""
+    form, built = node.form, dict(zip(node.keys, children, strict=True))
     if like is not None and (opened := open_container(like)) is not None:
-        form, models = opened[0], dict(zip(opened[0].keys, opened[1], strict=True))
-    built = {}
-    for key, child in zip(node.keys, node.children, strict=True):
-        built[key] = build(child, leaves, outer, models.get(key))
-    if models and (is_tensordict(form.cls) or (form.kind == RECORD and is_tensorclass(form.cls))):
-        tensors = [(models[key], built[key]) for key in node.keys if _is_of_torch(models.get(key))]
-        if all(_is_of_torch(new) for _, new in tensors):
-            outer = _batch_size(tuple(like.batch_size), tensors, outer)
-        elif form.kind == MAPPING:  # it would wrap or convert what is no tensor
-            form = form._replace(cls=dict)
+        form = opened[0]
+        if form.keys and (is_tensordict(form.cls) or is_tensorclass(form.cls)):
+            pairs = zip(form.keys, opened[1], strict=True)
+            tensors = [(model, built[key]) for key, model in pairs if _is_of_torch(model)]
+            if all(_is_of_torch(new) for _, new in tensors):
+                outer = _batch_size(tuple(like.batch_size), tensors, outer)
+            elif form.kind == MAPPING:  # it would wrap or convert what is no tensor
+                form = form._replace(cls=dict)
     return rebuild(form, [built[key] for key in form.keys], outer, like)
 
 
@@ -151,3 +237,7 @@ def _batch_size(
     rank = len(old) + len(shapes[0]) - len(tensors[0][0].shape)
     size = shapes[0][: max(rank, len(outer or ()))]
     return size if all(shape[: len(size)] == size for shape in shapes) else outer or ()
+
+
+if native:
+    native.know_containers(children_of, build_container)

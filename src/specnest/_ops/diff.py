@@ -9,8 +9,8 @@ from specnest._base.dtypes import FORMATS
 from specnest._base.errors import Path, locate
 from specnest._base.tracing import skip_autograph
 from specnest._nest import tree
-from specnest._nest.containers import LEAF, Form
-from specnest._nest.match import describe_form, same_type
+from specnest._nest.containers import LEAF, Form, same_type
+from specnest._nest.match import describe_form
 from specnest._ops.fitting import misshapen
 from specnest._plan.base_spec import BaseSpec
 from specnest._plan.frozen import plan_of

@@ -3,20 +3,14 @@
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
-from specnest import _native
-from specnest._backends import NUMPY_BACKEND, backend_named
+from specnest._backends import NUMPY_BACKEND
 from specnest._base.tracing import compiling
-from specnest._native import array_types, native
+from specnest._native import native
 from specnest._ops import steps
 from specnest._plan.host import (
-    ANY_LAYOUT,
-    CONTIGUOUS_ONLY,
     READ,
-    LeafTable,
-    build_plainly,
     deliver_host,
     make_plan,
-    read_leaves,
     read_values,
 )
 from specnest._plan.leaf import LeafKind
@@ -59,44 +53,3 @@ def _mapping(nest: Plan, action: int, constants: Constants) -> tuple[Any, ...]:
         return ()
     program = tuple(map(step, nest.kinds, constants(nest)))
     return (plan, program) if all(program) else ()
-
-
-def convert(nest: Plan, value: object, backend: str | None) -> Any:
-    """Within and between NumPy and PyTorch, where the result is to be on the host."""
-    plan = prepared(nest, make_plan)
-    if not plan or not (leaves := native.gather(nest.tree, value, array_types)):
-        return None
-    tensors: Any = _native.tensor_class
-    if tensors and type(leaves[0]) is tensors.cls:
-        if backend is None or backend == "torch":
-            return _convert_tensors(nest, plan, leaves)
-        try:
-            leaves = list(map(tensors.cls.numpy, leaves))
-        except (TypeError, RuntimeError):  # a gradient, a device or a dtype that NumPy lacks
-            return None
-    seen = read_leaves((leaves,), plan, ANY_LAYOUT, True)
-    if not seen or seen[2] is not NUMPY_BACKEND:
-        return None
-    if backend == "numpy" or (backend is None and not nest.backend):
-        arrays = native.cast_values(seen[0][0], plan.dtypes, False)
-        return arrays and deliver_host(nest, NUMPY_BACKEND, arrays, seen[1])
-    if backend == "torch" and (xp := backend_named("torch")).defaults_to_host():
-        arrays = native.cast_values(seen[0][0], plan.dtypes, True)
-        return arrays and deliver_host(nest, xp, arrays, seen[1])
-    return None
-
-
-def _convert_tensors(nest: Plan, plan: LeafTable, leaves: list[Any]) -> Any:
-    if seen := read_leaves((leaves,), plan, ANY_LAYOUT):  # nothing to cast, so any device will do
-        return build_plainly(nest.tree, leaves, seen[1], None)
-    seen = (
-        read_leaves((leaves,), plan, CONTIGUOUS_ONLY, True)
-        if len(set(map(type, leaves))) == 1
-        else None
-    )
-    if not seen or not (arrays := native.cast_values(seen[0][0], plan.dtypes, False)):
-        return None
-    (views,), outer, xp = seen
-    triples = zip(leaves, views, arrays, strict=True)
-    leaves = [leaf if new is view else xp.share_host(new) for leaf, view, new in triples]
-    return build_plainly(nest.tree, leaves, outer, None)

@@ -6,11 +6,11 @@ from typing import Any
 from specnest._base.errors import Path, raise_for
 from specnest._base.tracing import skip_autograph
 from specnest._nest import tree
-from specnest._nest.match import match
+from specnest._nest.match import left_out, match
 from specnest._plan import registry
 from specnest._plan.base_spec import BaseSpec
 from specnest._plan.frozen import FrozenNest, as_spec
-from specnest._plan.structure import build_value, plain_leaves, plain_structure, remember
+from specnest._plan.structure import arrays_at, build_as, known_structure, remember
 
 
 @skip_autograph
@@ -24,15 +24,31 @@ def map_leaves(function: Callable[..., Any], nest: Any, *others: Any) -> Any:
         >>> sn.map_leaves(lambda a, b: a + b, {"x": 1, "y": [2]}, {"y": [20], "x": 10})
         {'x': 11, 'y': [22]}
     """
-    if (known := plain_structure(nest)) is not None:
-        node, firsts = known
+    if (known := known_structure(nest)) is not None:
+        (node, _), firsts = known
     else:
         node, firsts, nest = _split(nest)
-        remember(node, nest)
+        if tree.optional_paths(node):
+            return _map_present(function, node, firsts, others)
+        remember(node, nest, firsts)
     if not others:
-        return build_value(node, [function(leaf) for leaf in firsts], nest)
-    columns = [plain_leaves(node, other) or _line_up(node, firsts, other) for other in others]
-    return build_value(node, [function(*row) for row in zip(firsts, *columns, strict=True)], nest)
+        return build_as(node, list(map(function, firsts)), nest)
+    columns = [arrays_at(node, other) or _line_up(node, firsts, other) for other in others]
+    return build_as(node, [function(*row) for row in zip(firsts, *columns, strict=True)], nest)
+
+
+def _map_present(
+    function: Callable[..., Any], node: tree.Node, specs: list[Any], others: tuple[Any, ...]
+) -> Any:
+    """Over specs with optional entries, less those that the first of the other nests lacks."""
+    by_path = dict(zip(tree.paths_of(node), specs, strict=True))
+    node = tree.without(node, left_out(node, _split(others[0])[2]) if others else [])
+    specs = [by_path[path] for path in tree.paths_of(node)]
+    columns = [_line_up(node, specs, other) for other in others]
+    results = [function(*row) for row in zip(specs, *columns, strict=True)]
+    return tree.build(
+        node, iter(results), (), of_specs=all(isinstance(it, BaseSpec) for it in results)
+    )
 
 
 def _line_up(node: tree.Node, firsts: list[Any], other: Any) -> list[Any]:
@@ -69,4 +85,8 @@ def _split(nest: Any) -> tuple[tree.Node, list[Any], Any]:
         return as_spec(obj)
 
     node, found = tree.split(nest, (BaseSpec,), convert)
-    return node, found, tree.build(node, iter(found), ()) if converted else nest
+    return (
+        node,
+        found,
+        tree.build(node, iter(found), ()) if converted or tree.optional_paths(node) else nest,
+    )

@@ -4,9 +4,9 @@ from typing import Any
 
 from specnest._base.errors import raise_for
 from specnest._base.tracing import skip_autograph
-from specnest._ops import fast_paths
+from specnest._plan.batch import AS_GIVEN, gather, walk
 from specnest._plan.frozen import plan_of
-from specnest._plan.plan import gather
+from specnest._plan.plan import present_in
 from specnest._plan.shapes import backend_of_leaves, check_shapes, outlines
 
 
@@ -18,18 +18,18 @@ def get_outer_shape(nested_tensor: Any, spec: Any) -> Any:
     an int32 `tf.Tensor` of the run-time sizes.
 
     Raises:
-        ValueError: The structures differ, an inner shape does not fit, or two leaves disagree.
-        TypeError: The container types differ, or a leaf is no array.
+        SpecError: The structures differ, an inner shape does not fit, or two leaves disagree.
 
     Example:
         >>> sn.get_outer_shape({"x": np.zeros((32, 10, 3))}, {"x": sn.Spec((3,), "float32")})
         (32, 10)
     """
     plan = plan_of(spec)
-    leaves = gather(plan, nested_tensor)
-    if (outer := fast_paths.outer_shape(plan, leaves)) is not None:
-        return outer
-    leaves = outlines(leaves)
+    if plan.optional:
+        plan = present_in(plan, nested_tensor)
+    if batch := walk(plan, nested_tensor, AS_GIVEN):
+        return batch.xp.outer_shape(batch.outer, plan, batch.leaves)
+    leaves = outlines(gather(plan, nested_tensor))
     outer, faults = check_shapes(plan, leaves)
     raise_for(faults)
     return backend_of_leaves(leaves).outer_shape(outer, plan, leaves)

@@ -3,35 +3,38 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from specnest._backends import NUMPY_BACKEND, Backend
+from specnest._backends import Backend, backend_named
+from specnest._backends.base import Dims
 from specnest._base.dims import allows, format_range, tie_of
-from specnest._base.errors import brief
-from specnest._ops.arguments import choose_backend, least_sizes, parse_sizes
+from specnest._base.errors import brief, misfit
+from specnest._nest.match import ABSENT
+from specnest._ops.arguments import least_sizes, parse_sizes, sizes_within
 from specnest._ops.zeros import zero_spec_nest
-from specnest._plan.batch import NestT, build_like
+from specnest._plan.batch import Batch, NestT, build_like
 from specnest._plan.entry import takes_data
 from specnest._plan.frozen import plan_of
-from specnest._plan.items import gather_items, list_items, read_items, require_alike
-from specnest._plan.leaf import LeafKind
-from specnest._plan.plan import Plan, cached, each_leaf, named_ranges
+from specnest._plan.items import list_items, read_items
+from specnest._plan.leaf import LeafKind, SampleContext
+from specnest._plan.plan import Plan, cached, each_leaf, named_ranges, present_in
 
 
 @takes_data("values")
 def pad(
-    values: Iterable[NestT], spec: Any, *, sizes: Mapping[Any, int] | None = None
-) -> tuple[NestT, dict[str, Any]]:
-    """Stack items whose named dims differ, with zeros after the end of each.
+    values: Iterable[NestT], spec: object, *, sizes: Mapping[Any, int] | None = None
+) -> tuple[NestT, dict[Any, Any]]:
+    """Stack items whose named dims or optional entries differ, with zeros for what each lacks.
 
     The padding is 0 whatever the bounds, and has no 1 in a one-hot leaf, so it may not validate.
 
     Args:
-        values: Nests in the spec's dtypes. Only their named dims may differ.
+        values: Nests in the spec's dtypes. Only their named dims and optional entries may differ.
         spec: The spec of each.
         sizes: The size to pad a named dim to, in place of the longest item's.
 
     Returns:
         The batch, and for each name a bool array of shape `(items, size)` that is true at the real
-        places. It is sized for `T`, also where a leaf has `T + 1`.
+        places. It is sized for `T`, also where a leaf has `T + 1`. Under the path of each
+        optional entry, as a tuple, is a bool for each item that says whether it has the entry.
 
     Example:
         >>> batch, masks = sn.pad([np.ones(1), np.ones(2)], sn.Spec(("T",), "float64"))
@@ -42,31 +45,78 @@ def pad(
     wanted = _read_sizes(plan, sizes)
     if not items:
         return _pad_nothing(plan, wanted)
-    xp, plan, columns, device = read_items(plan, gather_items(plan, items), len(items))
-    lengths: dict[str, list[Any]] = {}
-
-    def measure_leaf(kind: LeafKind, column: list[Any]) -> dict[int, tuple[str, int]]:
-        on = kind.backend_within(xp)
-        ties = _ties_by_axis(kind, len(on.dims(column[0])))
-        require_alike(on, column, free_axes=list(ties))
-        for axis, (name, offset) in ties.items():
-            if name not in lengths:
-                lengths[name] = [on.dims(array)[axis] - offset for array in column]
-                _require_room(name, lengths[name], wanted.get(name))
-        return ties
-
-    all_ties = each_leaf(plan, measure_leaf, columns)
+    read = read_items(plan, items, to_pad=True)
+    xp, lengths = read.xp, _lengths(read, len(items), wanted)
     padded = {name: wanted.get(name, xp.longest(own)) for name, own in lengths.items()}
 
-    def pad_leaf(kind: LeafKind, column: list[Any], ties: dict[int, tuple[str, int]]) -> Any:
+    def pad_leaf(kind: LeafKind, column: list[Any]) -> Any:
         on = kind.backend_within(xp)
-        shape = list(on.dims(column[0]))
+        arrays = [x for x in column if x is not ABSENT]
+        unknown = [dim if isinstance(dim, int) else 0 for dim in kind.shape]
+        shape = [*on.dims(arrays[0])] if arrays else [*read.outer, *unknown]
+        ties = _ties_by_axis(kind, len(shape))
         for axis, (name, offset) in ties.items():
             shape[axis] = padded[name] + offset
-        return on.stack([on.pad(array, tuple(shape)) for array in column] if ties else column)
+        _require_no_padding_inside(kind, lengths, padded)
+        if len(arrays) < len(column):
+            column = [
+                _zeros(on, kind, tuple(shape), read.device) if x is ABSENT else x for x in column
+            ]
+        return on.stack([on.pad(x, tuple(shape)) for x in column] if ties else column)
 
-    batch = build_like(xp, plan, each_leaf(plan, pad_leaf, columns, all_ties), items[0])
-    return batch, {name: _mask(xp, lengths[name], size, device) for name, size in padded.items()}
+    leaves = each_leaf(read.plan, pad_leaf, read.leaves)
+    masks: dict[Any, Any] = {
+        name: _mask(xp, lengths[name], size, read.device) for name, size in padded.items()
+    }
+    if not plan.optional:
+        return build_like(xp, read.plan, leaves, items[0]), masks
+    parts = [present_in(plan, item) for item in items]
+    for path in plan.optional:
+        masks[path] = xp.scalar([path in part.optional for part in parts], "bool", read.device)
+    whole = [item for item, part in zip(items, parts, strict=True) if part is plan]
+    return build_like(xp, read.plan, leaves, whole[0] if whole else None), masks
+
+
+def _lengths(items: Batch, count: int, wanted: dict[Any, int]) -> dict[str, list[Any]]:
+    """Each named dim's size in each item. It is 0 where the item has no leaf with that dim."""
+    found: dict[str, dict[int, Any]] = {}
+
+    def measure(kind: LeafKind, column: list[Any]) -> None:
+        on = kind.backend_within(items.xp)
+        for axis, (name, offset) in _ties_by_axis(kind, 0).items():
+            own = found.setdefault(name, {})
+            for position, x in enumerate(column):
+                if x is not ABSENT and position not in own:
+                    own[position] = on.dims(x)[axis] - offset
+                    _require_room(name, position, own[position], wanted.get(name))
+
+    each_leaf(items.plan, measure, items.leaves)
+    return {name: [own.get(item, 0) for item in range(count)] for name, own in found.items()}
+
+
+def _require_no_padding_inside(
+    kind: LeafKind, lengths: dict[str, list[Any]], padded: dict[str, Any]
+) -> None:
+    for inner in kind.inner().values():
+        for name, _ in cached(inner, named_ranges):
+            if any(length != padded[name] for length in lengths.get(name, ())):
+                raise ValueError(
+                    f"dim {brief(name)} needs padding, but also occurs inside this leaf, "
+                    "which cannot be padded"
+                )
+        for inner_kind in inner.kinds:
+            _require_no_padding_inside(inner_kind, lengths, padded)
+
+
+def _zeros(xp: Backend, kind: LeafKind, shape: Dims, device: Any) -> Any:
+    """For an absent entry. A sequence, union or graph gets its smallest value."""
+
+    def make_inner(inner: Plan, outer: Dims, seed: int) -> object:
+        return zero_spec_nest(inner, outer, sizes=sizes_within(inner, least_sizes(inner)))
+
+    if kind.has_fixed_size:
+        return xp.zeros((kind.dtype,), ((),), shape, device)[0]
+    return kind.zeros(SampleContext(xp, shape, device, make_inner), ())
 
 
 def _read_sizes(plan: Plan, sizes: Mapping[Any, int] | None) -> dict[Any, int]:
@@ -81,12 +131,15 @@ def _read_sizes(plan: Plan, sizes: Mapping[Any, int] | None) -> dict[Any, int]:
     return wanted
 
 
-def _pad_nothing(plan: Plan, wanted: dict[Any, int]) -> tuple[Any, dict[str, Any]]:
+def _pad_nothing(plan: Plan, wanted: dict[Any, int]) -> tuple[Any, dict[Any, Any]]:
     sizes = least_sizes(plan) | wanted
-    xp = choose_backend(plan, None, None) or NUMPY_BACKEND
-    names = [name for name in sizes if name is not None]
-    masks = xp.zeros(["bool"] * len(names), [(sizes[name],) for name in names], (0,), None)
-    return zero_spec_nest(plan, (0,), sizes=sizes), dict(zip(names, masks, strict=True))
+    xp = backend_named(plan.backend or "numpy")
+    shapes: dict[Any, Dims] = {name: (size,) for name, size in sizes.items() if name is not None}
+    shapes |= dict.fromkeys(plan.optional, ())
+    masks = xp.zeros(["bool"] * len(shapes), list(shapes.values()), (0,), None)
+    return zero_spec_nest(plan, (0,), sizes=sizes_within(plan, sizes)), dict(
+        zip(shapes, masks, strict=True)
+    )
 
 
 def _ties_by_axis(kind: LeafKind, rank: int) -> dict[int, tuple[str, int]]:
@@ -98,13 +151,12 @@ def _ties_by_axis(kind: LeafKind, rank: int) -> dict[int, tuple[str, int]]:
     return ties
 
 
-def _require_room(name: str, lengths: list[Any], size: int | None) -> None:
-    for position, length in enumerate(lengths):
-        if size is not None and isinstance(length, int) and length > size:
-            raise ValueError(
-                f"item {position} has {length} along dim {brief(name)}, "
-                f"more than the {size} in sizes"
-            )
+def _require_room(name: str, position: int, length: Any, size: int | None) -> None:
+    if size is not None and isinstance(length, int) and length > size:
+        detail = (
+            f"item {position} has {length} along dim {brief(name)}, more than the {size} in sizes"
+        )
+        raise misfit("named_dim", detail, length, size)
 
 
 def _mask(xp: Backend, lengths: list[Any], size: Any, device: Any) -> Any:

@@ -75,7 +75,7 @@ def _apply(
         result: NestT = fast_values.map_values(plan, value, action, constants)
         if result is not None:
             return result
-    xp, plan, leaves, _, _ = read_batch(value, plan, required=required)
+    xp, plan, leaves, _, _, _ = read_batch(value, plan, required=required)
 
     def apply_to_part(part: Any, inner: Plan, outer: Dims) -> Any:
         return _apply(part, inner, action, function, constants, outer)

@@ -4,23 +4,20 @@ import operator
 from collections.abc import Iterable
 from typing import Any
 
-from specnest._backends import Backend, backend_of_array
-from specnest._base.errors import brief, locate, raise_for
-from specnest._ops import fast_rows
-from specnest._ops.arguments import least_sizes
+from specnest._base.errors import SpecError, Violation, brief, raise_for
+from specnest._ops.arguments import least_sizes, sizes_within
+from specnest._ops.put import TO_WRITE, write_rows
 from specnest._ops.zeros import zero_spec_nest
-from specnest._plan.batch import NestT, build_like, outer_of, read_batch
+from specnest._plan.batch import EXACT_DTYPES, Batch, NestT, build_like, read_batch
 from specnest._plan.entry import takes_data
 from specnest._plan.frozen import plan_of
-from specnest._plan.host import are_copies
-from specnest._plan.items import gather_items, list_items, read_items, require_alike
+from specnest._plan.items import list_items, read_items
 from specnest._plan.leaf import LeafKind
-from specnest._plan.plan import build, each_leaf, gather, to_user_values
-from specnest._plan.shapes import check_shapes
+from specnest._plan.plan import build, build_each, finish, to_user_values
 
 
 @takes_data("values")
-def stack(values: Iterable[NestT], spec: Any, *, out: Any = None) -> NestT:
+def stack(values: Iterable[NestT], spec: object, *, out: Any = None) -> NestT:
     """One nest whose leaves have a new first dim, with a row for each of `values`.
 
     Arrays must have the spec's dtype; Python scalars are given it.
@@ -37,76 +34,77 @@ def stack(values: Iterable[NestT], spec: Any, *, out: Any = None) -> NestT:
     """
     items, plan = list_items(values), plan_of(spec)
     if not items:
-        empty = zero_spec_nest(plan, (0,), sizes=least_sizes(plan))
         if out is not None:
-            raise_for(check_shapes(plan, gather(plan, out), (0,))[1])
-        return empty if out is None else out
-    if (stacked := fast_rows.stack(plan, items, out)) is not None:
-        return stacked
+            read_batch(out, plan, EXACT_DTYPES, required=(0,))
+        return (
+            zero_spec_nest(plan, (0,), sizes=sizes_within(plan, least_sizes(plan)))
+            if out is None
+            else out
+        )
+    read = read_items(plan, items)
+    stacked, outer = _join(read, None), (len(items), *read.outer)
+    result: NestT
+    if out is None:
+        result = build(read.plan, to_user_values(read.xp, read.plan, stacked), outer, items[0])
+        return result
+    try:
+        into = read_batch(out, plan, TO_WRITE, required=outer)
+    except SpecError as error:
+        raise type(error)(
+            it._replace(detail=f"in out, {it.detail}") for it in error.violations
+        ) from None
+    if not into.xp.is_mutable:
+        raise TypeError(f"out must hold NumPy or PyTorch arrays, got those of {into.xp.name}")
+    raise_for(
+        [
+            Violation(it, "missing", "out has this, but the items do not")
+            for it in into.plan.optional
+            if it not in read.plan.optional
+        ]
+    )
+    result = write_rows(
+        out, into, (), Batch(read.xp, read.plan, stacked, outer, read.device, read.loops), "out"
+    )
+    return result
 
-    rows = gather_items(plan, items)
-    targets = [] if out is None else gather(plan, out)
-    xp, plan, columns, _ = read_items(plan, rows, 1, beside=targets)
+
+def _join(items: Batch, axis: int | None) -> list[Any]:
+    """Each leaf's arrays joined along an axis, or for `None` stacked along a new first one."""
 
     def join(kind: LeafKind, column: list[Any]) -> Any:
-        require_alike(kind.backend_within(xp), column)
-        return kind.backend_within(xp).stack(column)
+        xp = kind.backend_within(items.xp)
+        return xp.stack(column) if axis is None else xp.concat(column, axis)
 
-    leaves = each_leaf(plan, join, columns)
-    if out is None:
-        outer = outer_of(xp, plan, leaves) or (len(items),)
-        return build(plan, to_user_values(xp, plan, leaves), outer, items[0])
-    # All is read before anything is written, since the items may be views of `out`.
-    copies = are_copies(plan, out, targets)
-    each_leaf(
-        plan, lambda it, *row: _require_room(it.backend_within(xp), *row), leaves, targets, copies
-    )
-    for kind, leaf, target in zip(plan.kinds, leaves, targets, strict=True):
-        kind.backend_within(xp).overwrite(target, leaf)
-    return out
-
-
-def _require_room(xp: Backend, stacked: Any, target: Any, is_copy: bool) -> None:
-    if backend_of_array(target) is not xp or not xp.is_mutable:
-        raise TypeError(
-            f"out must hold NumPy or PyTorch arrays, as the values do; got {type(target)}"
-        )
-    if is_copy:
-        raise TypeError(
-            "out does not hold this leaf as one array, so it cannot be written in place"
-        )
-    wanted = (xp.dtype(stacked), xp.dims(stacked))
-    if (got := (xp.dtype(target), xp.dims(target))) != wanted:
-        raise ValueError("out must be {} of shape {}, got {} of shape {}".format(*wanted, *got))
-    if reason := xp.why_unwritable(target, stacked):
-        raise ValueError(f"out {reason}")
+    joined, rest = items.loops.join(items.leaves, axis)
+    if rest:
+        finish(items.plan, joined, rest, join, items.leaves)
+    return joined
 
 
 @takes_data("value")
-def unstack(value: NestT, spec: Any) -> list[NestT]:
+def unstack(value: NestT, spec: object) -> list[NestT]:
     """A nest for each row of the first outer dim. In NumPy and PyTorch the leaves are views.
 
     Example:
         >>> sn.unstack({"x": np.eye(2)}, {"x": sn.Spec((2,), "float64")})
         [{'x': array([1., 0.])}, {'x': array([0., 1.])}]
     """
-    plan = plan_of(spec)
-    if (rows := fast_rows.unstack(plan, value)) is not None:
-        return rows
-    xp, plan, leaves, outer, _ = read_batch(value, plan)
+    xp, plan, leaves, outer, _, loops = read_batch(value, spec, EXACT_DTYPES)
     if not leaves:
         return []
     if not outer or not isinstance(outer[0], int):
         raise ValueError("unstack needs a value with an outer dim whose size is known")
-    columns = each_leaf(plan, lambda kind, leaf: kind.backend_within(xp).unstack(leaf), leaves)
-    return [
-        build(plan, to_user_values(xp, plan, list(row)), outer[1:], value)
-        for row in zip(*columns, strict=True)
-    ]
+    columns, rest = loops.split_rows(leaves)
+    if rest:
+        finish(plan, columns, rest, lambda kind, x: kind.backend_within(xp).unstack(x), leaves)
+    rows: Iterable[Any] = zip(*columns, strict=True)
+    if plan.has_own_forms:
+        rows = [to_user_values(xp, plan, list(row)) for row in rows]
+    return build_each(plan, rows, outer[1:], value)
 
 
 @takes_data("values")
-def concatenate(values: Iterable[NestT], spec: Any, *, axis: int = 0) -> NestT:
+def concatenate(values: Iterable[NestT], spec: object, *, axis: int = 0) -> NestT:
     """Batches joined along an outer dim. A negative `axis` counts back from the last outer dim.
 
     Their other dims must be equal, and their dtypes the spec's.
@@ -122,17 +120,7 @@ def concatenate(values: Iterable[NestT], spec: Any, *, axis: int = 0) -> NestT:
         axis = operator.index(axis)
     if not items:
         raise ValueError("concatenate needs at least one batch")
-    if (joined := fast_rows.concatenate(plan, items, axis)) is not None:
-        return joined
-
-    xp, plan, columns, _ = read_items(plan, gather_items(plan, items), len(items))
-    outer = outer_of(xp, plan, [column[0] for column in columns])
-    if columns and not -len(outer) <= axis < len(outer):
-        where = locate(plan.paths[0])
-        raise ValueError(f"{where}: axis {axis} is no dim of the outer shape {outer}")
-
-    def join(kind: LeafKind, column: list[Any]) -> Any:
-        require_alike(kind.backend_within(xp), column, free_axes=[axis % len(outer)])
-        return kind.backend_within(xp).concat(column, axis % len(outer))
-
-    return build_like(xp, plan, each_leaf(plan, join, columns), items[0])
+    read = read_items(plan, items, axis)
+    joined = _join(read, axis % len(read.outer)) if read.leaves else []
+    result: NestT = build_like(read.xp, read.plan, joined, items[0])
+    return result

@@ -1,39 +1,127 @@
-"""A value that has been checked against its spec, ready for one backend to compute with."""
+"""The walker: take a value apart against its plan, and check each leaf's shape and dtype.
+
+loops/walk.h does that for NumPy arrays and tensors that fit. The Python here is its twin: it serves
+while tracing, for other frameworks and kinds of leaf, and it alone describes a mismatch.
+"""
 
 import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeVar
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
-from specnest._arrays.casting import reads_as
+from specnest._arrays.casting import dtype_fault, reads_as
+from specnest._arrays.checked_cast import read_lists
 from specnest._backends import NUMPY_BACKEND, Backend, backend_of_array, backend_of_array_or_scalar
 from specnest._backends.base import Dims
+from specnest._base.dims import MAX_SIZE, SpecDim, tie_of
 from specnest._base.dtypes import FORMATS, LIMITS
-from specnest._base.errors import brief, raise_for
+from specnest._base.errors import Violation, at_leaf, brief, misfit, no_array, raise_for
 from specnest._base.tracing import compiling
+from specnest._native import LOOPS, NO_LOOPS, Loops, array_types, native
+from specnest._nest.match import ABSENT, match
+from specnest._nest.tree import Node
 from specnest._plan.frozen import plan_of
-from specnest._plan.host import ANY_LAYOUT, read_values
 from specnest._plan.leaf import LeafKind
-from specnest._plan.plan import Plan, build, each_leaf, gather, to_user_values
-from specnest._plan.shapes import backend_of_leaves, check_shapes
+from specnest._plan.plan import (
+    Plan,
+    build,
+    cached,
+    each_leaf,
+    named_ranges,
+    present_in,
+    to_user_values,
+)
+from specnest._plan.shapes import agree, backend_of_leaves, check_shapes
 from specnest._plan.storable import as_storable
-from specnest._plan.values import line_up
 
 # A nest of arrays, in any containers. An operation that keeps them returns the type it was given.
 NestT = TypeVar("NestT")
 
+# How a value is to be read. loops/nests.h has the same numbers.
+EXACT_DTYPES = 1  # else a leaf may have any dtype
+EXTRA_KEYS = 2  # mappings may have more keys than the spec
+AS_GIVEN = 4  # only for `walk`: Python's scalars and NumPy arrays among tensors stay as they are
+LOOSELY = 8  # only for `walk`: nested lists are arrays
+IN_PLACE = 16  # the leaves will be written to, so they must be the value's own
+
 
 class Batch(NamedTuple):
+    """A value that fits its spec, ready for one backend to compute with."""
+
     xp: Backend
-    plan: Plan  # as the backend holds it
+    plan: Plan  # of the entries that the value has, as the backend holds them
     leaves: list[Any]
     outer: Dims
     device: Any
+    loops: Loops  # the C, if it may touch these leaves
+
+
+class LeafTable(NamedTuple):
+    """A plan as loops/walk.h reads it."""
+
+    tree: Node
+    dtypes: tuple[
+        np.dtype[Any] | Literal[False] | None, ...
+    ]  # None for text; False if C cannot read it
+    shapes: tuple[tuple[int | tuple[int, int] | None, ...], ...]  # a named dim is (number, offset)
+    ranges: tuple[tuple[int, int], ...]  # of each name, by its number
+    kinds: tuple[LeafKind, ...]
+    as_array: Callable[[LeafKind, object, bool], object]
+    batch_class: type[Batch]
+    numpy_backend: Backend
+
+
+def walk(plan: Plan, value: object, how: int) -> Batch | None:
+    """By the C walker alone. `None` means only that its twin must look."""
+    if native and not compiling():
+        return native.walk(plan, plan.table or table_of(plan), value, how)
+    return None
+
+
+def table_of(plan: Plan) -> LeafTable:
+    plan.table = table = cached(plan, _make_table)
+    return table
+
+
+def _make_table(plan: Plan) -> LeafTable:
+    ranges = dict(named_ranges(plan))
+    numbers = {name: number for number, name in enumerate(ranges)}
+
+    def read_dim(dim: SpecDim) -> Any:
+        return (numbers[tie[0]], tie[1]) if (tie := tie_of(dim)) else dim
+
+    def read_dtype(kind: LeafKind) -> np.dtype[Any] | Literal[False] | None:
+        if kind.has_fixed_size:
+            return kind.numpy_dtype
+        return False if kind.holds_nests or kind.is_sparse else None
+
+    dtypes = tuple(map(read_dtype, plan.kinds))
+    shapes = tuple([tuple(map(read_dim, shape)) for shape in plan.shapes])
+    ends = tuple([(least, MAX_SIZE if most is None else most) for least, most in ranges.values()])
+    return LeafTable(plan.tree, dtypes, shapes, ends, plan.kinds, _as_numpy, Batch, NUMPY_BACKEND)
+
+
+def _as_numpy(kind: LeafKind, leaf: object, lists_too: bool) -> object:
+    """For the C walker, a leaf of a type that it does not know, if that is host data."""
+    if lists_too and isinstance(leaf, list | tuple):
+        array = read_lists(leaf, kind.dtype)
+        return array if array.size else None  # an empty list hides dims
+    if kind.takes_whole(leaf):
+        return _stand_in(kind, leaf, ())
+    if backend_of_array_or_scalar(leaf) is NUMPY_BACKEND:
+        return as_backend_array(NUMPY_BACKEND, leaf, kind.dtype, None)
+    return None
 
 
 def read_batch(
-    value: Any, spec: Any, xp: Backend | None = None, required: Dims | None = None
+    value: object,
+    spec: object,
+    how: int = 0,
+    *,
+    required: Dims | None = None,
+    xp: Backend | None = None,
 ) -> Batch:
     """Check the structure and the shapes, and make each leaf an array of one framework.
 
@@ -41,32 +129,108 @@ def read_batch(
     another, with `None` for a size that is free.
     """
     plan = plan_of(spec)
-    if (
-        xp is None
-        and required is None
-        and (seen := read_values(plan, (value,), ANY_LAYOUT, any_dtype=True))
-    ):
-        xp, leaves = seen[2], seen[0][0]
-        device = xp.device_of(leaves[0])
-        return Batch(xp, as_storable(xp, plan, device), leaves, seen[1], device)
-    if required is None:
-        leaves = gather(plan, value)
-    else:
-        leaves, faults = line_up(plan.tree, plan.paths, plan.kinds, value, False, required)
-        raise_for(faults)
-    known, faults = check_shapes(plan, leaves, required)
-    raise_for(faults)
-    own = backend_of_leaves(leaves)
-    xp, leaves = xp if xp and own is NUMPY_BACKEND else own, own.checked(known, plan, leaves)
+    if plan.optional:
+        plan = present_in(plan, value)
+    if native and xp is None and not compiling():  # `walk`, written out to spare a call
+        batch: Batch | None = native.walk(plan, plan.table or table_of(plan), value, how)
+        if batch and (required is None or agree(required, batch.outer)):
+            return batch
+
+    given, faults = line_up(plan, value, bool(how & EXTRA_KEYS), required)
+    known, misshapen = check_shapes(plan, given, required)
+    raise_for(faults or misshapen)
+    own = backend_of_leaves(given)
+    xp, leaves = xp if xp and own is NUMPY_BACKEND else own, own.checked(known, plan, given)
     device = device_of_leaves(xp, leaves)
     plan = as_storable(xp, plan, device)
+    leaves = each_leaf(plan, lambda kind, leaf: read_leaf(xp, kind, leaf, device, how), leaves)
+    outer = outer_of(xp, plan, leaves)
+    if how & IN_PLACE and xp.is_mutable:
+        each_leaf(plan, _require_held, given, gather(plan, value))
+        leaves = given
+    return Batch(xp, plan, leaves, outer, device, loops_for(xp))
 
-    def read(kind: LeafKind, leaf: Any) -> Any:
-        kind.require_dense()
-        return as_backend_array(kind.backend_within(xp), leaf, kind.dtype, device)
 
-    leaves = each_leaf(plan, read, leaves)
-    return Batch(xp, plan, leaves, outer_of(xp, plan, leaves), device)
+def loops_for(xp: Backend) -> Loops:
+    """The C serves NumPy, and PyTorch while nothing records its operations."""
+    return LOOPS if xp.is_mutable and not compiling() and xp.runs_plainly() else NO_LOOPS
+
+
+def read_leaf(xp: Backend, kind: LeafKind, leaf: Any, device: Any, how: int) -> Any:
+    kind.require_dense()
+    on = kind.backend_within(xp)
+    array = as_backend_array(on, leaf, kind.dtype, device)
+    if how & EXACT_DTYPES and (fault := dtype_fault((), on.dtype(array), kind.dtype, False)):
+        if backend_of_array(leaf) is None:
+            fault = fault._replace(detail=f"{brief(leaf)} is no value of {kind.dtype}")
+        raise_for([fault])
+    return array
+
+
+def _require_held(kind: LeafKind, leaf: object, again: object) -> None:
+    """A lazy stack of TensorDicts makes its tensors as it is asked, so a write would be lost."""
+    if leaf is not again and kind.has_fixed_size:
+        raise TypeError("it is not held as one array, so it cannot be written in place")
+
+
+def gather(plan: Plan, value: object) -> list[Any]:
+    """The leaves of a value, which must have the plan's structure. Each is an array or scalar."""
+    leaves, faults = line_up(plan, value)
+    raise_for(faults)
+    return leaves
+
+
+def line_up(
+    plan: Plan, value: object, extra_keys: bool = False, required: Dims | None = None
+) -> tuple[list[Any], list[Violation]]:
+    """The leaves in layout order, and every fault of structure.
+
+    A leaf whose values are no arrays needs an outer rank: that of `required`, else of the others.
+    """
+    kinds = plan.kinds
+    if native and not plan.holds_nests and not compiling():
+        found: list[Any] | None = native.gather(plan.tree, value, array_types)
+        if found is not None:
+            return found, []
+    whole: set[int] = set()
+
+    def is_leaf(position: int, candidate: object) -> bool:
+        if takes := kinds[position].takes_whole(candidate):
+            whole.add(position)
+        return takes
+
+    leaves, faults = match(plan.tree, value, extra_keys, is_leaf)
+    boxed = [i for i, kind in enumerate(kinds) if kind.holds_nests and leaves[i] is not ABSENT]
+    for position in whole.difference(boxed):
+        leaves[position] = _stand_in(kinds[position], leaves[position], ())
+    outer = _commonest_outer(kinds, leaves) if boxed and required is None else required
+    for position in boxed:
+        try:
+            leaves[position] = _stand_in(kinds[position], leaves[position], outer or ())
+        except ValueError as error:
+            faults.append(Violation(plan.paths[position], "structure", str(error)))
+            leaves[position] = ABSENT
+        except TypeError as error:
+            raise at_leaf(plan.paths[position], error) from None
+    return leaves, faults
+
+
+def _stand_in(kind: LeafKind, value: object, outer: Dims) -> Any:
+    """An array for a tuple of values. It is read-only, since a write would not reach the tuple."""
+    array = kind.to_array(value, outer)
+    if array is not value:
+        array.flags.writeable = False
+    return array
+
+
+def _commonest_outer(kinds: tuple[LeafKind, ...], leaves: list[Any]) -> tuple[Any, ...]:
+    votes: Counter[tuple[Any, ...]] = Counter()
+    for kind, leaf in zip(kinds, leaves, strict=True):
+        shape = () if kind.holds_nests else tuple(getattr(leaf, "shape", ()))
+        if not kind.holds_nests and leaf is not ABSENT and len(shape) >= len(kind.shape):
+            votes[shape[: len(shape) - len(kind.shape)]] += 1
+    # Not `max`, whose `key` PyTorch 2.11 cannot trace.
+    return [*sorted(votes, key=lambda outer: -votes[outer]), ()][0]
 
 
 def outer_of(xp: Backend, plan: Plan, leaves: Sequence[Any]) -> Dims:
@@ -77,18 +241,14 @@ def outer_of(xp: Backend, plan: Plan, leaves: Sequence[Any]) -> Dims:
     return dims[: len(dims) - len(plan.shapes[0])]
 
 
-def require_dtypes(batch: Batch) -> None:
-    def check(kind: LeafKind, leaf: Any) -> None:
-        if (dtype := kind.backend_within(batch.xp).dtype(leaf)) != kind.dtype:
-            raise ValueError(f"has dtype {dtype}, but the spec has {kind.dtype}")
-
-    each_leaf(batch.plan, check, batch.leaves)
-
-
 def build_like(xp: Backend, plan: Plan, leaves: list[Any], like: Any) -> Any:
     """Result arrays, of any outer shape, in the containers of `like`."""
-    outer = outer_of(xp, plan, leaves) if leaves else None
-    return build(plan, to_user_values(xp, plan, leaves), outer, like)
+    values = to_user_values(xp, plan, leaves) if plan.has_own_forms else leaves
+    if native and not compiling():
+        built = native.build(plan.tree, values, ..., like)  # few containers need the outer shape
+        if built is not NotImplemented:
+            return built
+    return build(plan, values, outer_of(xp, plan, leaves) if leaves else None, like)
 
 
 def device_of_leaves(xp: Backend, leaves: Sequence[Any]) -> Any:
@@ -111,14 +271,16 @@ def as_backend_array(xp: Backend, leaf: Any, dtype: str, device: Any) -> Any:
     if owner is None:
         return xp.scalar(leaf, _dtype_for(leaf, dtype), device)
     if owner.stored_values(leaf) is not None:
-        raise TypeError("expected a dense array, got a sparse one")
+        raise misfit("type", "expected a dense array, got a sparse one", "sparse", "dense")
     if owner is NUMPY_BACKEND:
         array = np.asarray(leaf)
         if not array.dtype.isnative:
             array = array.astype(array.dtype.newbyteorder("="))
         return xp.from_host(array, device)
     if owner is not xp:
-        raise TypeError(f"got a {owner.name} array in a nest of {xp.name} arrays")
+        raise misfit(
+            "type", f"got a {owner.name} array in a nest of {xp.name} arrays", owner.name, xp.name
+        )
     return leaf
 
 
@@ -129,12 +291,12 @@ def as_traceable(xp: Backend, x: Any, device: Any) -> Any:
 
 def _dtype_for(scalar: Any, dtype: str) -> str:
     if backend_of_array_or_scalar(scalar) is None:
-        raise TypeError(f"expected an array, got {type(scalar).__name__}")
+        raise_for([no_array(scalar)])
     own = NUMPY_BACKEND.dtype(scalar)
     if reads_as(own, dtype) and _fits(scalar, dtype):
         return dtype
     if not _fits(scalar, own):
-        raise ValueError(f"{brief(scalar)} is outside the range of {dtype}")
+        raise misfit("bounds", f"{brief(scalar)} is outside the range of {dtype}", scalar)
     return own
 
 

@@ -9,6 +9,7 @@ from specnest._native import native
 from specnest._nest import tree
 from specnest._plan import registry
 from specnest._plan.base_spec import BaseSpec
+from specnest._plan.parts import part_of
 from specnest._plan.plan import Plan, build, fill, with_specs
 
 _CACHED_NESTS = 128
@@ -21,10 +22,10 @@ class _Weighed:
         self.plan, self.nbytes = nest, 0
 
 
-# All of these compare a nest's whole content, so one that has changed cannot find its old entry.
-_by_content, _by_id = SharedCache(_CACHED_NESTS), SharedCache(_CACHED_NESTS)
-_by_fingerprint = SharedCache(_CACHED_NESTS)
-# Outside the budget of those three: a nest of any size, for as long as its user has the specs.
+# A nest is found by its id, by a foreign spec's fingerprint, or by its content. Each way compares
+# the whole nest, so one that has changed cannot find its old plan.
+_plans = SharedCache(3 * _CACHED_NESTS)
+# Outside the budget of that: a nest of any size, for as long as its user has the specs.
 _while_in_use = WhileInUse(_CACHED_NESTS)
 
 
@@ -49,6 +50,18 @@ class FrozenNest:
 
     def __hash__(self) -> int:
         return hash(self._plan)
+
+    @skip_autograph
+    def __getitem__(self, key: Hashable) -> "FrozenNest":
+        """The part under a key, a field's name, a position, or a tuple of those, frozen too.
+
+        Example:
+            >>> sn.freeze({"obs": {"x": sn.Spec((), "int8")}, "done": sn.Spec((), "bool")})["obs"]
+            freeze({'x': Spec((), 'int8')})
+        """
+        return freeze(part_of(self._plan, key)[0])
+
+    __iter__ = None  # or Python would iterate by asking for 0, 1, 2 and so on
 
     def __repr__(self) -> str:
         return repr(self._plan)
@@ -90,29 +103,32 @@ def plan_of(nest: Any) -> Plan:
         return nest
     if compiling():
         return fill(object.__new__(Plan), *_read(nest, []))
-    seen = _by_id.get(id(nest))
+    seen = _plans.get(id(nest))
     if seen is not None and native.is_unchanged(seen[0], nest, seen[1]):
         return seen[2]
     library = registry.library_of(type(nest))
     fingerprint = library and library.fingerprint(nest)
-    if fingerprint is not None and (frozen := _by_fingerprint.get(fingerprint)):
-        return frozen
+    if fingerprint is not None and (plan := _plans.get(fingerprint)):
+        return plan
 
     foreign: list[object] = []
     node, specs, backend = _read(nest, foreign)
     key = (node, backend, *map(key_of_spec, specs))
-    frozen, nbytes = _by_content.get(key) or _find_or_make(key, node, specs, backend, foreign)
+    plan, nbytes = _plans.get(key) or _find_or_make(key, node, specs, backend, foreign)
     if nbytes > BUDGET:
-        return frozen
+        return plan
     if fingerprint is not None:
-        return _by_fingerprint.keep(fingerprint, frozen, nbytes + bytes_in(fingerprint))
-    if native and native.is_unchanged(node, nest, specs):
-        _by_id.keep(id(nest), (node, specs, frozen), nbytes)
-    return frozen
+        return _plans.keep(fingerprint, plan, nbytes + bytes_in(fingerprint))
+    if native and not foreign:
+        # With these taken whole, all that can change is in the containers.
+        outline, parts = tree.split(nest, (BaseSpec, FrozenNest, Plan, tree.MayBeAbsent))
+        if native.is_unchanged(outline, nest, tuple(parts)):
+            _plans.keep(id(nest), (outline, tuple(parts), plan), nbytes)
+    return plan
 
 
 def key_of_spec(spec: Any) -> object:
-    """A user's subclass may hold more than its record, so only the very same object will do."""
+    """A user's subclass may hold more than its kind, so only the very same object will do."""
     is_ours = type(spec).__module__ == "specnest" and isinstance(spec, BaseSpec)
     return (type(spec), spec._key) if is_ours else id(spec)
 
@@ -126,10 +142,10 @@ def _find_or_make(
         # An id in the key is safe only while its spec lives.
         by_id = [spec for spec in specs if type(spec).__module__ != "specnest"]
         _while_in_use.keep(key, entry, [*(foreign or specs), *by_id])
-    frozen = with_specs(entry.plan, specs)
+    plan = with_specs(entry.plan, specs)
     if entry.nbytes <= BUDGET:  # past that it only grows, so it need not be weighed again
-        entry.nbytes = bytes_in(frozen)
-    return _by_content.keep(key, (frozen, entry.nbytes), entry.nbytes)
+        entry.nbytes = bytes_in(plan)
+    return _plans.keep(key, (plan, entry.nbytes), entry.nbytes)
 
 
 def _read(nest: Any, foreign: list[object]) -> tuple[tree.Node, tuple[Any, ...], str | None]:

@@ -1,24 +1,29 @@
-"""Several values of one spec, which are to become one batch. An error names the item too."""
+"""Walk several values of one spec, which are to become one batch. An error names the item too."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-from specnest._backends import Backend, backend_of_array
+from specnest._backends import Backend
 from specnest._backends.base import Dims
-from specnest._base.errors import SpecError, brief, each_at, raise_for, within
-from specnest._plan.batch import as_backend_array, device_of_leaves
+from specnest._base.dims import tie_of
+from specnest._base.errors import Violation, each_at, locate, raise_for, within
+from specnest._base.tracing import compiling
+from specnest._native import native
+from specnest._nest.match import ABSENT
+from specnest._plan.batch import (
+    EXACT_DTYPES,
+    Batch,
+    device_of_leaves,
+    line_up,
+    loops_for,
+    read_leaf,
+    table_of,
+)
 from specnest._plan.boxes import copy_inside
 from specnest._plan.leaf import LeafKind
-from specnest._plan.plan import Plan, each_leaf, gather
+from specnest._plan.plan import Plan, present_in
 from specnest._plan.shapes import agree, backend_of_leaves, check_shapes
 from specnest._plan.storable import as_storable
-
-
-class Items(NamedTuple):
-    xp: Backend
-    plan: Plan  # as the backend holds it
-    columns: list[list[Any]]  # for each leaf, its array in each item
-    device: Any
 
 
 def list_items(values: Iterable[Any]) -> tuple[Any, ...]:
@@ -29,65 +34,91 @@ def list_items(values: Iterable[Any]) -> tuple[Any, ...]:
     return tuple(values)
 
 
-def gather_items(plan: Plan, items: Sequence[Any]) -> tuple[list[Any], ...]:
-    """The leaves of each item."""
-    rows: list[list[Any]] = []
-    try:
-        for item in items:
-            rows.append(gather(plan, item))
-    except SpecError as error:
-        raise SpecError(within((len(rows),), error.violations)) from None
-    except TypeError as error:
-        raise TypeError(f"item {len(rows)}: {error}") from None
-    return tuple(rows)
-
-
 def read_items(
-    plan: Plan, rows: Sequence[list[Any]], measured: int, beside: Sequence[Any] = ()
-) -> Items:
-    """Arrays of one framework and the spec's dtypes. The first `measured` items fit its shapes.
+    plan: Plan, items: tuple[Any, ...], axis: int | None = None, to_pad: bool = False
+) -> Batch:
+    """A batch with the first item's outer shape, each of whose leaves lists that of every item.
 
-    `beside` holds other arrays of the call, which have a say in the framework and the device.
+    The items have the spec's dtypes, and equal shapes but for an outer `axis`. Items `to_pad` may
+    also differ in their named dims and their optional entries; an absent leaf is `ABSENT`.
     """
-    everything = [*beside, *[leaf for row in rows for leaf in row]]
+    if plan.optional and not to_pad:
+        plan = present_in_all(plan, items)
+    if native and not compiling():
+        table = plan.table or table_of(plan)
+        batch: Batch | None = native.walk_items(plan, table, items, EXACT_DTYPES, axis, to_pad)
+        if batch:
+            return batch
+
+    rows, outers = [], []
+    for position, item in enumerate(items):
+        leaves, faults = _line_up_whole(plan, item)
+        outer, misshapen = check_shapes(plan, leaves)
+        raise_for(within((position,), faults or misshapen))
+        if not any([leaf is ABSENT for leaf in leaves]):
+            leaves = backend_of_leaves(leaves).checked(outer, plan, leaves)
+        rows.append(leaves)
+        outers += [] if outer is None else [outer]
+    everything = [leaf for row in rows for leaf in row]
     xp = backend_of_leaves(everything)
     device = device_of_leaves(xp, everything)
-    rows = list(rows)
-    for position in range(measured):
-        outer, faults = check_shapes(plan, rows[position])
-        raise_for(within((position,), faults))
-        rows[position] = xp.checked(outer, plan, rows[position])
-    for position in range(len(rows) if plan.holds_nests else 0):
-        paths = [(position, *path) for path in plan.paths]
-        rows[position] = each_at(paths, copy_inside, plan.kinds, rows[position])
-    plan = as_storable(xp, plan, device)
+    plan, outer = as_storable(xp, plan, device), outers[0] if outers else ()
+    if axis is not None and plan.paths and not -len(outer) <= axis < len(outer):
+        raise ValueError(
+            f"{locate(plan.paths[0])}: axis {axis} is no dim of the outer shape {outer}"
+        )
 
-    def read(kind: LeafKind, column: Sequence[Any]) -> list[Any]:
-        kind.require_dense()
-        return [
-            _read_leaf(xp, kind, leaf, position, device) for position, leaf in enumerate(column)
-        ]
+    def read(kind: LeafKind, leaf: Any) -> Any:
+        if leaf is ABSENT:
+            return leaf
+        return read_leaf(xp, kind, copy_inside(kind, leaf), device, EXACT_DTYPES)
 
-    return Items(xp, plan, each_leaf(plan, read, list(zip(*rows, strict=True))), device)
-
-
-def _read_leaf(xp: Backend, leaf_kind: LeafKind, leaf: Any, position: int, device: Any) -> Any:
-    try:
-        array = as_backend_array(leaf_kind.backend_within(xp), leaf, leaf_kind.dtype, device)
-    except (TypeError, ValueError) as error:
-        kind = TypeError if isinstance(error, TypeError) else ValueError
-        raise kind(f"item {position}: {error}") from None
-    if (dtype := leaf_kind.backend_within(xp).dtype(array)) == leaf_kind.dtype:
-        return array
-    if backend_of_array(leaf) is None:
-        raise ValueError(f"item {position}: {brief(leaf)} is no value of {leaf_kind.dtype}")
-    raise ValueError(f"item {position} has dtype {dtype}, but the spec has {leaf_kind.dtype}")
+    for position, row in enumerate(rows):
+        rows[position] = each_at([(position, *path) for path in plan.paths], read, plan.kinds, row)
+    columns = [list(column) for column in zip(*rows, strict=True)]
+    for kind, path, column in zip(plan.kinds, plan.paths, columns, strict=True):
+        free = [i for i, dim in enumerate(kind.shape, len(outer)) if to_pad and tie_of(dim)]
+        free += [] if axis is None else [axis % len(outer)]
+        raise_for(
+            [
+                it._replace(path=it.path + path)
+                for it in _unlike(kind.backend_within(xp), column, free)
+            ]
+        )
+    return Batch(xp, plan, columns, outer, device, loops_for(xp))
 
 
-def require_alike(xp: Backend, column: list[Any], free_axes: Sequence[int] = ()) -> None:
-    """Refuse arrays whose shapes differ, other than along the free axes."""
-    first = xp.dims(column[0])
-    wanted: Dims = tuple([None if axis in free_axes else dim for axis, dim in enumerate(first)])
-    for position, array in enumerate(column):
-        if not agree(wanted, shape := xp.dims(array)):
-            raise ValueError(f"item {position} has shape {shape}, but item 0 has {first}")
+def present_in_all(plan: Plan, items: Sequence[Any]) -> Plan:
+    """The plan of the entries that the items have, which must be the same for all."""
+    parts = [present_in(plan, item) for item in items]
+    for position, part in enumerate(parts):
+        if part.optional != parts[0].optional:
+            odd = next(
+                it for it in plan.optional if (it in part.optional) != (it in parts[0].optional)
+            )
+            lacking, having = (0, position) if odd in part.optional else (position, 0)
+            detail = f"is absent, but item {having} has it; pad fills in absent entries"
+            raise_for([Violation((lacking, *odd), "missing", detail, expected=odd[-1])])
+    return parts[0]
+
+
+def _line_up_whole(plan: Plan, item: object) -> tuple[list[Any], list[Violation]]:
+    """With `ABSENT` for each leaf of an optional entry that the item lacks."""
+    part = present_in(plan, item)
+    leaves, faults = line_up(part, item)
+    if part is plan:
+        return leaves, faults
+    by_path = dict(zip(part.paths, leaves, strict=True))
+    return [by_path.get(path, ABSENT) for path in plan.paths], faults
+
+
+def _unlike(xp: Backend, column: list[Any], free_axes: Sequence[int]) -> list[Violation]:
+    """The fault of the first array whose shape differs, other than along the free axes."""
+    shapes = [(position, xp.dims(x)) for position, x in enumerate(column) if x is not ABSENT]
+    for position, shape in shapes[1:]:
+        model, first = shapes[0]
+        wanted: Dims = tuple([None if axis in free_axes else dim for axis, dim in enumerate(first)])
+        if not agree(wanted, shape):
+            detail = f"has shape {shape}, but item {model} has {first}"
+            return [Violation((position,), "shape", detail, shape, wanted)]
+    return []

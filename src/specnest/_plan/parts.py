@@ -22,6 +22,7 @@ def part_of(plan: Plan, key: Hashable) -> tuple[Plan, slice]:
         first += sum([len(tree.paths_of(child)) for child in node.children[:position]])
         node = node.children[position]
     leaves = slice(first, first + len(tree.paths_of(node)))
+    node = tree.Node(node.form, node.keys, node.children, node.spelling)  # no longer optional
     part = fill(object.__new__(Plan), node, plan.specs[leaves], plan.backend)
     if not compiling():
         plan.cache.keep((part_of, key), (with_specs(part, ()), leaves))

@@ -1,21 +1,22 @@
 """A nest of specs with its structure worked out once."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 from specnest._backends import Backend
 from specnest._base.cache import BoundedCache
 from specnest._base.dims import Dim, Shape, SizeRange, narrow_ranges
-from specnest._base.errors import Path, at_leaf, brief, each_at, raise_for
+from specnest._base.errors import Path, at_leaf, brief, each_at
 from specnest._base.tracing import as_trace_constants, compiling, outside_graph, precomputed
-from specnest._native import array_types, native, with_default_floats
+from specnest._native import native, with_default_floats
 from specnest._nest import tree
 from specnest._nest.containers import is_tensordict
+from specnest._nest.lists import RowsOfAView
+from specnest._nest.match import left_out
 from specnest._nest.tensordicts import is_tensorclass
 from specnest._nest.tree import Node
 from specnest._plan.base_spec import BaseSpec
 from specnest._plan.leaf import LeafKind, kind_from_key, traceable_copy
-from specnest._plan.values import line_up
 
 T = TypeVar("T")
 
@@ -28,12 +29,15 @@ class Plan:
     __slots__ = (
         "backend",
         "cache",
+        "has_own_forms",
         "holds_nests",
         "keys",
         "kinds",
+        "optional",
         "paths",
         "shapes",
         "specs",
+        "table",
         "tree",
     )
 
@@ -47,6 +51,9 @@ class Plan:
 
     backend: str | None  # the framework that its foreign specs came from
     holds_nests: bool  # whether a leaf's values are no arrays
+    has_own_forms: bool  # whether `to_user_values` may have anything to do
+    optional: tuple[Path, ...]  # the entries that a value may lack
+    table: tuple[Any, ...] | None  # the walker's, once it has been needed
     cache: BoundedCache  # of all that `cached` has worked out
 
     def _identity(self) -> tuple[Any, ...]:
@@ -107,7 +114,10 @@ def _set(
     object.__setattr__(plan, "kinds", tuple(kinds))
     object.__setattr__(plan, "keys", tuple(keys))
     object.__setattr__(plan, "shapes", tuple([kind.shape for kind in kinds]))
-    object.__setattr__(plan, "holds_nests", any([kind.holds_nests for kind in kinds]))  # noqa: C419
+    object.__setattr__(plan, "holds_nests", any([kind.holds_nests for kind in kinds]))
+    object.__setattr__(plan, "has_own_forms", any([it.holds_nests or it.is_scalar for it in kinds]))
+    object.__setattr__(plan, "optional", tuple(tree.optional_paths(node)))
+    object.__setattr__(plan, "table", None)
     object.__setattr__(plan, "cache", BoundedCache(_CACHED_PER_PLAN))
     return plan
 
@@ -124,6 +134,24 @@ def with_specs(plan: Plan, specs: Sequence[BaseSpec]) -> Plan:
     for slot in Plan.__slots__:
         object.__setattr__(twin, slot, tuple(specs) if slot == "specs" else getattr(plan, slot))
     return twin
+
+
+def present_in(plan: Plan, value: object, of_any: bool = False) -> Plan:
+    """The plan of what a value has: less the optional entries that it lacks or, `of_any`, any."""
+    absent = tuple(left_out(plan.tree, value, of_any)) if of_any or plan.optional else ()
+    if not absent:
+        return plan
+    # Not through `cached`, which under Dynamo knows neither the tree nor the specs.
+    return _without(plan, absent) if compiling() else cached(plan, _without, absent)
+
+
+def _without(plan: Plan, absent: tuple[Path, ...]) -> Plan:
+    kept = [
+        i for i, path in enumerate(plan.paths) if not any([path[: len(it)] == it for it in absent])
+    ]
+    paths, kinds, keys = [[each[i] for i in kept] for each in (plan.paths, plan.kinds, plan.keys)]
+    node = tree.without(plan.tree, absent)
+    return _set(object.__new__(Plan), node, tuple(paths), plan.backend, (), kinds, keys)  # type: ignore[arg-type]
 
 
 def cached(plan: Plan, compute: Callable[..., T], *options: object) -> T:
@@ -163,28 +191,50 @@ def each_leaf(plan: Plan, function: Callable[..., T], *columns: Sequence[Any]) -
     return each_at(plan.paths, function, plan.kinds, *columns)
 
 
+def finish(
+    plan: Plan,
+    results: list[Any],
+    rest: Sequence[int],
+    function: Callable[..., Any],
+    *columns: Sequence[Any],
+) -> None:
+    """As `each_leaf`, but only for the leaves that a loop has left, and into its results."""
+    picked = [[column[i] for i in rest] for column in (plan.kinds, *columns)]
+    for position, result in zip(
+        rest, each_at([plan.paths[i] for i in rest], function, *picked), strict=True
+    ):
+        results[position] = result
+
+
 def build(
     plan: Plan, leaves: Sequence[Any], outer: Sequence[Any] | None = (), like: Any = None
 ) -> Any:
     """Put leaves in fresh containers: those of the matching value `like`, else the spec's."""
+    if plan.optional and leaves and isinstance(leaves[0], BaseSpec):
+        return tree.build(plan.tree, iter(leaves), outer, like, of_specs=True)
     if native and not compiling():
-        built = native.build(plan.tree, leaves, like)
+        built = native.build(plan.tree, leaves, outer, like)
         if built is not NotImplemented:
             return built
     return tree.build(plan.tree, iter(leaves), outer, like)
 
 
-def gather(plan: Plan, value: Any) -> list[Any]:
-    """The leaves of a value, which must have the nest's structure. Each is an array or scalar."""
-    leaves: list[Any] | None = None
-    if native and not plan.holds_nests and not compiling():
-        leaves = native.gather(plan.tree, value, array_types)
-    if leaves is None:
-        leaves, faults = line_up(plan.tree, plan.paths, plan.kinds, value)
-        raise_for(faults)
-    return leaves
+def build_each(
+    plan: Plan, rows: Iterable[Sequence[Any]], outer: Sequence[Any], like: Any
+) -> list[Any]:
+    """`build` for each of many rows of arrays. `like` is known to have the plan's structure."""
+    if native and not compiling():
+        node = plan.tree
+        return [native.build(node, row, outer, like) for row in rows]
+    return [build(plan, row, outer, like) for row in rows]
 
 
 def to_user_values(xp: Backend, plan: Plan, leaves: list[Any]) -> list[Any]:
     """Result arrays in the form that users get, such as scalars where the specs ask for those."""
-    return [kind.to_user_value(xp, x) for kind, x in zip(plan.kinds, leaves, strict=True)]
+    if not plan.has_own_forms:
+        return leaves
+    values = [kind.to_user_value(xp, x) for kind, x in zip(plan.kinds, leaves, strict=True)]
+    for position, x in enumerate(leaves if plan.holds_nests else ()):
+        if plan.kinds[position].holds_nests and x.ndim and not x.flags.writeable:
+            values[position] = RowsOfAView(values[position])
+    return values

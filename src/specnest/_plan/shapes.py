@@ -7,7 +7,7 @@ from specnest._arrays.lazy import outline_of
 from specnest._backends import NUMPY_BACKEND, Backend, backend_of_array_or_scalar
 from specnest._backends.base import Dims
 from specnest._base.dims import Shape, SizeRange, allows, format_range, tie_of
-from specnest._base.errors import Path, Violation, brief, locate
+from specnest._base.errors import Path, Violation, brief, locate, no_array, within
 from specnest._base.tracing import compiling
 from specnest._nest.match import ABSENT
 from specnest._plan.plan import Plan, cached, named_ranges
@@ -51,8 +51,7 @@ def check_shapes(
     for path, inner, leaf in zip(plan.paths, plan.shapes, leaves, strict=True):
         if (xp := backend_of_array_or_scalar(leaf)) is None:
             if leaf is not ABSENT:
-                got = type(leaf).__name__
-                faults.append(Violation(path, "type", f"expected an array, got {got}", got))
+                faults += within(path, [no_array(leaf)])
             continue
         if (shape := xp.shape(leaf)) is None:
             continue

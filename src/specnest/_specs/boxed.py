@@ -74,7 +74,7 @@ class Boxed(LeafKind):
             raise ValueError(f"the nest is more than {tree.MAX_DEPTH} levels deep")
         if entries > tree.MAX_ENTRIES:
             raise ValueError(f"the nest has more than {tree.MAX_ENTRIES:,} entries")
-        meaning = tuple((_outline(nest.tree), nest.kinds) for nest in nests)
+        meaning = tuple(map(meaning_of, nests))
         sizes = {"nesting": nesting, "depth": depth, "entries": entries}
         # An array of objects goes by the dtype "string", whatever it holds.
         return cls((), "string", nests=nests, meaning=meaning, **sizes, **fields)  # type: ignore[arg-type]
@@ -149,14 +149,11 @@ class Boxed(LeafKind):
     def map_inner(self, array: Array, function: Callable[[Any, Plan, Dims], Any]) -> Array:
         def map_one(index: tuple[int, ...], value: object) -> object:
             if faults := self.faults_of(CheckContext(False, _trust), value):
-                raise at_leaf(index + faults[0].path, ValueError(faults[0].detail))
+                raise SpecError(within(index, faults))
 
             def map_part(path: Path, part: Any, plan: Plan, outer: Dims) -> Any:
                 try:
                     return function(part, plan, outer)
-                except SpecError as error:
-                    fault = error.violations[0]
-                    raise at_leaf(index + path + fault.path, ValueError(fault.detail)) from None
                 except (TypeError, ValueError) as error:
                     raise at_leaf(index + path, error) from None
 
@@ -235,8 +232,13 @@ def boxes_of(values: Iterable[object], shape: Dims) -> Array:
     return np.fromiter(values, object, math.prod(shape)).reshape(shape)
 
 
+def meaning_of(plan: Plan) -> Hashable:
+    """Equal for two nests if they allow the same values."""
+    return _outline(plan.tree), plan.kinds
+
+
 def _outline(node: tree.Node) -> Hashable:
     """What `validate` can tell of a structure: not its key order, nor the type of a mapping."""
     kind, children = node.form.kind, tuple(map(_outline, node.children))
     name = node.form.cls.__name__ if kind in (NAMED_TUPLE, RECORD) else None
-    return kind, name, node.keys, children
+    return kind, name, node.keys, children, node.optional is not None

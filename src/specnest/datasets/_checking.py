@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from specnest._arrays.lazy import LazyArray
 from specnest._base.errors import Path, brief
-from specnest._ops.inspection import parse_required_dims
+from specnest._ops.validate import parse_required_dims
 from specnest._plan.base_spec import BaseSpec, with_fields
 from specnest._plan.frozen import plan_of
 from specnest._plan.leaf import LeafKind

@@ -13,7 +13,7 @@ from specnest._base.bounds import Array
 from specnest._base.dtypes import name_of
 from specnest._base.errors import Path, Violation
 from specnest._nest.match import ABSENT
-from specnest._ops import fast_paths
+from specnest._ops.validate import element_faults
 from specnest._plan.leaf import CheckContext, LeafKind
 from specnest._plan.plan import Plan
 from specnest._plan.ragged import by_row_and_span
@@ -82,11 +82,9 @@ def leaf_faults(
     context = CheckContext(strictness.finite, lambda *_: (None, []))  # no nests inside leaves
 
     def check(piece: Array) -> list[Violation]:
-        if strictness.shapes_only or fast_paths.leaf_conforms(
-            plan, position, piece, strictness.finite
-        ):
+        if strictness.shapes_only:
             return []
-        return kind.faults(context, path, piece)
+        return element_faults(plan, position, piece, context)
 
     found = faults_by_span(path, leaf, kind.shape, kind.whole_dims, check, episode.starts())
     return [Fault.at(episode.source_of(span), *fault) for span, fault in found]

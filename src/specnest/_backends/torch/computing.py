@@ -4,11 +4,15 @@ from typing import Any, Literal
 
 import torch
 
-from specnest import _native
 from specnest._backends.base import Backend, Dims
-from specnest._backends.torch.arrays import DTYPES, wrap
-from specnest._backends.torch.versions import is_recording_or_faking, is_sealed_view, view_as_dtype
-from specnest._base.dtypes import NUMPY
+from specnest._backends.torch.arrays import DTYPES, upload, wrap
+from specnest._backends.torch.versions import (
+    is_sealed_view,
+    runs_plainly,
+    view_as_dtype,
+)
+from specnest._base.dtypes import NUMPY, name_of
+from specnest._native import Torch, native
 
 # PyTorch stores the wide unsigned types but computes little with them, so we go through these.
 _SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
@@ -16,11 +20,26 @@ _SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: t
 
 class TorchComputing(Backend):
     def __init__(self) -> None:
-        dtypes = {dtype: NUMPY[name] for name, dtype in DTYPES.items()}
-        exchange = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)
-        _native.tensor_class = _native.TensorClass(
-            torch.Tensor, dtypes, torch.strided, self, exchange
+        self.for_loops = Torch(
+            tensor=torch.Tensor,
+            parameter=torch.nn.Parameter,
+            numpy_dtypes={dtype: NUMPY[name] for name, dtype in DTYPES.items()},
+            dense_layout=torch.strided,
+            backend=self,
+            exchange=getattr(torch.Tensor, "__dlpack_c_exchange_api__", None),
+            runs_plainly=runs_plainly,
+            from_numpy=torch.from_numpy,
+            wrap=wrap,
+            from_host=upload,
+            cast=lambda x, dtype: self.cast(x, name_of(dtype)),
+            stack=torch.stack,
+            cat=torch.cat,
+            where=torch.where,
+            note_writes=torch.autograd.graph.increment_version,
+            in_inference=torch.is_inference_mode_enabled,
         )
+        if native:
+            native.know_torch(self.for_loops)
 
     def cast(self, x: Any, dtype: str) -> Any:
         return x.to(DTYPES[dtype])
@@ -104,11 +123,7 @@ class TorchComputing(Backend):
             widths = [0, new - old, *widths]
         return _restore(torch.constant_pad_nd(_signed(x), widths), x.dtype)
 
-    def runs_plainly(self) -> bool:
-        # A tensor with a forward-mode tangent does not say that it requires grad.
-        has_tangents = getattr(torch.autograd.forward_ad, "_current_level", 0) >= 0
-        return not (has_tangents or torch.jit.is_tracing() or is_recording_or_faking())
-
+    runs_plainly = staticmethod(runs_plainly)
     share_host = staticmethod(wrap)
 
     def share_all(self, arrays: list[Any]) -> list[Any]:
@@ -120,10 +135,6 @@ class TorchComputing(Backend):
     def defaults_to_host(self) -> bool:
         # torch.set_default_device works through a function mode, which this detects.
         return not torch.overrides.has_torch_function_unary(None)
-
-    def note_writes(self, views: list[Any]) -> None:
-        # So that autograd refuses to use what it saved of them.
-        torch.autograd.graph.increment_version([view.base for view in views])
 
     def where(self, condition: Any, a: Any, b: Any) -> Any:
         return _restore(torch.where(condition, _signed(a), _signed(b)), a.dtype)

@@ -17,6 +17,14 @@ def is_recording_or_faking() -> bool:
     return is_fake(torch.empty(0, device="cpu"))
 
 
+def runs_plainly() -> bool:
+    """Whether nothing is recording or transforming PyTorch's operations."""
+    torch = sys.modules["torch"]
+    # A tensor with a forward-mode tangent does not say that it requires grad.
+    has_tangents = getattr(torch.autograd.forward_ad, "_current_level", 0) >= 0
+    return not (has_tangents or torch.jit.is_tracing() or is_recording_or_faking())
+
+
 def is_fake(tensor: Any) -> bool:
     return type(tensor).__name__ in ("FakeTensor", "FunctionalTensor")
 

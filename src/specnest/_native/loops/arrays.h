@@ -1,9 +1,9 @@
-/* What the loops share about NumPy arrays, and the shapes and zeros of a whole nest. */
+/* What the loops share about NumPy arrays, and the zeros of a whole nest. */
 #pragma once
 #include <float.h>
 #include <math.h>
 
-#include "nests.h"
+#include "common.h"
 
 /* Other threads may run during work on more elements than this. */
 #define LONG_JOB 16384
@@ -51,37 +51,72 @@ static size_t bytes_from(PyArrayObject *array, int axis) {
     return bytes;
 }
 
-/* How many dims come before a spec's shape, or -1 unless they end in it. That may set an error. */
-static int spare_rank(const npy_intp *dims, int rank, PyObject *shape) {
-    if (!is_tuple(shape, 0) || PyTuple_GET_SIZE(shape) > rank) return -1;
-    int spare = rank - (int)PyTuple_GET_SIZE(shape);
-    for (int axis = spare; axis < rank; axis++) {
-        PyObject *dim = PyTuple_GET_ITEM(shape, axis - spare);
-        if (dim == Py_None) continue;
-        if (!PyLong_CheckExact(dim) || PyLong_AsSsize_t(dim) != dims[axis]) return -1;
-    }
-    return spare;
+static bool is_python_number(PyObject *obj) {
+    return PyFloat_CheckExact(obj) || PyLong_CheckExact(obj) || PyBool_Check(obj);
 }
 
-/* outer_shape(leaves, shapes) -> tuple, or None unless each leaf is that followed by its shape. */
-static PyObject *outer_shape(PyObject *module, PyObject *const *args, Py_ssize_t given) {
-    if (!has_arguments(given, 2) || !are_parallel(args[0], args[1])) return NULL;
-    npy_intp outer[NPY_MAXDIMS];
-    Py_ssize_t outer_rank = 0;
-    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(args[0]); i++) {
-        PyObject *leaf = PyList_GET_ITEM(args[0], i), *shape = PyTuple_GET_ITEM(args[1], i);
-        bool is_array = PyArray_Check(leaf);
-        if (!is_array && !PyArray_IsScalar(leaf, Generic) && !is_python_number(leaf)) Py_RETURN_NONE;
-        const npy_intp *dims = is_array ? PyArray_DIMS((PyArrayObject *)leaf) : NULL;
-        int spare = spare_rank(dims, is_array ? PyArray_NDIM((PyArrayObject *)leaf) : 0, shape);
-        if (spare < 0) return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
-        for (; i == 0 && outer_rank < spare; outer_rank++) outer[outer_rank] = dims[outer_rank];
-        if (spare != outer_rank || !same_dims(outer, dims, spare)) Py_RETURN_NONE;
-    }
-    return PyArray_IntTupleFromIntp((int)outer_rank, outer);
+static bool is_text(PyArray_Descr *dtype) { return strchr("USOT", dtype->kind) != NULL; }
+
+static bool is_numeric(PyArray_Descr *dtype) {
+    return PyTypeNum_ISNUMBER(dtype->type_num) && PyArray_ISNBO(dtype->byteorder);
 }
 
-#define MAX_RANK 32 /* as in spec.py */
+/* An array of objects goes by the dtype "string", whatever it holds. */
+static bool holds_strings(PyArrayObject *array) {
+    if (PyArray_TYPE(array) != NPY_OBJECT) return is_text(PyArray_DESCR(array));
+    if (!PyArray_IS_C_CONTIGUOUS(array)) return false;
+    PyObject **items = PyArray_DATA(array);
+    for (npy_intp i = 0, size = PyArray_SIZE(array); i < size; i++) {
+        if (!items[i] || !(PyUnicode_Check(items[i]) || PyBytes_Check(items[i]))) return false;
+    }
+    return true;
+}
+
+/* An array over memory that `owner` keeps alive. Null strides mean contiguous ones. */
+static PyArrayObject *view_of(PyObject *owner, PyArray_Descr *dtype, int rank, const npy_intp *dims,
+                              const npy_intp *strides, void *data, int flags) {
+    Py_INCREF(dtype);
+    PyObject *view = PyArray_NewFromDescr(&PyArray_Type, dtype, rank, (npy_intp *)dims,
+                                          (npy_intp *)strides, data, flags, NULL);
+    if (view && PyArray_SetBaseObject((PyArrayObject *)view, Py_NewRef(owner)) < 0) Py_CLEAR(view);
+    return (PyArrayObject *)view;
+}
+
+/* A loop does the leaves that it can, and gives back (results, the positions of the rest). `step`
+   gives a leaf's result, or NULL to leave it to Python, which then also names any fault. */
+typedef PyObject *(*LeafStep)(PyObject *leaf, Py_ssize_t position, void *context);
+
+/* Note a leaf that is left to Python. False on an interrupt, or when memory has run out. */
+static bool leave(PyObject **rest, Py_ssize_t position) {
+    if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_Exception)) return false;
+    PyErr_Clear();
+    PyObject *number = PyLong_FromSsize_t(position);
+    bool ok = number && (*rest || (*rest = PyList_New(0))) && PyList_Append(*rest, number) == 0;
+    Py_XDECREF(number);
+    return ok;
+}
+
+static PyObject *each_leaf(PyObject *leaves, LeafStep step, void *context) {
+    if (!PyList_Check(leaves)) return PyErr_Format(PyExc_TypeError, "expected a list of leaves");
+    PyObject *results = PyList_New(PyList_GET_SIZE(leaves)), *rest = NULL;
+    for (Py_ssize_t i = 0; results && i < PyList_GET_SIZE(results); i++) {
+        PyObject *result = step ? step(PyList_GET_ITEM(leaves, i), i, context) : NULL;
+        PyList_SET_ITEM(results, i, result ? result : Py_NewRef(Py_None));
+        if (!result && !leave(&rest, i)) Py_CLEAR(results);
+    }
+    if (results && !rest) rest = PyTuple_New(0);
+    PyObject *both = results && rest ? PyTuple_Pack(2, results, rest) : NULL;
+    Py_XDECREF(results);
+    Py_XDECREF(rest);
+    return both;
+}
+
+#define MAX_RANK 32 /* as in dims.py */
+
+typedef struct {
+    int rank;
+    npy_intp dims[NPY_MAXDIMS];
+} Shape;
 
 static bool are_plain_ints(PyObject *dims) {
     bool plain = PyTuple_CheckExact(dims) && PyTuple_GET_SIZE(dims) <= MAX_RANK;
@@ -134,8 +169,11 @@ static bool view_python_number(View *view, PyObject *leaf, PyArray_Descr *dtype)
         else return false;
         return true;
     }
-    if (PyBool_Check(leaf) ? type != NPY_BOOL : !PyTypeNum_ISINTEGER(type)) return false;
     int64_t value = view->scalar.integer = PyLong_AsLongLongAndOverflow(leaf, &overflow);
+    if (type == NPY_DOUBLE) view->scalar.real = (double)value;
+    if (type == NPY_FLOAT) view->scalar.single = (float)(double)value; /* as NumPy rounds it */
+    if (type == NPY_DOUBLE || type == NPY_FLOAT) return !overflow;
+    if (type == NPY_BOOL ? !PyBool_Check(leaf) : !PyTypeNum_ISINTEGER(type)) return false;
     bool is_signed = PyTypeNum_ISSIGNED(type);
     if (overflow || (value < 0 && !is_signed)) return false;
     int64_t limit = view->bytes < 8 ? (int64_t)1 << (8 * view->bytes - is_signed) : 0;

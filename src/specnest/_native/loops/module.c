@@ -1,18 +1,20 @@
-/* Shortcuts for built-in containers of NumPy arrays. Each gives the same answer as the Python code
-   or declines, and none reports a fault in a user's data: the Python code does that.
+/* The walker, and the loops over host memory. _loops.pyi says what each function does. Each gives
+   the Python code's answer or leaves the work to it, and none reports a fault in a user's data.
 
-   They need no GIL. The module's state is set at import, and a user's container is read only
+   They need no GIL. The module's state is set once, and a user's container is read only
    through calls that give a strong reference. Only tuples, and lists of leaves that were made for
    this one call, are read directly. */
 #include "common.h" /* first, since Python.h must precede the standard headers */
 
 #include "arrays.h"
 #include "choose.h"
+#include "combine.h"
+#include "convert.h"
 #include "flat.h"
-#include "join.h"
 #include "moments.h"
-#include "nests.h"
 #include "ranks.h"
+#include "rows.h"
+#include "walk.h"
 #include "within.h"
 
 #include <fenv.h>
@@ -31,9 +33,11 @@ static PyObject *with_default_floats(PyObject *module, PyObject *const *args, Py
 #define METHOD(name) {#name, (PyCFunction)(void (*)(void))name, METH_FASTCALL, NULL}
 
 static PyMethodDef methods[] = {
-    METHOD(gather), METHOD(is_unchanged), METHOD(build),
-    METHOD(outer_shape), METHOD(zeros), METHOD(suspects), METHOD(read_values),
-    METHOD(take), METHOD(put), METHOD(choose_rows), METHOD(split_rows), METHOD(join),
+    METHOD(know_containers), METHOD(know_torch),
+    METHOD(walk), METHOD(walk_items), METHOD(gather), METHOD(is_unchanged), METHOD(build),
+    METHOD(host_views), METHOD(zeros), METHOD(suspects), METHOD(convert),
+    METHOD(take_rows), METHOD(put_rows), METHOD(split_rows), METHOD(reshape_rows),
+    METHOD(join), METHOD(choose_rows),
     CHOOSE_METHODS STEPS_METHODS FLAT_METHODS MOMENTS_METHODS RANKS_METHODS
     METHOD(use_instruction_set), METHOD(with_default_floats),
     {NULL, NULL, 0, NULL},

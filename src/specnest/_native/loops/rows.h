@@ -1,18 +1,6 @@
-/* Move whole rows between the contiguous arrays that `read_values` gives. */
+/* Take, put and arrange the rows of host arrays and tensors. */
 #pragma once
 #include "index.h"
-#include "overlap.h"
-
-/* A copy counts as work on elements of four bytes. */
-#define PAUSE_IF_LONG_COPY(bytes) PAUSE_IF_LONG((bytes) / 4)
-
-/* A copy of a constant size is an instruction, and of any other a call. */
-INLINE void copy_row(char *to, const char *from, size_t bytes) {
-    if (bytes == 4) memcpy(to, from, 4);
-    else if (bytes == 8) memcpy(to, from, 8);
-    else if (bytes == 1) *to = *from;
-    else memcpy(to, from, bytes);
-}
 
 /* The processor cannot guess which row comes next, but follows on from its first few lines. */
 INLINE void prefetch_row(const char *row, size_t bytes) {
@@ -21,152 +9,293 @@ INLINE void prefetch_row(const char *row, size_t bytes) {
 #endif
 }
 
-/* Whether `obj` is a list of contiguous arrays of plain bytes: `count` of them, unless that is -1. */
-static bool are_arrays(PyObject *obj, Py_ssize_t count, int flags) {
-    bool ok = PyList_Check(obj) && (count < 0 || PyList_GET_SIZE(obj) == count);
-    for (Py_ssize_t i = 0; ok && i < PyList_GET_SIZE(obj); i++) {
-        ok = PyArray_Check(PyList_GET_ITEM(obj, i)) && PyArray_CHKFLAGS(array_at(obj, i), flags) &&
-             PyArray_NDIM(array_at(obj, i)) <= MAX_RANK &&
-             is_plain_dtype((PyObject *)PyArray_DESCR(array_at(obj, i)));
+/* Copy between the rows of `buffer` that ints and arrays select, and all of a contiguous array. */
+INLINE void move_rows(const Index *index, PyArrayObject *buffer, PyArrayObject *packed, bool is_put) {
+    int rank = PyArray_NDIM(buffer) - index->count, arrays = 0;
+    Block row = is_put ? block_of(buffer, packed, rank) : block_of(packed, buffer, rank);
+    const npy_intp *places[MAX_RANK];
+    npy_intp steps[MAX_RANK], count = PyArray_SIZE(index->first_array);
+    char *origin = PyArray_DATA(buffer), *next = PyArray_DATA(packed);
+    for (int axis = 0; axis < index->count; axis++) {
+        if (PyArray_Check(index->entries[axis])) {
+            places[arrays] = PyArray_DATA((PyArrayObject *)index->entries[axis]);
+            steps[arrays++] = PyArray_STRIDE(buffer, axis);
+        } else {
+            origin += index->start[axis] * PyArray_STRIDE(buffer, axis);
+        }
     }
+    size_t bytes = bytes_from(buffer, index->count);
+    PyThreadState *thread = PAUSE_IF_LONG_COPY((size_t)count * bytes);
+    for (npy_intp i = 0; arrays && i < count; i++, next += bytes) {
+        char *at = origin + places[0][i] * steps[0];
+        for (int k = 1; k < arrays; k++) at += places[k][i] * steps[k];
+        if (arrays == 1 && i + 2 < count) prefetch_row(origin + places[0][i + 2] * steps[0], row.run);
+        copy_block(&row, is_put ? at : next, is_put ? next : at);
+    }
+    RESUME(thread);
+}
+
+/* The shape of the rows that an index with no slice, or no array, selects. */
+static void selected_shape(Shape *shape, const Index *index, PyArrayObject *array) {
+    int rank = 0;
+    for (; index->first_array && rank < PyArray_NDIM(index->first_array); rank++) {
+        shape->dims[rank] = PyArray_DIM(index->first_array, rank);
+    }
+    for (int axis = 0; axis < PyArray_NDIM(array); axis++) {
+        if (axis >= index->count) shape->dims[rank++] = PyArray_DIM(array, axis);
+        else if (PySlice_Check(index->entries[axis])) shape->dims[rank++] = index->length[axis];
+    }
+    shape->rank = rank;
+}
+
+static bool is_within_rank(const Index *index, PyArrayObject *array) {
+    int added = index->first_array ? PyArray_NDIM(index->first_array) - 1 : 0;
+    return has_the_outer_dims(index, array) && PyArray_NDIM(array) + added <= MAX_RANK;
+}
+
+static PyObject *take_array(const Index *index, PyArrayObject *array) {
+    if (!is_within_rank(index, array)) return NULL;
+    if (!index->first_array) {
+        PyObject *view = (PyObject *)sliced(index, array);
+        if (view && index->goes_back) Py_SETREF(view, PyArray_NewCopy((PyArrayObject *)view, NPY_CORDER));
+        return view;
+    }
+    if (index->has_slice || !has_plain_bytes(array)) return get_item(index, (PyObject *)array);
+    Shape shape;
+    selected_shape(&shape, index, array);
+    PyObject *taken = new_array((PyObject *)PyArray_DESCR(array), shape.rank, shape.dims);
+    if (taken) move_rows(index, array, (PyArrayObject *)taken, false);
+    return taken;
+}
+
+typedef struct {
+    Index index;
+    PyObject *places; /* a tensor of the index, if that is one vector; made when first needed */
+} Taking;
+
+/* By PyTorch, for a gradient. `index_select` is the quickest, but needs the places on its device. */
+static PyObject *take_tracked(Taking *it, PyObject *tensor) {
+    const Index *index = &it->index;
+    if (index->has_slice) return NULL; /* among arrays, PyTorch reads some otherwise than NumPy */
+    if (index->count > 1 || PyArray_NDIM(index->first_array) > 1) return get_item(index, tensor);
+    if (!gave(attribute(tensor, IS_CPU), Py_True)) return NULL;
+    if (!it->places && !(it->places = as_result(Py_NewRef(index->first_array), true))) return NULL;
+    PyObject *axis = PyLong_FromLong(0);
+    Py_SETREF(axis, PyObject_CallMethodObjArgs(tensor, attributes[INDEX_SELECT], axis, it->places, NULL));
+    return axis;
+}
+
+static PyObject *take_step(PyObject *leaf, Py_ssize_t position, void *context) {
+    Taking *it = context;
+    bool is_view = !it->index.first_array && !it->index.goes_back;
+    if (is_tensor(leaf) && is_view) return get_item(&it->index, leaf);
+    if (needs_gradient(leaf)) return take_tracked(it, leaf);
+    PyArrayObject *array = host_array(leaf);
+    PyObject *taken = array ? take_array(&it->index, array) : NULL;
+    Py_XDECREF(array);
+    return as_result(taken, is_tensor(leaf));
+}
+
+/* take_rows(leaves, outer, index) */
+static PyObject *take_rows(PyObject *module, PyObject *const *args, Py_ssize_t given) {
+    if (!has_arguments(given, 3)) return NULL;
+    Taking it;
+    it.places = NULL;
+    PyObject *done = each_leaf(args[0], read_index(&it.index, args[2], args[1]) ? take_step : NULL, &it);
+    release_index(&it.index);
+    Py_XDECREF(it.places);
+    return done;
+}
+
+/* One leaf's part of a `put`, of which nothing can fail any more. */
+typedef struct {
+    PyArrayObject *target, *source;
+} Write;
+
+static bool is_broadcast(PyArrayObject *array) {
+    for (int axis = 0; axis < PyArray_NDIM(array); axis++) {
+        if (PyArray_DIM(array, axis) > 1 && !PyArray_STRIDE(array, axis)) return true;
+    }
+    return false;
+}
+
+static bool can_hold(PyArrayObject *target, PyArrayObject *source) {
+    PyArray_Descr *to = PyArray_DESCR(target), *from = PyArray_DESCR(source);
+    if (to->kind == 'O') return holds_strings(source);
+    if (to->kind == 'U' && from->kind == 'U') return PyDataType_ELSIZE(from) <= PyDataType_ELSIZE(to);
+    return has_plain_bytes(target) && same_dtype(to, from);
+}
+
+static bool prepare_write(Write *it, const Index *index, PyObject *target, PyObject *source) {
+    if (!(it->target = untracked_array(target))) return false;
+    if (!is_tensor(target) && is_tensor(source)) return false;
+    if (!(it->source = contiguous(untracked_array(source)))) return false;
+    if (is_tensor(target) && !gave(call_method(target, IS_INFERENCE), Py_False) &&
+        (PyErr_Occurred() || !gave(PyObject_CallNoArgs(torch->in_inference), Py_True))) {
+        return false;
+    }
+    if (!PyArray_ISWRITEABLE(it->target) || is_broadcast(it->target)) return false;
+    if (!is_within_rank(index, it->target) || !can_hold(it->target, it->source)) return false;
+    Shape shape;
+    selected_shape(&shape, index, it->target);
+    if (PyArray_NDIM(it->source) != shape.rank || !same_dims(PyArray_DIMS(it->source), shape.dims, shape.rank)) {
+        return false;
+    }
+    if (PyArray_DESCR(it->target)->kind != PyArray_DESCR(it->source)->kind ||
+        PyArray_ITEMSIZE(it->target) != PyArray_ITEMSIZE(it->source)) {
+        Py_INCREF(PyArray_DESCR(it->target));
+        Py_SETREF(it->source, (PyArrayObject *)PyArray_CastToType(it->source, PyArray_DESCR(it->target), 0));
+    }
+    return it->source != NULL;
+}
+
+/* NumPy's own copy takes several times as long for a small array. */
+static PyArrayObject *copy_of(PyArrayObject *array) {
+    if (!has_plain_bytes(array)) return (PyArrayObject *)PyArray_NewCopy(array, NPY_CORDER);
+    PyObject *copy = new_array((PyObject *)PyArray_DESCR(array), PyArray_NDIM(array), PyArray_DIMS(array));
+    if (copy) memcpy(PyArray_DATA((PyArrayObject *)copy), PyArray_DATA(array), bytes_from(array, 0));
+    return (PyArrayObject *)copy;
+}
+
+/* Copy each source that may share memory with a target, or an earlier write could change it. */
+static bool set_apart(Write *writes, Py_ssize_t count) {
+    Span *spans = PyMem_New(Span, (size_t)count);
+    Py_ssize_t targets = 0;
+    bool ok = spans != NULL, any_mapped = false;
+    for (Py_ssize_t i = 0; ok && i < count; i++) {
+        if (!writes[i].target) continue;
+        spans[targets++] = span_of(writes[i].target);
+        any_mapped |= may_be_mapped(writes[i].target);
+    }
+    if (ok) order_spans(spans, targets);
+    for (Py_ssize_t i = 0; ok && i < count; i++) {
+        PyArrayObject *source = writes[i].source;
+        if (source && (meets_any(span_of(source), spans, targets) || (any_mapped && may_be_mapped(source)))) {
+            Py_SETREF(writes[i].source, copy_of(source));
+            ok = writes[i].source != NULL;
+        }
+    }
+    PyMem_Free(spans);
     return ok;
 }
 
-static bool has_form(PyArrayObject *array, PyArrayObject *like, int rank, const npy_intp *dims) {
-    return PyArray_NDIM(array) == rank && same_dims(PyArray_DIMS(array), dims, rank) &&
-           same_dtype(PyArray_DESCR(array), PyArray_DESCR(like));
+static bool write_rows(const Index *index, PyArrayObject *target, PyArrayObject *source) {
+    if (!index->first_array) {
+        PyArrayObject *view = sliced(index, target);
+        bool ok = view && (has_plain_bytes(view) || PyArray_CopyInto(view, source) == 0);
+        if (ok && has_plain_bytes(view)) {
+            Block all = block_of(view, source, PyArray_NDIM(view));
+            PyThreadState *thread = PAUSE_IF_LONG_COPY(bytes_from(source, 0));
+            copy_block(&all, PyArray_DATA(view), PyArray_DATA(source));
+            RESUME(thread);
+        }
+        Py_XDECREF(view);
+        return ok;
+    }
+    if (has_plain_bytes(target)) return move_rows(index, target, source, true), true;
+    PyObject *key = key_of(index);
+    bool ok = key && PyObject_SetItem((PyObject *)target, key, (PyObject *)source) == 0;
+    Py_XDECREF(key);
+    return ok;
 }
 
-/* The shape of the selected rows of an array that begins with `outer`. False if there is none. */
-static bool selected_shape(Shape *shape, const Selection *rows, PyArrayObject *array, PyObject *outer) {
-    int rest = PyArray_NDIM(array) - rows->rank;
-    if (rest < 0 || (shape->rank = rows->shape.rank + rest) > MAX_RANK) return false;
-    for (int axis = 0; axis < rows->rank; axis++) {
-        if (PyArray_DIM(array, axis) != PyLong_AsSsize_t(PyTuple_GET_ITEM(outer, axis))) return false;
+/* So that autograd refuses to use what it saved of the tensors that were written. */
+static bool note_writes(PyObject *targets, const Write *writes) {
+    PyObject *tensors = NULL;
+    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(targets); i++) {
+        PyObject *target = PyList_GET_ITEM(targets, i);
+        if (!writes[i].target || !is_tensor(target)) continue;
+        if ((!tensors && !(tensors = PyList_New(0))) || PyList_Append(tensors, target) < 0) break;
     }
-    for (int axis = 0; axis < shape->rank; axis++) {
-        int past = axis - rows->shape.rank;
-        shape->dims[axis] = past < 0 ? rows->shape.dims[axis] : PyArray_DIM(array, rows->rank + past);
-    }
-    return true;
+    if (tensors && !PyErr_Occurred()) Py_SETREF(tensors, PyObject_CallOneArg(torch->note_writes, tensors));
+    Py_XDECREF(tensors);
+    return !PyErr_Occurred();
 }
 
-static bool are_consecutive(const Selection *rows) {
-    for (npy_intp i = 1; i < rows->count; i++) {
-        if (rows->at[i] != rows->at[0] + i) return false;
-    }
-    return rows->count > 0;
-}
-
-/* Copy between the selected rows of `buffer` and all of `packed`. */
-INLINE void move_rows(const Selection *rows, PyArrayObject *buffer, PyArrayObject *packed, bool is_put) {
-    size_t bytes = bytes_from(buffer, rows->rank), count = (size_t)rows->count;
-    size_t together = are_consecutive(rows) ? count : 1;
-    char *scattered = PyArray_DATA(buffer), *next = PyArray_DATA(packed);
-    PyThreadState *thread = PAUSE_IF_LONG_COPY(count * bytes);
-    for (size_t i = 0; i < count; i += together, next += bytes) {
-        char *row = scattered + (size_t)rows->at[i] * bytes;
-        if (i + 2 < count) prefetch_row(scattered + (size_t)rows->at[i + 2] * bytes, bytes);
-        copy_row(is_put ? row : next, is_put ? next : row, together * bytes);
-    }
-    RESUME(thread);
-}
-
-/* take(arrays, outer, index, tensors) -> (new arrays, their outer shape), or None
-   It declines an index that NumPy would answer with views. */
-static PyObject *take(PyObject *module, PyObject *const *args, Py_ssize_t given) {
+/* put_rows(targets, sources, outer, index) -> the positions of the leaves that it cannot write.
+   If there are any, it has written nothing. A target of None is passed over. */
+static PyObject *put_rows(PyObject *module, PyObject *const *args, Py_ssize_t given) {
     if (!has_arguments(given, 4)) return NULL;
-    Selection rows;
-    bool ok = select_rows(&rows, args[2], args[1], args[3]) && rows.shape.rank &&
-              !PySlice_Check(args[2]) && are_arrays(args[0], -1, NPY_ARRAY_C_CONTIGUOUS);
-    PyObject *results = ok ? PyList_New(PyList_GET_SIZE(args[0])) : NULL;
-    for (Py_ssize_t i = 0; results && i < PyList_GET_SIZE(results); i++) {
-        PyArrayObject *array = array_at(args[0], i);
-        Shape shape;
-        PyObject *taken = selected_shape(&shape, &rows, array, args[1])
-                              ? new_array((PyObject *)PyArray_DESCR(array), shape.rank, shape.dims)
-                              : NULL;
-        PyList_SET_ITEM(results, i, taken);
-        if (taken) move_rows(&rows, array, (PyArrayObject *)taken, false);
-        else Py_CLEAR(results);
+    PyObject *targets = args[0], *sources = args[1], *rest = NULL;
+    if (!PyList_Check(targets) || !PyList_Check(sources) || PyList_GET_SIZE(targets) != PyList_GET_SIZE(sources)) {
+        return PyErr_Format(PyExc_TypeError, "expected two lists of leaves");
     }
-    PyMem_Free(rows.at);
-    if (!results) return decline();
-    PyObject *kept = PyTuple_GetSlice(args[1], rows.rank, PY_SSIZE_T_MAX);
-    PyObject *outer = kept ? PyArray_IntTupleFromIntp(rows.shape.rank, rows.shape.dims) : NULL;
-    if (outer && PyTuple_GET_SIZE(kept)) Py_SETREF(outer, PySequence_Concat(outer, kept));
-    Py_SETREF(results, outer ? PyTuple_Pack(2, results, outer) : NULL);
-    Py_XDECREF(outer);
-    Py_XDECREF(kept);
-    return results;
+    Py_ssize_t count = PyList_GET_SIZE(targets);
+    Write *writes = PyMem_Calloc((size_t)count, sizeof(Write));
+    if (!writes) return PyErr_NoMemory();
+    Index index;
+    bool ok = true, is_known = read_index(&index, args[3], args[2]) && !(index.has_slice && index.first_array);
+    for (Py_ssize_t i = 0; ok && i < count; i++) {
+        PyObject *target = PyList_GET_ITEM(targets, i);
+        if (target == Py_None) continue;
+        if (!is_known || !prepare_write(writes + i, &index, target, PyList_GET_ITEM(sources, i))) ok = leave(&rest, i);
+    }
+    if (ok && !rest) {
+        PyErr_Clear();
+        ok = set_apart(writes, count) && note_writes(targets, writes);
+        for (Py_ssize_t i = 0; ok && i < count; i++) {
+            ok = !writes[i].target || write_rows(&index, writes[i].target, writes[i].source);
+        }
+    }
+    for (Py_ssize_t i = 0; i < count; i++) {
+        Py_XDECREF(writes[i].target);
+        Py_XDECREF(writes[i].source);
+    }
+    PyMem_Free(writes);
+    release_index(&index);
+    if (ok) return rest ? rest : PyTuple_New(0);
+    Py_XDECREF(rest);
+    return PyErr_Occurred() ? NULL : PyErr_NoMemory();
 }
 
-/* put(targets, outer, index, tensors, sources) -> True, or None with nothing written */
-static PyObject *put(PyObject *module, PyObject *const *args, Py_ssize_t given) {
-    if (!has_arguments(given, 5)) return NULL;
-    PyObject *targets = args[0], *sources = args[4];
-    Selection rows;
-    bool ok = select_rows(&rows, args[2], args[1], args[3]) &&
-              are_arrays(targets, -1, NPY_ARRAY_C_CONTIGUOUS | NPY_ARRAY_WRITEABLE) &&
-              are_arrays(sources, PyList_GET_SIZE(targets), NPY_ARRAY_C_CONTIGUOUS);
-    for (Py_ssize_t i = 0; ok && i < PyList_GET_SIZE(targets); i++) {
-        Shape shape;
-        ok = selected_shape(&shape, &rows, array_at(targets, i), args[1]) &&
-             has_form(array_at(sources, i), array_at(targets, i), shape.rank, shape.dims);
-    }
-    ok = ok && set_apart(&sources, 1, targets);
-    for (Py_ssize_t i = 0; ok && i < PyList_GET_SIZE(targets); i++) {
-        move_rows(&rows, array_at(targets, i), array_at(sources, i), true);
-    }
-    PyMem_Free(rows.at);
-    return ok ? Py_NewRef(Py_True) : decline();
-}
-
-static PyObject *choose_leaf(PyArrayObject *flags, PyArrayObject *a, PyArrayObject *b) {
-    int rank = PyArray_NDIM(flags);
-    if (PyArray_NDIM(a) < rank || !same_dims(PyArray_DIMS(a), PyArray_DIMS(flags), rank)) return NULL;
-    if (!has_form(b, a, PyArray_NDIM(a), PyArray_DIMS(a))) return NULL;
-    PyObject *chosen = new_array((PyObject *)PyArray_DESCR(a), PyArray_NDIM(a), PyArray_DIMS(a));
-    if (!chosen) return NULL;
-    size_t bytes = bytes_from(a, rank), count = bytes_from(flags, 0);
-    const char *flag = PyArray_DATA(flags), *from[] = {PyArray_DATA(b), PyArray_DATA(a)};
-    char *to = PyArray_DATA((PyArrayObject *)chosen);
-    PyThreadState *thread = PAUSE_IF_LONG_COPY(count * bytes);
-    for (size_t i = 0; i < count; i++) copy_row(to + i * bytes, from[flag[i] != 0] + i * bytes, bytes);
-    RESUME(thread);
-    return chosen;
-}
-
-/* choose_rows([flags], a, b) -> a list of new arrays, or None */
-static PyObject *choose_rows(PyObject *module, PyObject *const *args, Py_ssize_t given) {
-    if (!has_arguments(given, 3)) return NULL;
-    bool ok = are_arrays(args[0], 1, NPY_ARRAY_C_CONTIGUOUS) && PyArray_ISBOOL(array_at(args[0], 0)) &&
-              are_arrays(args[1], -1, NPY_ARRAY_C_CONTIGUOUS) &&
-              are_arrays(args[2], PyList_GET_SIZE(args[1]), NPY_ARRAY_C_CONTIGUOUS);
-    PyObject *results = ok ? PyList_New(PyList_GET_SIZE(args[1])) : NULL;
-    for (Py_ssize_t i = 0; results && i < PyList_GET_SIZE(results); i++) {
-        PyObject *chosen = choose_leaf(array_at(args[0], 0), array_at(args[1], i), array_at(args[2], i));
-        if (chosen) PyList_SET_ITEM(results, i, chosen);
-        else Py_CLEAR(results);
-    }
-    return results ? results : decline();
-}
-
-/* split_rows(array) -> a list with a view of each row. Iterating would give scalars for a vector. */
-static PyObject *split_rows(PyObject *module, PyObject *const *args, Py_ssize_t given) {
-    if (!has_arguments(given, 1)) return NULL;
-    PyArrayObject *array = (PyArrayObject *)args[0];
-    if (!PyArray_Check(args[0]) || !PyArray_NDIM(array)) {
-        return PyErr_Format(PyExc_TypeError, "expected an array with rows");
-    }
-    PyObject *rows = PyList_New(PyArray_DIM(array, 0));
+static PyObject *split_step(PyObject *leaf, Py_ssize_t position, void *context) {
+    if (is_tensor(leaf)) return call_method(leaf, UNBIND);
+    PyArrayObject *array = (PyArrayObject *)leaf;
+    if (!PyArray_CheckExact(leaf) || !PyArray_NDIM(array)) return NULL;
+    PyObject *rows = PyList_New(PyArray_DIM(array, 0)); /* iterating would give scalars for a vector */
     for (Py_ssize_t i = 0; rows && i < PyList_GET_SIZE(rows); i++) {
-        PyObject *row = view_of(args[0], PyArray_DESCR(array), PyArray_NDIM(array) - 1,
-                                PyArray_DIMS(array) + 1, PyArray_STRIDES(array) + 1,
-                                PyArray_BYTES(array) + i * PyArray_STRIDE(array, 0),
-                                PyArray_FLAGS(array) & NPY_ARRAY_WRITEABLE);
-        if (row) PyList_SET_ITEM(rows, i, row);
+        PyArrayObject *row = view_of(leaf, PyArray_DESCR(array), PyArray_NDIM(array) - 1, PyArray_DIMS(array) + 1,
+                                     PyArray_STRIDES(array) + 1, PyArray_BYTES(array) + i * PyArray_STRIDE(array, 0),
+                                     PyArray_FLAGS(array) & NPY_ARRAY_WRITEABLE);
+        if (row) PyList_SET_ITEM(rows, i, (PyObject *)row);
         else Py_CLEAR(rows);
     }
     return rows;
+}
+
+/* split_rows(leaves) */
+static PyObject *split_rows(PyObject *module, PyObject *const *args, Py_ssize_t given) {
+    return has_arguments(given, 1) ? each_leaf(args[0], split_step, NULL) : NULL;
+}
+
+typedef struct {
+    Py_ssize_t old_rank;
+    Shape outer;
+} Reshaping;
+
+static PyObject *reshape_step(PyObject *leaf, Py_ssize_t position, void *context) {
+    Reshaping *it = context;
+    Tensor tensor;
+    bool is_array = PyArray_CheckExact(leaf);
+    if (!is_array && !(is_tensor(leaf) && describe_tensor(&tensor, leaf, NULL))) return NULL;
+    int rank = is_array ? PyArray_NDIM((PyArrayObject *)leaf) : tensor.shape.rank;
+    const npy_intp *dims = is_array ? PyArray_DIMS((PyArrayObject *)leaf) : tensor.shape.dims;
+    PyArray_Dims shape = {it->outer.dims, it->outer.rank};
+    for (Py_ssize_t axis = it->old_rank; axis < rank; axis++) {
+        if (shape.len == MAX_RANK) return NULL;
+        shape.ptr[shape.len++] = dims[axis];
+    }
+    if (is_array) return PyArray_Newshape((PyArrayObject *)leaf, &shape, NPY_CORDER);
+    PyObject *sizes = PyArray_IntTupleFromIntp(shape.len, shape.ptr);
+    if (sizes) Py_SETREF(sizes, PyObject_CallMethodOneArg(leaf, attributes[RESHAPE], sizes));
+    return sizes;
+}
+
+/* reshape_rows(leaves, old_outer, new_outer) */
+static PyObject *reshape_rows(PyObject *module, PyObject *const *args, Py_ssize_t given) {
+    if (!has_arguments(given, 3) || !is_tuple(args[1], 0)) return NULL;
+    Reshaping it;
+    it.old_rank = PyTuple_GET_SIZE(args[1]);
+    bool is_known = are_plain_ints(args[2]) && (it.outer.rank = append_dims(it.outer.dims, 0, args[2])) >= 0;
+    return each_leaf(args[0], is_known ? reshape_step : NULL, &it);
 }

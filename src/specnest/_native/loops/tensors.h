@@ -3,14 +3,15 @@
 #pragma once
 #include "arrays.h"
 
-enum { SHAPE, DTYPE, LAYOUT, IS_CPU, REQUIRES_GRAD, IS_CONTIGUOUS, IS_NEG, IS_CONJ, IS_INFERENCE,
-       DATA_PTR, CONTIGUOUS, ATTRIBUTE_COUNT };
+enum { SHAPE, DTYPE, LAYOUT, IS_CPU, REQUIRES_GRAD, IS_NEG, IS_CONJ, IS_INFERENCE,
+       DATA_PTR, STRIDE, DEVICE, NUMPY, UNBIND, RESHAPE, INDEX_SELECT, ATTRIBUTE_COUNT };
 static PyObject *attributes[ATTRIBUTE_COUNT]; /* written only at import */
 
 static bool intern_attributes(void) {
     const char *names[ATTRIBUTE_COUNT] = {
-        "shape",  "dtype",   "layout",       "is_cpu",   "requires_grad", "is_contiguous",
-        "is_neg", "is_conj", "is_inference", "data_ptr", "contiguous",
+        "shape",  "dtype",   "layout",       "is_cpu",   "requires_grad",
+        "is_neg", "is_conj", "is_inference", "data_ptr", "stride",        "device",
+        "numpy",  "unbind",  "reshape",      "index_select",
     };
     for (int i = 0; i < ATTRIBUTE_COUNT; i++) {
         if (!(attributes[i] = PyUnicode_InternFromString(names[i]))) return false;
@@ -51,94 +52,145 @@ typedef struct {
 #define DLPACK_CPU 1
 #define DLPACK_KINDS "iuf--cb" /* NumPy's kind for each code */
 
-/* A compiled.TensorClass. Its `cls` is NULL until PyTorch is in use. */
+/* A `Torch` of _native/__init__.py, field by field. */
 typedef struct {
-    PyObject *cls, *numpy_dtypes, *dense_layout, *backend;
-    const Exchange *exchange; /* NULL in an older PyTorch */
-} TensorClass;
+    PyObject *tensor, *parameter, *numpy_dtypes, *dense_layout, *backend, *exchange, *runs_plainly,
+        *from_numpy, *wrap, *from_host, *cast, *stack, *cat, *where, *note_writes, *in_inference;
+} Torch;
 
-static bool read_tensor_class(TensorClass *class_, PyObject *obj) {
-    *class_ = (TensorClass){NULL};
-    if (obj == Py_None) return true;
-    if (!is_tuple(obj, 5)) return false;
-    PyObject **field = PySequence_Fast_ITEMS(obj);
-    *class_ = (TensorClass){field[0], field[1], field[2], field[3], NULL};
-    if (PyCapsule_IsValid(field[4], "dlpack_exchange_api")) {
-        const Exchange *exchange = PyCapsule_GetPointer(field[4], "dlpack_exchange_api");
-        if (exchange->major == 1 && exchange->export_borrowed) class_->exchange = exchange;
-    }
-    return true;
+static const Torch *torch; /* NULL until PyTorch is in use */
+static const Exchange *dlpack; /* NULL in an older PyTorch */
+
+/* know_torch(torch) */
+static PyObject *know_torch(PyObject *module, PyObject *const *args, Py_ssize_t given) {
+    if (!has_arguments(given, 1) || !is_tuple(args[0], sizeof(Torch) / sizeof(PyObject *))) return NULL;
+    const Torch *known = (const Torch *)PySequence_Fast_ITEMS(Py_NewRef(args[0])); /* for good */
+    const Exchange *api = PyCapsule_IsValid(known->exchange, "dlpack_exchange_api")
+                              ? PyCapsule_GetPointer(known->exchange, "dlpack_exchange_api")
+                              : NULL;
+    dlpack = api && api->major == 1 && api->export_borrowed ? api : NULL;
+    torch = known;
+    Py_RETURN_NONE;
 }
 
-typedef struct {
-    int rank;
-    npy_intp dims[NPY_MAXDIMS];
-} Shape;
+/* Other subclasses may have no memory of their own, or expect to see each operation. */
+static bool is_tensor(PyObject *obj) {
+    PyObject *cls = (PyObject *)Py_TYPE(obj);
+    return torch && (cls == torch->tensor || cls == torch->parameter);
+}
 
-/* What is known of a dense tensor, beside its shape. */
+static bool torch_runs_plainly(void) {
+    return gave(PyObject_CallNoArgs(torch->runs_plainly), Py_True);
+}
+
+/* A dense tensor. */
 typedef struct {
-    PyArray_Descr *dtype; /* borrowed */
-    bool is_contiguous;
-    char *data; /* NULL unless it is on the host */
+    Shape shape;
+    npy_intp steps[NPY_MAXDIMS]; /* in elements */
+    PyArray_Descr *dtype;        /* borrowed */
+    char *data;                  /* NULL unless it is on the host */
 } Tensor;
 
-static PyArray_Descr *numpy_dtype_of(PyObject *tensor, const TensorClass *class_) {
+static PyArray_Descr *numpy_dtype_of(PyObject *tensor) {
     PyObject *own = attribute(tensor, DTYPE);
-    PyObject *dtype = own ? PyObject_GetItem(class_->numpy_dtypes, own) : NULL;
+    PyObject *dtype = own ? PyObject_GetItem(torch->numpy_dtypes, own) : NULL;
     Py_XDECREF(own);
     Py_XDECREF(dtype); /* the table keeps it */
     return dtype && is_plain_dtype(dtype) ? (PyArray_Descr *)dtype : NULL;
 }
 
 /* One call, which fails for a tensor with no plain memory: sparse, nested, or wrapped by vmap. */
-static bool describe_exported(Tensor *it, Shape *shape, PyObject *tensor, const TensorClass *class_,
-                              PyArray_Descr *likely) {
+static bool describe_exported(Tensor *it, PyObject *tensor, PyArray_Descr *likely) {
     Exported view;
-    if (class_->exchange->export_borrowed(tensor, &view) || view.rank > MAX_RANK) return false;
-    it->is_contiguous = true;
+    if (dlpack->export_borrowed(tensor, &view) || view.rank > MAX_RANK) return false;
     it->data = view.device_type == DLPACK_CPU && view.data ? view.data + view.byte_offset : NULL;
-    shape->rank = view.rank;
+    it->shape.rank = view.rank;
     int64_t step = 1;
     for (int axis = view.rank - 1; axis >= 0; step *= view.shape[axis--]) {
-        shape->dims[axis] = (npy_intp)view.shape[axis];
-        it->is_contiguous &= !view.strides || view.shape[axis] == 1 || view.strides[axis] == step;
+        it->shape.dims[axis] = (npy_intp)view.shape[axis];
+        it->steps[axis] = (npy_intp)(view.strides ? view.strides[axis] : step);
     }
     bool is_likely = likely && view.code < strlen(DLPACK_KINDS) && view.lanes == 1 &&
                      DLPACK_KINDS[view.code] == likely->kind &&
                      view.bits == 8 * PyDataType_ELSIZE(likely);
-    return (it->dtype = is_likely ? likely : numpy_dtype_of(tensor, class_)) != NULL;
+    return (it->dtype = is_likely ? likely : numpy_dtype_of(tensor)) != NULL;
+}
+
+/* The number of ints in a new tuple, which this releases; -1 for anything else. */
+static int read_ints(npy_intp *ints, PyObject *tuple) {
+    bool ok = tuple && PyTuple_Check(tuple) && PyTuple_GET_SIZE(tuple) <= MAX_RANK;
+    int count = 0;
+    for (; ok && count < PyTuple_GET_SIZE(tuple); count++) {
+        PyObject *item = PyTuple_GET_ITEM(tuple, count); /* a tracer's is no int */
+        ok = PyLong_CheckExact(item) && (ints[count] = PyLong_AsSsize_t(item)) >= 0;
+    }
+    Py_XDECREF(tuple);
+    return ok ? count : -1;
 }
 
 /* The same from public attributes, which takes several times as long. */
-static bool describe_by_attributes(Tensor *it, Shape *shape, PyObject *tensor,
-                                   const TensorClass *class_) {
-    PyObject *size = attribute(tensor, SHAPE);
-    bool ok = size && PyTuple_Check(size) && PyTuple_GET_SIZE(size) <= MAX_RANK;
-    for (shape->rank = 0; ok && shape->rank < PyTuple_GET_SIZE(size); shape->rank++) {
-        PyObject *dim = PyTuple_GET_ITEM(size, shape->rank); /* a tracer's is no int */
-        ok = PyLong_CheckExact(dim) && (shape->dims[shape->rank] = PyLong_AsSsize_t(dim)) >= 0;
-    }
-    Py_XDECREF(size);
-    if (!ok || !gave(attribute(tensor, LAYOUT), class_->dense_layout)) return false;
-    if (!(it->dtype = numpy_dtype_of(tensor, class_))) return false;
-    it->is_contiguous = gave(call_method(tensor, IS_CONTIGUOUS), Py_True);
-    bool on_host = !PyErr_Occurred() && gave(attribute(tensor, IS_CPU), Py_True);
-    PyObject *address = on_host ? call_method(tensor, DATA_PTR) : NULL;
-    it->data = address ? PyLong_AsVoidPtr(address) : NULL;
+static bool describe_by_attributes(Tensor *it, PyObject *tensor) {
+    if ((it->shape.rank = read_ints(it->shape.dims, attribute(tensor, SHAPE))) < 0) return false;
+    if (!gave(attribute(tensor, LAYOUT), torch->dense_layout)) return false;
+    if (!(it->dtype = numpy_dtype_of(tensor))) return false;
+    if (read_ints(it->steps, call_method(tensor, STRIDE)) != it->shape.rank) return false;
+    PyObject *address = call_method(tensor, DATA_PTR);
+    bool on_host = address && gave(attribute(tensor, IS_CPU), Py_True);
+    it->data = on_host ? PyLong_AsVoidPtr(address) : NULL;
     Py_XDECREF(address);
     return !PyErr_Occurred();
 }
 
 /* `likely` is the dtype that it is expected to have, or NULL. */
-static bool describe_tensor(Tensor *it, Shape *shape, PyObject *tensor, const TensorClass *class_,
-                            PyArray_Descr *likely) {
-    return class_->exchange ? describe_exported(it, shape, tensor, class_, likely)
-                            : describe_by_attributes(it, shape, tensor, class_);
+static bool describe_tensor(Tensor *it, PyObject *tensor, PyArray_Descr *likely) {
+    return dlpack ? describe_exported(it, tensor, likely) : describe_by_attributes(it, tensor);
 }
 
-/* Whether a tensor's bytes are its values, and no gradient depends on them. */
-static bool is_just_bytes(PyObject *tensor, const Tensor *it) {
-    return it->data && gave(attribute(tensor, REQUIRES_GRAD), Py_False) &&
-           gave(call_method(tensor, IS_NEG), Py_False) &&
-           (it->dtype->kind != 'c' || gave(call_method(tensor, IS_CONJ), Py_False));
+static bool needs_gradient(PyObject *leaf) {
+    return is_tensor(leaf) && !gave(attribute(leaf, REQUIRES_GRAD), Py_False);
+}
+
+/* A new reference to the leaf's memory as a NumPy array, with any strides. */
+static PyArrayObject *host_array(PyObject *leaf) {
+    if (PyArray_CheckExact(leaf)) return (PyArrayObject *)Py_NewRef(leaf);
+    Tensor it;
+    if (!is_tensor(leaf) || !describe_tensor(&it, leaf, NULL) || !it.data) return NULL;
+    /* A negation or conjugation may be put off, so that the bytes are not the values. */
+    if (!gave(call_method(leaf, IS_NEG), Py_False)) return NULL;
+    if (it.dtype->kind == 'c' && !gave(call_method(leaf, IS_CONJ), Py_False)) return NULL;
+    for (int axis = 0; axis < it.shape.rank; axis++) it.steps[axis] *= PyDataType_ELSIZE(it.dtype);
+    return view_of(leaf, it.dtype, it.shape.rank, it.shape.dims, it.steps, it.data, NPY_ARRAY_WRITEABLE);
+}
+
+/* The same, unless a result would have to carry a gradient. */
+static PyArrayObject *untracked_array(PyObject *leaf) {
+    return needs_gradient(leaf) ? NULL : host_array(leaf);
+}
+
+/* The array, or a copy if it is not contiguous and aligned. Steals it, and passes NULL on. */
+static PyArrayObject *contiguous(PyArrayObject *array) {
+    if (!array || PyArray_CHKFLAGS(array, NPY_ARRAY_CARRAY_RO)) return array;
+    PyObject *copy = PyArray_NewCopy(array, NPY_CORDER);
+    Py_DECREF(array);
+    return (PyArrayObject *)copy;
+}
+
+/* A new array as a tensor, if that is wanted. Steals it, and passes NULL on. */
+static PyObject *as_result(PyObject *array, bool is_for_torch) {
+    if (!array || !is_for_torch) return array;
+    bool is_numpys_own = is_numeric(PyArray_DESCR((PyArrayObject *)array));
+    Py_SETREF(array, PyObject_CallOneArg(is_numpys_own ? torch->from_numpy : torch->wrap, array));
+    return array;
+}
+
+static PyObject *view_step(PyObject *leaf, Py_ssize_t position, void *also_tracked) {
+    PyArrayObject *array = also_tracked ? host_array(leaf) : untracked_array(leaf);
+    if (array && is_text(PyArray_DESCR(array))) Py_CLEAR(array);
+    return (PyObject *)contiguous(array);
+}
+
+/* host_views(leaves, also_tracked) */
+static PyObject *host_views(PyObject *module, PyObject *const *args, Py_ssize_t given) {
+    if (!has_arguments(given, 2)) return NULL;
+    return each_leaf(args[0], view_step, args[1] == Py_True ? args[1] : NULL);
 }

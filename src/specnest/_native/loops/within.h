@@ -1,6 +1,6 @@
 /* Check that arrays are within their bounds, with no temporary. */
 #pragma once
-#include "arrays.h"
+#include "tensors.h"
 
 /* NaN fails both comparisons. The flag is as wide as the data so that the loop vectorises well. */
 #define WITHIN(Type, Flag)                                                                         \
@@ -49,34 +49,75 @@ AVX2 static bool within_avx2(const char *data, size_t total, int code, const cha
     return within(data, total, code, table, runs);
 }
 
+/* A strided array up to this size is copied. A larger one is left to Python, which reads it in parts. */
+#define LARGEST_COPY (1 << 20)
+
+/* `check` is (dtype, repeat, table), where the table is None if any value will do. */
+static bool numbers_pass(PyObject *leaf, PyObject *const *check) {
+    PyArray_Descr *dtype = (PyArray_Descr *)check[0];
+    PyArrayObject *array = NULL;
+    if (PyArray_Check(leaf) || is_tensor(leaf)) {
+        if (!(array = host_array(leaf))) return false;
+        if (check[2] == Py_None) {
+            bool passes = same_dtype(PyArray_DESCR(array), dtype);
+            Py_DECREF(array);
+            return passes;
+        }
+        if (PyArray_NBYTES(array) <= LARGEST_COPY && !(array = contiguous(array))) return false;
+    }
+    View view;
+    Runs runs;
+    size_t size = (size_t)PyDataType_ELSIZE(dtype);
+    bool passes = view_leaf(&view, array ? (PyObject *)array : leaf, dtype);
+    if (passes && check[2] != Py_None && view.bytes) {
+        passes = read_runs(&runs, check[1], check[2], 2 * size) &&
+                 (uses_avx2() ? within_avx2 : within_portable)(view.data, view.bytes / size, CODE(dtype->kind, (int)size),
+                                                               PyBytes_AS_STRING(check[2]), runs);
+    }
+    Py_XDECREF(array);
+    return passes;
+}
+
+/* `check` is (least length, greatest length, letters or None). */
+static bool string_passes(PyObject *text, PyObject *const *check) {
+    if (!text || !PyUnicode_Check(text)) return false;
+    Py_ssize_t length = PyUnicode_GET_LENGTH(text);
+    bool passes = PyLong_AsSsize_t(check[0]) <= length && length <= PyLong_AsSsize_t(check[1]);
+    for (Py_ssize_t i = 0; passes && check[2] != Py_None && i < length; i++) {
+        passes = PyUnicode_FindChar(check[2], PyUnicode_READ_CHAR(text, i), 0, PY_SSIZE_T_MAX, 1) >= 0;
+    }
+    return passes && !PyErr_Occurred();
+}
+
+static bool strings_pass(PyObject *leaf, PyObject *const *check) {
+    if (check[2] != Py_None && !PyUnicode_Check(check[2])) return false;
+    if (!PyArray_CheckExact(leaf)) return string_passes(leaf, check);
+    PyArrayObject *array = (PyArrayObject *)leaf;
+    bool is_free = !PyLong_AsSsize_t(check[0]) && PyLong_AsSsize_t(check[1]) == PY_SSIZE_T_MAX && check[2] == Py_None;
+    if (is_free) return PyArray_DESCR(array)->kind != 'T' && holds_strings(array);
+    bool passes = PyArray_IS_C_CONTIGUOUS(array) && strchr("UO", PyArray_DESCR(array)->kind);
+    for (npy_intp i = 0, size = PyArray_SIZE(array); passes && i < size; i++) {
+        PyObject *text = PyArray_GETITEM(array, PyArray_BYTES(array) + i * PyArray_ITEMSIZE(array));
+        passes = string_passes(text, check);
+        Py_XDECREF(text);
+    }
+    return passes;
+}
+
 /* suspects(leaves, checks) -> the positions of the leaves that do not plainly pass.
-   A check is (dtype, repeat, table), where the table is None if any value will do. */
+   A check of None is one that only Python can make. */
 static PyObject *suspects(PyObject *module, PyObject *const *args, Py_ssize_t given) {
     if (!has_arguments(given, 2) || !are_parallel(args[0], args[1])) return NULL;
-    PyObject *positions = PyList_New(0);
-    Py_ssize_t count = PyTuple_GET_SIZE(args[1]);
-    for (Py_ssize_t i = 0; positions && i < MIN(count, PyList_GET_SIZE(args[0])); i++) {
-        PyObject *check = PyTuple_GET_ITEM(args[1], i);
-        if (!is_tuple(check, 3) || !is_plain_dtype(PyTuple_GET_ITEM(check, 0))) goto fail;
-        PyArray_Descr *dtype = (PyArray_Descr *)PyTuple_GET_ITEM(check, 0);
-        PyObject *table = PyTuple_GET_ITEM(check, 2);
-        View view;
-        bool passes = view_leaf(&view, PyList_GET_ITEM(args[0], i), dtype);
-        if (passes && table != Py_None && view.bytes) {
-            Runs runs;
-            size_t size = (size_t)PyDataType_ELSIZE(dtype);
-            if (!read_runs(&runs, PyTuple_GET_ITEM(check, 1), table, 2 * size)) goto fail;
-            passes = (uses_avx2() ? within_avx2 : within_portable)(
-                view.data, view.bytes / size, CODE(dtype->kind, (int)size),
-                PyBytes_AS_STRING(table), runs);
+    PyObject *rest = NULL;
+    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(args[0]); i++) {
+        PyObject *leaf = PyList_GET_ITEM(args[0], i), *check = PyTuple_GET_ITEM(args[1], i);
+        bool passes = false;
+        if (PyTuple_Check(check) && PyTuple_GET_SIZE(check) == 3) {
+            PyObject **field = PySequence_Fast_ITEMS(check);
+            passes = PyLong_Check(field[0]) ? strings_pass(leaf, field)
+                                            : is_plain_dtype(field[0]) && numbers_pass(leaf, field);
         }
-        if (passes) continue;
-        PyObject *position = PyLong_FromSsize_t(i);
-        if (!position || PyList_Append(positions, position) < 0) Py_CLEAR(positions);
-        Py_XDECREF(position);
+        if (!passes && !leave(&rest, i)) return Py_XDECREF(rest), NULL;
     }
-    return positions;
-fail:
-    Py_DECREF(positions);
-    return NULL;
+    return rest ? rest : PyTuple_New(0);
 }

@@ -26,7 +26,7 @@ from specnest._plan.shapes import agree
 
 
 def encode(value: object, spec: Plan, options: Options) -> Any:
-    xp, nest, leaves, outer, device = read_batch(value, spec)
+    xp, nest, leaves, outer, device, _ = read_batch(value, spec)
     dtype = parse_vector_dtype(options[0])
     if dtype == "float64" and xp.index_dtype() == "int32":
         raise TypeError(f"{xp.name} holds no float64 while its 64-bit mode is off")

@@ -43,7 +43,7 @@ def rescale(value: Any, contents: Contents, inverse: bool, clip: float | None) -
 
     def of_leaf(kind: LeafKind, x: Tensor, layout: Layout, moments: Moments | None) -> Tensor:
         if kind.holds_nests:
-            return copy_inside(kind, x, may_cast=True)
+            return copy_inside(kind, x, how=0)
         own = kind.backend_within(xp)
         given = own.dtype(x)
         if given != kind.dtype:

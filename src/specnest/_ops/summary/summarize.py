@@ -32,11 +32,11 @@ from specnest._ops.summary.moments import (
 )
 from specnest._ops.summary.sketch import Sketch
 from specnest._ops.summary.summary import Summary, make_summary
-from specnest._plan.batch import as_backend_array, read_batch
+from specnest._plan.batch import as_backend_array, gather, read_batch
 from specnest._plan.entry import takes_data
 from specnest._plan.frozen import plan_of
 from specnest._plan.leaf import LeafKind
-from specnest._plan.plan import Plan, cached, each_leaf, gather
+from specnest._plan.plan import Plan, cached, each_leaf
 from specnest._plan.ragged import by_row
 from specnest._plan.shapes import check_shapes
 
@@ -72,7 +72,7 @@ def summarize(
     if any(type(leaf) is not np.ndarray and as_lazy(leaf) is not None for leaf in leaves):
         return _summarize_lazy(plan, leaves, quantiles, mask)
     owner = None if mask is None else backend_of_array(mask)
-    batch = read_batch(value, plan, owner if owner and owner.is_traced(mask) else None)
+    batch = read_batch(value, plan, xp=owner if owner and owner.is_traced(mask) else None)
     xp, device = batch.xp, batch.device
     float_dtype = float_dtype_on(xp, device)
     rows = None if mask is None else _read_mask(mask, batch.outer, xp, device)

@@ -1,28 +1,26 @@
 """Read rows of a batch, and arrange them in other outer dims."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from specnest._backends import backend_of_array
+from specnest._backends import NUMPY_BACKEND, backend_of_array
 from specnest._backends.base import Dims
 from specnest._base.dims import is_static
 from specnest._base.errors import locate
-from specnest._ops import fast_rows
 from specnest._ops.arguments import parse_outer_dims
-from specnest._ops.rows.index import Index, is_view, read_index, select, tracer_of
-from specnest._plan.batch import Batch, NestT, build_like, read_batch, require_dtypes
+from specnest._ops.index import Index, is_view, read_index, select, tracer_of
+from specnest._plan.batch import EXACT_DTYPES, Batch, NestT, build_like, read_batch
 from specnest._plan.boxes import copy_inside
 from specnest._plan.entry import takes_data
-from specnest._plan.frozen import plan_of
 from specnest._plan.leaf import LeafKind
-from specnest._plan.plan import each_leaf
+from specnest._plan.plan import each_leaf, finish
 
 
 @takes_data("value")
-def take(value: NestT, spec: Any, index: Index) -> NestT:
+def take(value: NestT, spec: object, index: Index) -> NestT:
     """Rows of a batch. In NumPy and PyTorch, ints and forward slices give views.
 
     Args:
@@ -38,27 +36,34 @@ def take(value: NestT, spec: Any, index: Index) -> NestT:
         array([[0., 0., 1.],
                [1., 0., 0.]])
     """
-    plan = plan_of(spec)
-    if (taken := fast_rows.take(plan, value, index)) is not None:
-        return taken
-    batch = read_batch(value, plan, tracer_of(index))
-    require_dtypes(batch)
-    xp, plan, leaves, _, device = batch
-    entries = read_index(batch, index) if leaves else []
-    if is_view(entries):
-        return build_like(xp, plan, [leaf[(*entries, ...)] for leaf in leaves], value)
-    selection = select(batch, entries)
+    batch = read_batch(value, spec, EXACT_DTYPES)
+    taken, rest = batch.loops.take_rows(batch.leaves, batch.outer, index)
+    if rest:
+        if batch.xp is NUMPY_BACKEND and (tracer := tracer_of(index)):  # a constant of its graph
+            batch = read_batch(value, spec, EXACT_DTYPES, xp=tracer)
+        _take_rest(batch, index, taken, rest)
+    if batch.plan.holds_nests and not is_view(read_index(batch, index)):
+        taken = each_leaf(batch.plan, copy_inside, taken)
+    result: NestT = build_like(batch.xp, batch.plan, taken, value)
+    return result
+
+
+def _take_rest(batch: Batch, index: Index, taken: list[Any], rest: Sequence[int]) -> None:
+    entries = read_index(batch, index)
+    selection = None if is_view(entries) else select(batch, entries)
 
     def take_leaf(kind: LeafKind, leaf: Any) -> Any:
-        on = kind.backend_within(xp)
-        rows = copy_inside(kind, on.take_rows(leaf, selection.coordinates_for(on, device)))
-        return on.reshape(rows, (*selection.shape, *on.dims(leaf)[len(entries) :]))
+        if selection is None:
+            return leaf[(*entries, ...)]
+        xp = kind.backend_within(batch.xp)
+        rows = xp.take_rows(leaf, selection.coordinates_for(xp, batch.device))
+        return xp.reshape(rows, (*selection.shape, *xp.dims(leaf)[len(entries) :]))
 
-    return build_like(xp, plan, each_leaf(plan, take_leaf, leaves), value)
+    finish(batch.plan, taken, rest, take_leaf, batch.leaves)
 
 
 @takes_data("value")
-def reshape_outer(value: NestT, spec: Any, outer_dims: Iterable[Any] | int) -> NestT:
+def reshape_outer(value: NestT, spec: object, outer_dims: Iterable[Any] | int) -> NestT:
     """The same rows in other outer dims, one of which may be -1. Views, where a reshape gives them.
 
     Example:
@@ -66,24 +71,32 @@ def reshape_outer(value: NestT, spec: Any, outer_dims: Iterable[Any] | int) -> N
         >>> sn.reshape_outer(rollout, {"x": sn.Spec((3,), "float64")}, -1)["x"].shape
         (1024, 3)
     """
-    batch = read_batch(value, spec)
-    require_dtypes(batch)
-    xp, plan, leaves, outer, _ = batch
+    batch = read_batch(value, spec, EXACT_DTYPES)
     new_outer = _resolve_dims(batch, outer_dims)
 
     def reshape(kind: LeafKind, leaf: Any) -> Any:
-        on = kind.backend_within(xp)
-        return on.reshape(leaf, (*new_outer, *on.dims(leaf)[len(outer) :]))
+        xp = kind.backend_within(batch.xp)
+        return xp.reshape(leaf, (*new_outer, *xp.dims(leaf)[len(batch.outer) :]))
 
-    return build_like(xp, plan, each_leaf(plan, reshape, leaves), value)
+    reshaped, rest = batch.loops.reshape_rows(batch.leaves, batch.outer, new_outer)
+    if rest:
+        finish(batch.plan, reshaped, rest, reshape, batch.leaves)
+    result: NestT = build_like(batch.xp, batch.plan, reshaped, value)
+    return result
 
 
 def _resolve_dims(batch: Batch, given: Any) -> Dims:
     """The new outer shape, with a size in place of -1."""
-    if (owner := backend_of_array(given)) is not None and not owner.is_traced(given):
-        given = owner.to_host(given).tolist()
     if isinstance(given, int):
+        if given == -1 and batch.leaves:  # the commonest call, which cannot fail
+            return (math.prod(batch.outer),)
         given = (given,)
+    elif (
+        type(given) is not tuple
+        and (owner := backend_of_array(given))
+        and not owner.is_traced(given)
+    ):
+        return _resolve_dims(batch, owner.to_host(given).tolist())
     free = []
     if isinstance(given, list | tuple):
         free = [i for i, dim in enumerate(given) if isinstance(dim, int | np.integer) and dim == -1]

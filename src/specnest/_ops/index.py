@@ -14,6 +14,7 @@ from specnest._base.dims import is_static
 from specnest._base.dtypes import INTEGERS
 from specnest._base.errors import brief, locate
 from specnest._base.tracing import compiling
+from specnest._nest.lists import unnest
 from specnest._plan.batch import Batch, as_traceable
 from specnest._plan.shapes import agree
 
@@ -144,12 +145,9 @@ def _sizes_under_flags(batch: Batch, shape: Dims, axis: int) -> Dims:
 
 def _read_constants(batch: Batch, items: Any, axis: int) -> list[Entry] | None:
     """Lists of ints or bools under Dynamo, which can look at them only before they are tensors."""
-    level, shape = [items], []
-    while len(level) > 0 and all(isinstance(row, list | tuple | range) for row in level):
-        if any(len(row) != len(level[0]) for row in level):
-            raise _no_index("lists of different lengths")
-        shape.append(len(level[0]))
-        level = [item for row in level for item in row]
+    if (lists := unnest(items)) is None:
+        raise _no_index("lists of different lengths")
+    shape, level = lists
 
     def tensor(places: list[int]) -> Any:
         return batch.xp.np.tensor(places, dtype=batch.xp.np.int64, device=batch.device)
@@ -160,7 +158,7 @@ def _read_constants(batch: Batch, items: Any, axis: int) -> list[Entry] | None:
         return [tensor(level).reshape(shape)]
     if not all(isinstance(item, bool) for item in level):
         return None
-    _sizes_under_flags(batch, tuple(shape), axis)
+    _sizes_under_flags(batch, shape, axis)
     chosen = tensor([place for place, flag in enumerate(level) if flag])
     return [chosen // math.prod(shape[i + 1 :]) % size for i, size in enumerate(shape)]
 
