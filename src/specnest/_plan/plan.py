@@ -142,10 +142,10 @@ def present_in(plan: Plan, value: object, of_any: bool = False) -> Plan:
     if not absent:
         return plan
     # Not through `cached`, which under Dynamo knows neither the tree nor the specs.
-    return _without(plan, absent) if compiling() else cached(plan, _without, absent)
+    return without(plan, absent) if compiling() else cached(plan, _without, absent)
 
 
-def _without(plan: Plan, absent: tuple[Path, ...]) -> Plan:
+def without(plan: Plan, absent: tuple[Path, ...]) -> Plan:
     kept = [
         i for i, path in enumerate(plan.paths) if not any([path[: len(it)] == it for it in absent])
     ]
