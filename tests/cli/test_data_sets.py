@@ -52,13 +52,7 @@ def test_every_command_takes_every_format(write):
 
 
 def test_a_data_set_needs_no_spec(robot):
-    assert run(f"check {write_lerobot('clean', 2)}") == (
-        0,
-        "clean: ok\n"
-        "clean: not checked: ['observation.images.wrist'] (image)\n"
-        "clean: not checked: ['observation.images.front'] (video)\n",
-        "",
-    )
+    assert run(f"check {write_lerobot('clean', 2)}") == (0, "clean: ok\n", "")
     assert run("diff clean robot/meta/info.json").status == 0
     result = run("check robot --json")
     ((fault,),) = (file["violations"] for file in result.json["files"])

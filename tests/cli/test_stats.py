@@ -16,6 +16,7 @@ from support import data_sets
 from support.arms import write_arm
 from support.command import run
 from support.data_sets import write_hdf5
+from support.pages import run_page
 
 JOINTS = ["pan", "lift", "grip"]
 
@@ -303,3 +304,13 @@ def test_workers_give_the_same_page_and_files():
             line = f"stats arm --quantiles --against trained.json --json -f -o a.html {workers}"
             results.append((run(line)[:2], Page("a.html").text))
     assert results[0] == results[1] == results[2] and results[0][0][0] == 1
+
+
+def test_the_guides_commands_do_what_it_says():
+    support.need("h5py")
+    run_page(page := support.ROOT / "docs" / "guide-data-set.md")
+    lines = re.findall(r"^specnest (\w+ step\.json .*)", page.read_text(), re.MULTILINE)
+    checked, drawn, compared = map(run, lines)
+    assert (checked.out, drawn.status, compared.status) == ("clean.h5: ok\n", 0, 1)
+    assert "episode data/demo_11: action" in Page("stats.html").text
+    assert re.search(r"action \(wrist\): .* Episodes?: data/demo_11", compared.out)

@@ -360,9 +360,9 @@ def test_stats_leave_out_just_the_faulty_episodes(version):
     episodes[3] = {key: array[:-2] for key, array in episodes[3].items()}
     write_lerobot("robot", version, episodes)
     change_actions(lambda pa, rows: pa.array([None, *rows[1:]], pa.list_(pa.float32())))
-    result = run("stats robot --observed-spec seen.json --json")
+    result = run("stats robot --json")
     fields = json.loads(result.out)
     faults = [(x["source"]["episode"], x["kind"]) for x in fields["violations"]]
     assert (fields["episodes"], faults) == (2, [(0, "null"), (3, "length")])
-    seen = sn.load("seen.json")["episode_index"]
-    assert (seen.minimum.item(), seen.maximum.item()) == (1, 2)
+    (seen,) = next(x["elements"] for x in fields["leaves"] if x["path"] == "episode_index")
+    assert (seen["minimum"], seen["maximum"]) == (1, 2)

@@ -30,7 +30,7 @@ def test_two_orders_of_joints_give_the_right_mean_for_each():
     assert datasets.infer(paths)["action"].element_names == ("pan", "lift")
 
 
-@pytest.mark.parametrize("order", itertools.permutations(POSE))
+@pytest.mark.parametrize("order", list(itertools.permutations(POSE)))
 def test_the_specs_order_holds(order):
     paths = [arm("a", "lift", "grip", "pan"), arm("b", "grip", "pan", "lift")]
     pose = [POSE[name] for name in order]

@@ -39,4 +39,15 @@ def write_arm(path, actions, names):
     (root / "meta/info.json").write_text(json.dumps(info))
     (root / "meta/tasks.jsonl").write_text(json.dumps({"task_index": 0, "task": "wave"}))
     (root / "meta/episodes.jsonl").write_text("\n".join(map(json.dumps, episodes)))
+    stats = [
+        {"episode_index": number, "stats": {"action": _figures(np.float32(action))}}
+        for number, action in enumerate(actions)
+    ]
+    (root / "meta/episodes_stats.jsonl").write_text("\n".join(map(json.dumps, stats)))
     return path
+
+
+def _figures(action):
+    finite = np.ma.masked_invalid(action.astype(float))
+    figures = {name: getattr(finite, name)(0).tolist() for name in ("min", "max", "mean", "std")}
+    return figures | {"count": [len(action)]}

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from specnest._base.bounds import Array
-from specnest._base.dtypes import FLOATS
+from specnest._base.dtypes import FLOATS, INTEGERS
 from specnest._base.errors import Path, format_path
 from specnest.cli.figures import Leaf, cells_of, format_number, is_counter, one_line
 from specnest.cli.spread import BINS, FAR, Histogram, Spread
@@ -26,7 +26,7 @@ from specnest.datasets._report import (
 # Sizes in pixels.
 _BAR_WIDTH, _BAR_HEIGHT = 4, 22
 _GRID_WIDTH, _LABEL_WIDTH, _WIDEST_CELL, _AXIS_HEIGHT, _LETTER_WIDTH = 1000, 190, 28, 22, 7
-_NARROWEST_MARK = 4
+_NARROWEST_MARK, _TICK_GAP = 4, 25
 
 _MOST_ELEMENTS = 300  # in the grid; of more, the oddest are shown
 _LONGEST_LABEL = 26
@@ -36,10 +36,10 @@ _STILL = 1 / 20  # of its usual movement
 # What a cell of the grid can show, from the least to the most telling.
 _CELLS = {
     "usual": "usual",
-    "low": "lower mean",
-    "high": "higher mean",
-    "lowest": "much lower mean",
-    "highest": "much higher mean",
+    "low": "slightly lower mean",
+    "high": "slightly higher mean",
+    "lowest": "lower mean",
+    "highest": "higher mean",
     "empty": "no values",
     "still": "barely moves",
     "far": "far outside the usual range",
@@ -104,7 +104,8 @@ def as_html(page: Page) -> str:
     count = len(page.episodes)
     size = f"The figures are of {count:,} episode{'s' * (count != 1)}."
     size += f" Left out for their faults: {page.left_out:,}." * bool(page.left_out)
-    tables = "".join(_table(leaf, page.histograms.get(leaf.path)) for leaf in page.leaves)
+    leaves = sorted(page.leaves, key=lambda leaf: is_counter(leaf.path))
+    tables = "".join(_table(leaf, page.histograms.get(leaf.path)) for leaf in leaves)
     return (
         '<!doctype html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n'
         f"<title>{title}</title>\n<style>{_STYLE}</style>\n</head>\n<body>\n"
@@ -220,7 +221,8 @@ def _grid(rows: list[_Row], names: list[str]) -> str:
     # Where there are more episodes than pixels, a column shows the most telling of several.
     starts = range(0, len(names), math.ceil(len(names) / _GRID_WIDTH))
     width, height = min(_GRID_WIDTH / len(starts), _WIDEST_CELL), 16 if len(rows) <= 40 else 12
-    labels, cells, y = [], {level: [] for level in _LEVEL.values()}, _AXIS_HEIGHT
+    cells: dict[int, list[str]] = {level: [] for level in _LEVEL.values()}
+    labels, y = [], _AXIS_HEIGHT
     for _, group in itertools.groupby(rows, lambda row: row.leaf.path):
         of_leaf = list(group)
         if has_heading := len(of_leaf[0].leaf.elements) > 1:
@@ -270,6 +272,7 @@ def _columns(rows: list[_Row], names: list[str], starts: range, width: float, bo
     """The names above the grid, the oddest first where not all fit, and what pointing shows."""
     levels = np.stack([row.levels for row in rows])
     worst, odd_cells = levels.max(0), (levels >= _LEVEL["still"]).sum(0)
+    every = next(step for step in (1, 2, 5, 10, 20, 50, 100) if step * width >= _TICK_GAP)
     tips, captions = [], []
     for column, start in enumerate(starts):
         among = slice(start, start + starts.step)
@@ -281,7 +284,7 @@ def _columns(rows: list[_Row], names: list[str], starts: range, width: float, bo
             tip += f", and {odd - 1:,} more" * (odd > 1)
         box = f'x="{column * width:.1f}" width="{width:.2f}" height="{bottom}"'
         tips.append(f'<rect class="episode" {box}><title>{escape(one_line(tip))}</title></rect>')
-        if odd or not column % math.ceil(50 / width) or len(starts) <= 40:
+        if odd or not column % every:
             captions.append((-odd, (column + 0.5) * width, one_line(names[episode])))
     taken: list[tuple[float, float]] = []
     for odd, x, name in sorted(captions):
@@ -332,5 +335,8 @@ def _plot(leaf: Leaf, position: int, histogram: Histogram) -> str:
         bars[style] = bars.get(style, "") + bar
     paths = "".join(f'<path class="{style}" d="{outline}"/>' for style, outline in bars.items())
     size = f'width="{(BINS + 4) * _BAR_WIDTH}" height="{_BAR_HEIGHT}"'
-    ends = [f"<small>{format_number(end, 3)}</small>" for end in (low, high)]
+    is_whole = leaf.kind.dtype in INTEGERS
+    ends = [
+        f"<small>{format_number(int(end) if is_whole else end, 3)}</small>" for end in (low, high)
+    ]
     return f" <svg {size}>{paths}</svg> ".join(ends)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from specnest._base.bounds import Array
-from specnest._base.dtypes import COMPLEX_PARTS
+from specnest._base.dtypes import COMPLEX_PARTS, INTEGERS
 from specnest._base.errors import Path
 from specnest._plan.leaf import LeafKind
 from specnest._plan.plan import Plan
@@ -78,11 +78,16 @@ def spreads(rows: Rows, limits: Mapping[Path, Limits]) -> tuple[list[Source], di
 
 def histograms(rows: Rows, spread_of: Mapping[Path, Spread]) -> dict[Path, Histogram]:
     """Each spans the episodes that are not far out, or those would squeeze it into one bar."""
-    limits = {}
+    limits, kinds = {}, dict(zip(rows.plan.paths, rows.plan.kinds, strict=True))
     for path, spread in spread_of.items():
         is_near = spread.reach() <= FAR
         low = spread.least.min(0, where=is_near, initial=np.inf)
-        limits[path] = low, spread.greatest.max(0, where=is_near, initial=-np.inf)
+        high = spread.greatest.max(0, where=is_near, initial=-np.inf)
+        if kinds[path].dtype in INTEGERS:  # or the bars would hold unequal numbers of values
+            with np.errstate(invalid="ignore"):
+                wider = low + np.ceil((high - low + 1) / BINS) * BINS
+                high = np.where(high - low >= BINS, wider, high)
+        limits[path] = low, high
     measure = functools.partial(_count_bins, rows.plan, limits)
     found, _ = measure_rows(rows._replace(wanted=list(limits)), measure, False, _known)
     return {path: Histogram(*limits[path], found[ALL].leaves[path]) for path in limits}

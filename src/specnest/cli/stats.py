@@ -18,7 +18,7 @@ from specnest._io.place import Place
 from specnest._ops.summary import Summary
 from specnest._plan.base_spec import BaseSpec
 from specnest._plan.frozen import plan_of
-from specnest._plan.plan import build
+from specnest._plan.plan import Plan, build
 from specnest._specs.spec import Spec
 from specnest.cli import against, figures, page, sources, spread, terminal
 from specnest.cli.figures import Leaf

@@ -10,7 +10,6 @@ from typing import Any, Literal, overload
 
 from specnest._base.dims import parse_size
 from specnest._ops.summary import Summary
-from specnest.datasets import _formats
 from specnest.datasets._checking import Options, check_each
 from specnest.datasets._formats import Paths
 from specnest.datasets._inferring import Guessing, infer_spec
@@ -80,7 +79,7 @@ def check(
         >>> datasets.check("run.npz", {"grip": sn.Spec((), "float32", 0, 0.5)})
         run.npz: grip[1]: 0.9 is above the maximum 0.5 (1 of 2 values out of bounds)
     """
-    reading = Reading(executor, None, dict(rename or {}), progress)
+    reading = Reading(executor, episodes, dict(rename or {}), progress)
     most = parse_size(max_listed, "max_listed")
     options = Options(
         outer_dims,
@@ -93,7 +92,7 @@ def check(
         strict,
         frames,
     )
-    opened = _formats.open_all(path, episodes=episodes, exclude=exclude, rename=rename)
+    opened = open_all(path, reading, exclude)
     report = Report()
     for found in check_each(opened, spec, options, reading):
         merge(report, found, most)
