@@ -1,4 +1,4 @@
-"""Gymnasium's spaces and masks: our time over that of the peer's fastest form, on one thread."""
+"""Spaces, small nests and masks: our time over that of the best peer, on one thread."""
 
 import functools
 import itertools
@@ -126,6 +126,45 @@ def masked_batch_row(framework: str, rows: int) -> Row:
     )
 
 
+def nest_rows() -> Iterator[Row]:
+    """A small nest, and the changes to it or to the call that must not make it slow."""
+    nest = {"x": sn.Spec((3,), "float32", 0, 1), "gear": sn.Spec((), "int64", 0, 5)}
+    random, seeds = np.random.default_rng(0), itertools.count()
+
+    def by_hand() -> dict[str, Any]:
+        return {"x": random.random((8, 3), np.float32), "gear": random.integers(6, size=8)}
+
+    def word() -> np.ndarray:
+        return random.integers(97, 123, (8, 8), np.uint32).view("U8")[:, 0]
+
+    cases: dict[str, tuple[dict[str, Any], dict[str, Any], Call]] = {
+        "": ({}, {}, by_hand),
+        ", with a named dim": (
+            {"path": sn.Spec(("T",), "float32", 0, 1)},
+            {"sizes": {"T": 4}},
+            lambda: by_hand() | {"path": random.random((8, 4), np.float32)},
+        ),
+        ", with a text leaf": ({"order": sn.TextSpec()}, {}, lambda: by_hand() | {"order": word()}),
+        ", on PyTorch": (
+            {},
+            {"backend": "torch"},
+            lambda: {"x": torch.rand(8, 3), "gear": torch.randint(6, (8,))},
+        ),
+    }
+    for change, (more, options, theirs) in cases.items():
+        frozen = sn.freeze(nest | more)
+        yield Row(
+            f"Sample 8 rows of a small nest{change}",
+            "by hand",
+            1.5 if "backend" in options else 2.0 if more else 1.0,
+            lambda frozen=frozen, options=options: sn.sample_spec_nest(
+                frozen, next(seeds), (8,), **options
+            ),
+            [theirs],
+            functools.partial(sn.conforms, spec=frozen, outer_dims=(8,)),
+        )
+
+
 def best_microseconds(calls: list[Call]) -> list[float]:
     """Taking turns spreads the machine's noise over all."""
     timers = [timeit.Timer(call, timer=time.thread_time) for call in calls]
@@ -141,7 +180,7 @@ def main() -> None:
     sn.set_num_threads(1)
     torch.set_num_threads(1)
     rows = [row for item in dict_spaces().items() for row in unfrozen_rows(*item)]
-    rows.append(masked_discrete_row())
+    rows += [*nest_rows(), masked_discrete_row()]
     rows += [masked_batch_row(name, size) for name in ("NumPy", "PyTorch") for size in (16, 4096)]
     print("| call | peer | ours, µs | peer, µs | ratio | target |\n|---|---|--:|--:|--:|--:|")
     for row in rows:

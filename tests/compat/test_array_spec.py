@@ -150,3 +150,11 @@ except ImportError as error:
     print("pip install tensorflow" in str(error))
 """
     assert support.run_python(script).split() == ["(3,)", "False", "True"]
+
+
+def test_data_that_does_not_fit_gives_violations():
+    spec = {"x": array_spec.ArraySpec([2], "int8")}
+    with pytest.raises(sn.SpecError) as caught:
+        array_spec.assert_arrays_spec_nest({"x": np.int8([1])}, spec)
+    (fault,) = caught.value.violations
+    assert (fault.path, fault.kind, fault.value, fault.expected) == (("x",), "shape", (1,), (2,))

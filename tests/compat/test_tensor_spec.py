@@ -152,3 +152,7 @@ def test_a_broken_file_is_named(tmp_path, text, message):
     with pytest.raises(ValueError, match=f"bad.pbtxt: {message}") as caught:
         tensor_spec.from_pbtxt_file(path)
     assert isinstance(caught.value, support.need("google.protobuf.text_format").ParseError)
+
+
+def test_limits_are_accepted_for_a_nest_without_numbers():
+    assert tensor_spec.sample_spec_nest(tensor_spec.TensorSpec([2], "bool"), minimum=0).shape == [2]

@@ -168,3 +168,25 @@ def test_a_truncated_file_is_named_and_left_alone(folder):
     with pytest.raises(ValueError, match=r"0\.npy is damaged"):
         sn.allocate(NEST, path=folder, mode="r+")
     assert (folder / "0.npy").read_bytes() == short
+
+
+def test_a_folder_made_for_another_spec_gives_the_violations(tmp_path):
+    sn.allocate({"a": Spec((2,), "int8"), "b": Spec((), "int8")}, 1, path=tmp_path)
+    with pytest.raises(sn.SpecError, match="made for another spec: a: is") as caught:
+        sn.allocate({"a": Spec((3,), "int8"), "b": Spec((), "bool")}, path=tmp_path, mode="r")
+    assert [fault.kind for fault in caught.value.violations] == ["shape", "dtype"]
+
+
+def test_element_names_count_only_where_the_folder_has_them_too(tmp_path):
+    plain = Spec((2,), "float32")
+    named, swapped = (plain.replace(element_names=it) for it in (["pan", "lift"], ["lift", "pan"]))
+    sn.allocate(plain, 1, path=tmp_path)
+    assert sn.allocate(named, path=tmp_path, mode="r").shape == (1, 2)
+    sn.allocate(named, 1, path=tmp_path, mode="w")
+    with pytest.raises(sn.SpecError, match="another spec"):
+        sn.allocate(swapped, path=tmp_path, mode="r")
+
+
+def test_sizes_must_name_a_dim():
+    with pytest.raises(ValueError, match="sizes has 'T', but no leaf"):
+        sn.allocate(Spec((2,), "int8"), 1, sizes={"T": 2})

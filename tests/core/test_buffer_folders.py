@@ -1,6 +1,7 @@
 """`allocate(path=)` loses nothing: neither the user's files nor, when it is stopped, the buffer."""
 
 import errno
+import itertools
 import os
 import shutil
 import sys
@@ -12,7 +13,6 @@ import pytest
 
 import specnest as sn
 from specnest import Spec
-from specnest._io.buffers import lock
 from support import ROOT, run_python
 
 OLD = {"a": Spec((2,), "int8"), "b": Spec((), "float32")}
@@ -24,6 +24,11 @@ posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs fork and 
 def folder(tmp_path):
     sn.allocate(OLD, 3, path=tmp_path / "buffer")["b"][:] = 7
     return tmp_path / "buffer"
+
+
+def hurry(monkeypatch):
+    """So that a writer's wait for another takes no time."""
+    monkeypatch.setattr("time.monotonic", itertools.count().__next__)
 
 
 def contents(folder):
@@ -232,7 +237,7 @@ def test_a_writer_that_is_held_up_keeps_its_draft(tmp_path, monkeypatch):
     with ThreadPoolExecutor() as pool:
         first = pool.submit(sn.allocate, NEW, 2, path=tmp_path)
         reached.wait(60)
-        monkeypatch.setattr(lock, "_PATIENCE_SECONDS", 0.05)
+        hurry(monkeypatch)
         try:
             with pytest.raises(FileExistsError, match="another process"):
                 sn.allocate(OLD, 3, path=tmp_path, mode="w")
@@ -263,6 +268,16 @@ def test_a_file_system_without_locks(folder, monkeypatch):
 
     monkeypatch.setattr("fcntl.flock", refuse)
     sn.allocate(NEW, 2, path=folder, mode="w")
+    assert names(folder) == ["0.npy", "spec.json"]
+
+    def second_writer(_):
+        monkeypatch.setattr(os, "fsync", lambda _: None)
+        with pytest.raises(FileExistsError, match=r"another process .*delete .*specnest-claim"):
+            sn.allocate(OLD, 3, path=folder, mode="w")
+
+    hurry(monkeypatch)
+    monkeypatch.setattr(os, "fsync", second_writer)
+    assert sn.allocate(NEW, 4, path=folder, mode="w").shape == (4,)
     assert names(folder) == ["0.npy", "spec.json"]
 
 

@@ -4,13 +4,11 @@ import gc
 import tracemalloc
 import weakref
 from collections import OrderedDict
-from unittest import mock
 
 import numpy as np
 import pytest
 
 import specnest as sn
-from specnest._random import ranges
 
 MB = 2**20
 
@@ -37,12 +35,14 @@ def test_caches_let_go_of_specs_that_nobody_has(traced, count, rows):
     assert traced()[0] < 32 * MB
 
 
-def test_a_large_spec_in_use_is_worked_out_once():
+def test_a_large_spec_in_use_is_worked_out_once(traced):
     spec = per_pixel(0, 540)
-    with mock.patch.object(ranges, "tabulate", wraps=ranges.tabulate) as tabulate:
-        for seed in range(4):
-            sn.sample_spec_nest(spec, seed)
-    assert tabulate.call_count == 1
+    size = sn.sample_spec_nest(spec, 0)["camera"].nbytes
+    before = traced()[0]
+    tracemalloc.reset_peak()
+    for seed in range(4):
+        sn.sample_spec_nest(spec, seed)
+    assert traced()[1] - before < 1.5 * size  # its table of ranges is three times that
 
 
 @pytest.mark.parametrize("dtype", ["bool", "float32"])

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import specnest as sn
-from specnest._base.atomic import write_atomically
+from specnest import cli
 
 OLD, NEW = sn.Spec((), "int8"), sn.Spec((3,), "bool")
 
@@ -70,9 +70,9 @@ def test_errors_name_the_users_path(tmp_path):
         sn.save(NEW, tmp_path)
 
 
-def test_a_file_that_appears_meanwhile_is_not_overwritten(tmp_path, monkeypatch):
-    path = tmp_path / "late"
-    monkeypatch.setattr(os, "fsync", lambda _: path.write_bytes(b"theirs"))
-    with pytest.raises(FileExistsError):
-        write_atomically(path, b"ours", overwrite=False)
-    assert (path.read_bytes(), list(tmp_path.iterdir())) == (b"theirs", [path])
+def test_a_file_that_appears_meanwhile_is_not_overwritten(path, monkeypatch, capsys):
+    late = path.with_name("late.npz")
+    monkeypatch.setattr(os, "fsync", lambda _: late.write_bytes(b"theirs"))
+    assert cli.main(["zeros", str(path), "-o", str(late)]) != 0
+    assert "exists" in capsys.readouterr().err
+    assert (late.read_bytes(), sorted(path.parent.iterdir())) == (b"theirs", [late, path])

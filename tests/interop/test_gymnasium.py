@@ -1,7 +1,6 @@
 import pickle
 import runpy
 import string
-import warnings
 
 import numpy as np
 import pytest
@@ -109,13 +108,11 @@ def test_a_tuple_of_masks():
     assert sn.sample_spec_nest(space, 0, mask=mask).tolist() == space.sample(mask).tolist()
 
 
-def test_a_multi_binary_warns_of_a_mask_that_gymnasium_reads_otherwise():
-    mask = np.int8([0, 1])
-    with pytest.warns(UserWarning, match="MultiBinary"):
-        assert sn.sample_spec_nest(spaces.MultiBinary(2), 0, mask=mask).tolist() == [1, 1]
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        sn.sample_spec_nest(spaces.Box(0, 1, (2,), np.int8), 0, mask=mask)
+@pytest.mark.parametrize("n", [2, 3, [2, 2]])
+def test_a_multi_binarys_mask_gives_what_gymnasium_gives(n):
+    space = spaces.MultiBinary(n)
+    for mask in (space.sample() for _ in range(8)):
+        assert np.array_equal(sn.sample_spec_nest(space, 0, mask=mask), space.sample(mask))
 
 
 @pytest.mark.parametrize(

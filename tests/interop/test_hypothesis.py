@@ -145,3 +145,10 @@ def test_outer_dims_and_fixed_sizes_keep_to_their_ranges():
     assert find(from_spec(spec, sizes={"T": 4}), lambda x: True).shape == (5,)
     with pytest.raises(ValueError, match=r"^x: dim 'T' must be 2 to 5"):
         from_spec({"x": spec}, sizes={"T": 6})
+
+
+def test_sizes_must_name_a_dim_of_the_spec_or_of_outer_dims():
+    spec = sn.Spec((2,), "int8", element_names=["pan", "lift"])
+    assert find(from_spec(spec, outer_dims=("B",), sizes={"B": 3}), lambda x: True).shape == (3, 2)
+    with pytest.raises(ValueError, match="sizes has 'T', but no leaf"):
+        from_spec(spec, outer_dims=("B",), sizes={"T": 3})

@@ -1,7 +1,8 @@
 """Classes that stand in for a user's own, made from a name and fields alone.
 
-`collections.namedtuple` and the methods of a dataclass compile their field names, so the methods
-here are written once, and a file's text never becomes code.
+`collections.namedtuple` and the methods of a dataclass will not do. They compile their field names,
+and a file's text must never become code; and `pickle` finds their classes by import, where a
+stand-in has no home. So the few methods that they would write are here.
 """
 
 import dataclasses

@@ -9,7 +9,7 @@ from specnest._backends import NUMPY_BACKEND
 from specnest._backends.base import Dims
 from specnest._base.atomic import FilePath
 from specnest._base.bounds import Array
-from specnest._base.errors import brief, raise_for
+from specnest._base.errors import brief, misfit, raise_for
 from specnest._base.tracing import skip_autograph
 from specnest._ops import arguments
 from specnest._plan.frozen import plan_of
@@ -48,7 +48,7 @@ def allocate(
 
     Raises:
         FileExistsError: The folder holds data that `mode` does not allow to be replaced.
-        ValueError: The folder was made for another spec or other outer dims.
+        SpecError: The folder was made for another spec or other outer dims.
         OSError: The disk or the shared memory has no room for it.
 
     Example:
@@ -126,7 +126,7 @@ def _reopen(
 
     def check(kind: LeafKind, leaf: Array, shape: tuple[int, ...]) -> None:
         if (stored := leaf.shape[leaf.ndim - len(shape) :]) != shape:
-            raise ValueError(f"it was stored with shape {stored}, not {shape}")
+            raise misfit("shape", f"it was stored with shape {stored}, not {shape}", stored, shape)
 
     leaves = mapped.reopen(path, plan, "r+" if writable else "r")
     outer, faults = check_shapes(plan, leaves, required)

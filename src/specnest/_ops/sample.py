@@ -34,8 +34,7 @@ from specnest._plan.leaf import LeafKind, Request, SampleContext
 from specnest._plan.plan import Plan, build, cached, each_leaf
 from specnest._plan.storable import as_storable
 from specnest._random import words
-from specnest._random.plan import DrawPlan, draw_integers
-from specnest._random.ranges import Limit
+from specnest._random.plan import DrawPlan, Limit, draw_integers
 from specnest._random.stream import Draw, stream_of
 
 _LARGEST_COMPARISON = 2**20  # elements at a time, outside compiled code

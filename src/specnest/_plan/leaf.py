@@ -32,7 +32,7 @@ from specnest._base.element_names import (
 )
 from specnest._base.errors import Path, Violation
 from specnest._base.tables import printable
-from specnest._random.ranges import Limit
+from specnest._random.plan import Limit
 from specnest._random.stream import Draw
 
 # The `Plan` of a nest inside a leaf. Plans are made of kinds, so this file cannot name the class.

@@ -11,8 +11,7 @@ from specnest._base.bounds import Array, Packed, closest_pairs, first_index
 from specnest._base.dtypes import FORMATS, INTEGERS
 from specnest._base.errors import Path, Violation
 from specnest._plan.leaf import CheckContext, FlatForm, LeafKind, Request, SampleContext
-from specnest._random.plan import draw_between
-from specnest._random.ranges import narrow
+from specnest._random.plan import draw_between, narrow
 from specnest._random.stream import Draw, stream_of
 from specnest._specs import elements
 

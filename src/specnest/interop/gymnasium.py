@@ -10,10 +10,11 @@ import importlib
 import inspect
 import string
 from collections.abc import Callable, Hashable, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from specnest._base.bounds import Array
 from specnest._base.dtypes import LIMITS
 from specnest._base.tracing import skip_autograph
 from specnest._nest.containers import MAPPING, NONE, RECORD, Form
@@ -31,7 +32,6 @@ from specnest._specs.sequence import SequenceOf, SequenceSpec
 from specnest._specs.spec import Spec
 from specnest._specs.text import Text, TextSpec
 from specnest.interop._convert import convert, count_values, fixed_shape, refuse
-from specnest.interop._snapshot import snapshot
 
 if TYPE_CHECKING:
     from gymnasium import spaces
@@ -47,7 +47,7 @@ def _read_box(space: spaces.Box) -> Spec:
 
 
 def _box_content(space: spaces.Box) -> Content:
-    return (tuple(space.shape), space.dtype, snapshot(space.low), snapshot(space.high)), ()
+    return (tuple(space.shape), space.dtype, _snapshot(space.low), _snapshot(space.high)), ()
 
 
 def _read_discrete(space: spaces.Discrete) -> Spec:
@@ -65,8 +65,8 @@ def _read_multi_discrete(space: spaces.MultiDiscrete) -> Spec:
 
 
 def _multi_discrete_content(space: spaces.MultiDiscrete) -> Content:
-    first = snapshot(space.start) if hasattr(space, "start") else None
-    return (tuple(space.shape), space.dtype, first, snapshot(space.nvec)), ()
+    first = _snapshot(space.start) if hasattr(space, "start") else None
+    return (tuple(space.shape), space.dtype, first, _snapshot(space.nvec)), ()
 
 
 def _read_multi_binary(space: spaces.MultiBinary) -> Spec:
@@ -288,3 +288,32 @@ def _discrete_parts(space: spaces.Space) -> object:
     if reader is READERS["Tuple"]:
         return tuple(map(_discrete_parts, space.spaces))
     return True if reader in (READERS["Discrete"], READERS["MultiDiscrete"]) else None
+
+
+# An array's content at one moment, as part of a cache's key
+
+
+# Sizes in bytes. Hashing is some twenty times slower than copying or comparing.
+_LONGEST_HASHED = 256
+_LONGEST_ALWAYS_COPIED = 2**16
+
+
+class _Unhashed(NamedTuple):
+    data: bytes
+
+    def __hash__(self) -> int:
+        return 0
+
+
+def _snapshot(array: Array) -> Hashable:
+    """Equal only for arrays of equal shape, dtype and values."""
+    if array.nbytes <= _LONGEST_HASHED:
+        return array.shape, array.dtype, array.tobytes()
+    # The bounds of an image are mostly one number, which is not worth keeping a million times.
+    if array.nbytes > _LONGEST_ALWAYS_COPIED and _is_one_number(array):
+        return array.shape, array.dtype, array.item(0)
+    return array.shape, array.dtype, _Unhashed(array.tobytes())
+
+
+def _is_one_number(array: Array) -> bool:
+    return bool(array.item(0) == array.item(-1) and array.argmin() == array.argmax() == 0)

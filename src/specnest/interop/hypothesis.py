@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from hypothesis import strategies as st
+from hypothesis.extra import numpy as arrays
 
 from specnest._backends import NUMPY_BACKEND, Backend
 from specnest._base.bounds import Array
@@ -19,6 +20,7 @@ from specnest._base.dims import (
     parse_size,
     tie_of,
 )
+from specnest._base.dtypes import COMPLEX_PARTS, FORMATS, NUMPY
 from specnest._base.tracing import skip_autograph
 from specnest._ops.arguments import (
     choose_backend,
@@ -38,7 +40,6 @@ from specnest._specs.one_hot import OneHot
 from specnest._specs.one_of import OneOf
 from specnest._specs.sequence import SequenceOf
 from specnest._specs.spec import dense_kind
-from specnest.interop._strategies import Elements, draw_array, elements_of, strings
 
 __all__ = ["from_spec"]
 
@@ -47,6 +48,16 @@ Sizes = tuple[int, ...]
 # An example can afford only so many draws. An array of n elements takes about sqrt(n).
 _DRAWS_PER_NEST = 48
 _DISTINCT_ITEMS = 8
+_RANGES_PER_LEAF = 16
+_LETTERS_PER_STRING = 16
+
+# NumPy drops a NUL from the end of a string, and no framework can encode a surrogate.
+_LETTERS = st.characters(codec="utf-8", exclude_characters="\0")
+
+
+class _Elements(NamedTuple):
+    strategies: list[st.SearchStrategy[Any]]
+    groups: Array | int = 0  # which of them each element is drawn from
 
 
 @skip_autograph
@@ -134,7 +145,7 @@ class _Example(NamedTuple):
         example, plan = self._replace(known_sizes=known), as_storable(self.xp, plan, None)
         outer = tuple(map(example.size_of, outer_shape))
 
-        def leaf(kind: LeafKind, elements: Elements) -> Any:
+        def leaf(kind: LeafKind, elements: _Elements) -> Any:
             shape = outer + tuple(map(example.size_of, kind.shape))
             return _KINDS[kind.tag].make(example, kind, shape, elements)
 
@@ -142,16 +153,16 @@ class _Example(NamedTuple):
         return build(plan, to_user_values(self.xp, plan, leaves), outer)
 
 
-def _dense(example: _Example, kind: LeafKind, shape: Sizes, elements: Elements) -> Any:
-    array = draw_array(example.draw, kind, shape, elements, example.period)
+def _dense(example: _Example, kind: LeafKind, shape: Sizes, elements: _Elements) -> Any:
+    array = _draw_array(example.draw, kind, shape, elements, example.period)
     return kind.backend_within(example.xp).from_host(array, None)
 
 
-def _sparse(example: _Example, kind: LeafKind, shape: Sizes, elements: Elements) -> Any:
+def _sparse(example: _Example, kind: LeafKind, shape: Sizes, elements: _Elements) -> Any:
     if not shape:
         raise ValueError("a sparse array needs at least one dim")
     xp = kind.backend_within(example.xp)
-    array = draw_array(example.draw, kind, shape, elements, example.period)
+    array = _draw_array(example.draw, kind, shape, elements, example.period)
     stored = array != np.zeros((), array.dtype)
     indices = np.argwhere(stored).astype(xp.index_dtype())
     return xp.sparse(xp.from_host(indices, None), xp.from_host(array[stored], None), shape)
@@ -162,9 +173,9 @@ def _places(kind: OneHot) -> LeafKind:
     return dense_kind((len(kind.counts),), "int64", *kind.places())
 
 
-def _one_hot(example: _Example, kind: OneHot, shape: Sizes, elements: Elements) -> Any:
+def _one_hot(example: _Example, kind: OneHot, shape: Sizes, elements: _Elements) -> Any:
     groups = kind.choices_in(shape)
-    places = draw_array(example.draw, _places(kind), groups, elements, example.period)
+    places = _draw_array(example.draw, _places(kind), groups, elements, example.period)
     array = np.zeros(shape, kind.numpy_dtype)
     np.put_along_axis(array, places, 1, -1)
     return example.xp.from_host(array, None)
@@ -199,29 +210,95 @@ def _graph(example: _Example, kind: Graph) -> object:
 
 
 class _Kind(NamedTuple):
-    elements: Callable[[Any], Elements]
-    make: Callable[[_Example, Any, Sizes, Elements], Any]
+    elements: Callable[[Any], _Elements]
+    make: Callable[[_Example, Any, Sizes, _Elements], Any]
 
 
 def _boxed(make_one: Callable[[_Example, Any], object]) -> _Kind:
-    def make(example: _Example, kind: LeafKind, shape: Sizes, _: Elements) -> Array:
+    def make(example: _Example, kind: LeafKind, shape: Sizes, _: _Elements) -> Array:
         values = _several(lambda: make_one(example, kind), math.prod(shape))
         return boxes_of(values, shape)
 
-    return _Kind(lambda _: Elements([]), make)
+    return _Kind(lambda _: _Elements([]), make)
+
+
+def _elements(plan: Plan) -> list[_Elements]:
+    return each_leaf(plan, lambda kind: _KINDS[kind.tag].elements(kind))
+
+
+# The elements of a leaf, and the arrays that are made of them
+
+
+def _strings(least: int = 0, greatest: int | None = None, alphabet: str | None = None) -> _Elements:
+    """A string that must be long repeats its first letters."""
+    drawn = st.text(
+        alphabet or _LETTERS, min_size=min(least, _LETTERS_PER_STRING), max_size=greatest
+    )
+    return _Elements(
+        [drawn.map(lambda text: text if len(text) >= least else (text * least)[:least])]
+    )
+
+
+def _elements_of(kind: LeafKind) -> _Elements:
+    """Where a leaf has very many ranges, neighbours share a strategy, and its draws are clipped."""
+    if kind.dtype == "string":
+        return _strings()
+    if kind.dtype in COMPLEX_PARTS:
+        finite = arrays.from_dtype(kind.numpy_dtype, allow_nan=False, allow_infinity=False)
+        return _Elements([finite])
+    low, high = np.broadcast_arrays(*kind.bounds)
+    pairs = list(zip(low.ravel().tolist(), high.ravel().tolist(), strict=True))
+    distinct = sorted(set(pairs))
+    step = -(-len(distinct) // _RANGES_PER_LEAF)
+    group_of = {pair: position // step for position, pair in enumerate(distinct)}
+    strategies = []
+    for first in range(0, len(distinct), step):
+        lows, highs = zip(*distinct[first : first + step], strict=True)
+        strategies.append(_numbers(kind.dtype, min(lows), max(highs)))
+    return _Elements(strategies, np.reshape([group_of[pair] for pair in pairs], low.shape))
+
+
+def _numbers(dtype: str, low: Any, high: Any) -> st.SearchStrategy[Any]:
+    """Draws overshoot and are clipped. A bound drawn as a choice of its own would not shrink."""
+    wider: st.SearchStrategy[Any]
+    if dtype in FORMATS:
+        largest = FORMATS[dtype].largest
+        low, high = max(low, -largest), min(high, largest)
+        margin = high / 4 - low / 4
+        ends = np.array([max(low - margin, -largest), min(high + margin, largest)], NUMPY[dtype])
+        width: Any = 32 if dtype == "bfloat16" else FORMATS[dtype].bits
+        wider = st.floats(*ends.tolist(), width=width)
+    else:
+        margin = (high - low) // 4
+        wider = st.integers(low - margin, high + margin)
+    zero_or_not = st.integers(0, 5)
+    return st.builds(lambda n, x: min(max(x if n else 0, low), high), zero_or_not, wider)
+
+
+def _draw_array(
+    draw: st.DrawFn, kind: LeafKind, shape: tuple[int, ...], elements: _Elements, period: int
+) -> Array:
+    """The elements of one range repeat after `period`."""
+    drawn_as = {"string": object, "bfloat16": np.float32}.get(kind.dtype, kind.numpy_dtype)
+    array = np.empty(shape, drawn_as)
+    for group, element in enumerate(elements.strategies):
+        members = np.broadcast_to(elements.groups == group, shape)
+        count = int(np.count_nonzero(members))
+        drawn = arrays.arrays(drawn_as, min(count, period), elements=element, fill=element)
+        array[members] = np.resize(draw(drawn), count)
+    if kind.dtype == "string" and any(text.endswith("\0") for text in array.flat):
+        return array
+    array = array.astype(kind.numpy_dtype)
+    return NUMPY_BACKEND.clip(array, *kind.bounds) if len(elements.strategies) > 1 else array
 
 
 _KINDS = {
-    "numeric": _Kind(elements_of, _dense),
-    "complex": _Kind(elements_of, _dense),
-    "text": _Kind(lambda it: strings(it.min_length, it.max_length, it.alphabet), _dense),
-    "sparse": _Kind(elements_of, _sparse),
-    "one_hot": _Kind(lambda kind: elements_of(_places(kind)), _one_hot),
+    "numeric": _Kind(_elements_of, _dense),
+    "complex": _Kind(_elements_of, _dense),
+    "text": _Kind(lambda it: _strings(it.min_length, it.max_length, it.alphabet), _dense),
+    "sparse": _Kind(_elements_of, _sparse),
+    "one_hot": _Kind(lambda kind: _elements_of(_places(kind)), _one_hot),
     "sequence": _boxed(_sequence),
     "one_of": _boxed(_one_of),
     "graph": _boxed(_graph),
 }
-
-
-def _elements(plan: Plan) -> list[Elements]:
-    return each_leaf(plan, lambda kind: _KINDS[kind.tag].elements(kind))

@@ -11,19 +11,25 @@ outrank the folder's own. Whatever a killed writer left, the next one undoes or 
 """
 
 import contextlib
+import errno
 import os
 import re
 import shutil
+import sys
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import NamedTuple, TypeVar
-
-from specnest._io.buffers.lock import LOCK, locked
+from typing import BinaryIO, NamedTuple, TypeVar
 
 T = TypeVar("T")
 
 SPEC = "spec.json"
 DRAFT = ".specnest-draft"
+LOCK = ".specnest-lock"
+CLAIM = ".specnest-claim"  # in place of a lock, where the file system has none
+
+_PATIENCE_SECONDS = 5
+_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP)
 
 # In the draft, an empty `7.gone` says that the old `7.npy` has no successor.
 _DRAFT_ENTRY = re.compile(r"[0-9]+\.(npy|gone)")
@@ -52,7 +58,7 @@ def writing(folder: Path) -> Iterator[None]:
     """Hold the folder alone, and at rest. One made for a block that fails is removed again."""
     existed = folder.exists()
     try:
-        with locked(folder):
+        with _locked(folder):
             _settle(folder)
             yield
     except BaseException:
@@ -64,7 +70,7 @@ def writing(folder: Path) -> Iterator[None]:
 
 def tidy(folder: Path) -> None:
     """Wait for a writer to finish, or clear up after one that was killed, if we may."""
-    if {LOCK, DRAFT} & set(_names(folder)):
+    if {LOCK, CLAIM, DRAFT} & set(_names(folder)):
         with contextlib.suppress(OSError), writing(folder):
             pass
 
@@ -155,9 +161,85 @@ def _names(folder: Path) -> list[str]:
 
 def _sync(folder: Path) -> None:
     """Keep the order of steps across a power cut, where the system can sync a folder."""
-    with contextlib.suppress(OSError):
-        descriptor = os.open(folder, os.O_RDONLY)
+    if sys.platform == "win32":
+        return
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.ENOSYS):
+            raise
+    finally:
+        os.close(descriptor)
+
+
+# One writer at a time. The system releases the lock of a process that dies.
+
+
+@contextlib.contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """Hold the folder's lock, after a short wait if another has it. A missing folder is made."""
+    path, deadline = folder / LOCK, time.monotonic() + _PATIENCE_SECONDS
+    advice = ""
+    while time.monotonic() < deadline:
+        folder.mkdir(parents=True, exist_ok=True)
+        with contextlib.ExitStack() as held:
+            file = held.enter_context(open(path, "ab"))
+            try:
+                if is_ours := _take(file, path):
+                    held.callback(_release, file, path)
+            except OSError as error:
+                if error.errno not in _NO_LOCKS:
+                    raise
+                path.unlink(missing_ok=True)
+                advice = f"; if none is, one was killed, so delete {folder / CLAIM}"
+                if is_ours := _claim(folder / CLAIM):
+                    held.callback((folder / CLAIM).unlink)
+            if is_ours:
+                yield
+                return
+        time.sleep(0.01)
+    raise FileExistsError(f"another process is making a buffer in {folder}{advice}")
+
+
+def _claim(path: Path) -> bool:
+    """Only one process can create a file. Unlike a lock, it outlives a process that is killed."""
+    try:
+        path.touch(exist_ok=False)
+    except FileExistsError:
+        return False
+    return True
+
+
+def _take(file: BinaryIO, path: Path) -> bool:
+    try:
+        _lock(file)
+        # The last holder removes the file, and a lock on a removed file keeps nobody out.
+        return os.path.samestat(os.fstat(file.fileno()), os.stat(path))
+    except (BlockingIOError, FileNotFoundError):
+        return False
+
+
+if sys.platform == "win32":
+    import msvcrt
+
+    def _lock(file: BinaryIO) -> None:
         try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+        except PermissionError:
+            raise BlockingIOError from None
+
+    def _release(file: BinaryIO, path: Path) -> None:
+        msvcrt.locking(file.fileno(), msvcrt.LK_UNLCK, 1)
+        file.close()
+        with contextlib.suppress(OSError):  # refused while the next writer has it open
+            path.unlink()
+
+else:
+    import fcntl
+
+    def _lock(file: BinaryIO) -> None:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+    def _release(file: BinaryIO, path: Path) -> None:
+        path.unlink(missing_ok=True)  # while it is still locked

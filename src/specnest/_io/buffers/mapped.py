@@ -16,13 +16,15 @@ from numpy.lib import format as npy
 from specnest._base.atomic import FilePath
 from specnest._base.bounds import Array
 from specnest._base.dtypes import NUMPY
-from specnest._base.errors import brief, locate
+from specnest._base.errors import Path as LeafPath
+from specnest._base.errors import SpecError, Violation, brief, locate
 from specnest._io.buffers import folder as folders
-from specnest._io.buffers import space
+from specnest._io.buffers import free_bytes, require_room, reserve
 from specnest._io.buffers.folder import SPEC, Version, leaf_name
 from specnest._io.files import load
 from specnest._io.json.writer import write_json
 from specnest._nest.match import match
+from specnest._plan.base_spec import BaseSpec
 from specnest._plan.frozen import as_spec, plan_of
 from specnest._plan.leaf import LeafKind
 from specnest._plan.plan import Plan
@@ -48,7 +50,7 @@ def create(
     def make_leaves(draft: Path) -> None:
         sizes = [math.prod(s) * dtype.itemsize for s, dtype in zip(shapes, dtypes, strict=True)]
         place = f"{folder}, beside the buffer that it replaces" if old_names else str(folder)
-        space.require_room(sum(sizes), space.free_bytes(folder), place)
+        require_room(sum(sizes), free_bytes(folder), place)
         for number, (dtype, shape) in enumerate(zip(dtypes, shapes, strict=True)):
             _write_zeros(draft / leaf_name(number), dtype, shape)
         prepare(_open(draft, plan, "r+"))  # if it cannot be opened, the old buffer must stay
@@ -80,7 +82,7 @@ def _write_zeros(path: Path, dtype: np.dtype[Any], shape: StoredShape) -> None:
         header = {"descr": dtype.str, "fortran_order": False, "shape": shape}
         npy.write_array_header_1_0(file, header)
         size = file.truncate(file.tell() + math.prod(shape) * dtype.itemsize)
-        space.reserve(file.fileno(), size)
+        reserve(file.fileno(), size)
         os.fsync(file.fileno())
 
 
@@ -143,13 +145,24 @@ def _open_version(version: Version, plan: Plan, access: Access) -> list[Array]:
 
 def _require_same_spec(folder: Path, stored: Plan, plan: Plan) -> None:
     specs, faults = match(plan.tree, as_spec(stored))
+    if not faults:
+        found = map(_difference, plan.paths, plan.specs, specs)
+        faults = [fault for fault in found if fault]
     if faults:
-        raise ValueError(f"{folder} was made for another spec: {faults[0]}")
-    for path, spec, other in zip(plan.paths, plan.specs, specs, strict=True):
-        if spec != other:
-            raise ValueError(
-                f"{folder} was made for another spec: {locate(path)} is {other!r}, not {spec!r}"
-            )
+        error = SpecError(faults)
+        error.args = (f"{folder} was made for another spec: {error}",)
+        raise error
+
+
+def _difference(path: LeafPath, spec: BaseSpec, stored: BaseSpec) -> Violation | None:
+    """Element names and units count only where both have them, since older folders have none."""
+    wanted, got = spec._kind, stored._kind
+    is_equal = wanted.with_names(None, None) == got.with_names(None, None)
+    if is_equal and not wanted.contradicts(got):
+        return None
+    kind = "dtype" if got.dtype != wanted.dtype else "structure" if is_equal else "bounds"
+    kind = "shape" if got.shape != wanted.shape else kind
+    return Violation(path, kind, f"is {stored!r}, not {spec!r}", stored, spec)
 
 
 def _open_leaf(file: Path, kind: LeafKind, access: Access) -> Array:

@@ -17,7 +17,7 @@ from typing import Any, SupportsIndex
 import numpy as np
 
 from specnest._base.bounds import Array
-from specnest._io.buffers import space
+from specnest._io.buffers import free_bytes, require_room, reserve
 
 _ALIGNMENT = 64
 # Linux keeps shared memory here, and finds it short only when it is written.
@@ -74,12 +74,12 @@ def zeros(dtypes: Sequence[np.dtype[Any]], shapes: Sequence[tuple[int, ...]]) ->
 def _create(size: int) -> SharedMemory:
     if sys.platform != "linux":
         return SharedMemory(create=True, size=size)
-    space.require_room(size, space.free_bytes(_LINUX_FOLDER), f"shared memory ({_LINUX_FOLDER})")
-    space.require_room(size, _free_memory(), "memory")
+    require_room(size, free_bytes(_LINUX_FOLDER), f"shared memory ({_LINUX_FOLDER})")
+    require_room(size, _free_memory(), "memory")
     memory = SharedMemory(create=True, size=size)
     try:
         with open(_LINUX_FOLDER / memory.name, "r+b") as file:
-            space.reserve(file.fileno(), size)
+            reserve(file.fileno(), size)
     except BaseException:
         memory.close()
         memory.unlink()

@@ -1,4 +1,8 @@
-"""Strict JSON, within limits. What Python's parser would let pass is kept as a `Flaw`."""
+"""Strict JSON, within limits. `json.loads` does the parsing.
+
+It would keep the last of two equal keys, round a large bound, and take NaN, all without a word. Its
+hooks here keep each of those exact, or as a `Flaw`.
+"""
 
 import itertools
 import json
@@ -65,7 +69,7 @@ def require_small(size: int) -> None:
 
 
 def _require_shallow(data: bytes) -> None:
-    """The parser recurses, so depth is measured before it runs."""
+    """The parser recurses in C. Where a program has raised the recursion limit, it would crash."""
     marks = _STRING.sub(b"", data).translate(None, _NOT_BRACKETS)
     for position, depth in enumerate(itertools.accumulate(map(_STEPS.__getitem__, marks))):
         if depth > MAX_BRACKETS:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
-from specnest._base.errors import Path, locate, raise_for
+from specnest._base.errors import Path, SpecError, at_leaf, locate, raise_for
 from specnest._base.tracing import skip_autograph
 from specnest._nest import tree
 from specnest._nest.containers import open_container
@@ -56,6 +56,8 @@ class Flat(NamedTuple):
         try:
             for arguments in zip(self.leaves, *others, strict=True):
                 results.append(function(*arguments))
+        except SpecError as error:
+            raise at_leaf(self.paths[len(results)], error) from None
         except (TypeError, ValueError, NotImplementedError) as error:
             if path := self.paths[len(results)]:
                 error.args = (f"{locate(path)}: {error}",)

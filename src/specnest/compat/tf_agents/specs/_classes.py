@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from specnest._base.bounds import Array
 from specnest._base.dtypes import FORMATS, INTEGERS, LIMITS, name_of, parse_dtype
+from specnest._base.errors import SpecError, misfit
 from specnest._base.tracing import skip_autograph
 from specnest._plan.shapes import agree
 from specnest._specs.spec import Spec
@@ -17,15 +18,16 @@ from specnest.compat.tf_agents._types import Bound, DType, Shaped, Sizes
 from specnest.compat.tf_agents.specs._original import ArrayFields, BoundedFields, mix_with_original
 
 
-def misfit(array: object, spec: Shaped) -> str | None:
+def fault_of(array: object, spec: Shaped) -> SpecError | None:
     """Why an array does not conform to a spec of either family, if it does not."""
     if not isinstance(array, np.ndarray | np.generic | numbers.Number):
-        return f"expected a NumPy array or a number, got {type(array).__name__}"
+        got = type(array).__name__
+        return misfit("structure", f"expected a NumPy array or a number, got {got}", got, "array")
     array, dims = np.asarray(array), _leaves.dims_of(spec)
     if dims is not None and not agree(dims, array.shape):
-        return f"expected shape {dims}, got {array.shape}"
-    if name_of(array.dtype) != _leaves.dtype_of(spec):
-        return f"expected dtype {_leaves.dtype_of(spec)}, got {array.dtype}"
+        return misfit("shape", f"expected shape {dims}, got {array.shape}", array.shape, dims)
+    if (got := name_of(array.dtype)) != (wanted := _leaves.dtype_of(spec)):
+        return misfit("dtype", f"expected dtype {wanted}, got {array.dtype}", got, wanted)
     low, high = _leaves.bounds_of(spec, array.ndim)
     for side, bound, holds in (
         ("minimum", low, np.greater_equal),
@@ -33,7 +35,7 @@ def misfit(array: object, spec: Shaped) -> str | None:
     ):
         if bound is not None and not (inside := holds(array, bound)).all():
             value, limit = (np.broadcast_to(x, inside.shape)[~inside][0] for x in (array, bound))
-            return f"{value} is not within the {side} {limit}"
+            return misfit("bounds", f"{value} is not within the {side} {limit}", value.item())
     return None
 
 
@@ -94,7 +96,7 @@ class ArraySpec(ArrayFields, metaclass=abc.ABCMeta):
             >>> specs.ArraySpec([2], "float64").check_array(np.zeros(2))
             True
         """
-        return misfit(array, self) is None
+        return fault_of(array, self) is None
 
     @staticmethod
     @skip_autograph

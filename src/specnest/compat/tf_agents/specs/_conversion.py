@@ -1,13 +1,25 @@
-"""Between the two families of spec."""
+"""What takes a spec of either family: conversions between the two, and questions."""
+
+from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
+from specnest._base.dtypes import FLOATS, INTEGERS, name_of
 from specnest._base.tracing import skip_autograph
 from specnest._plan.base_spec import BaseSpec
 from specnest.compat.tf_agents import _leaves
+from specnest.compat.tf_agents._leaves import dtype_of, has_bounds, require_spec
 from specnest.compat.tf_agents._nests import map_leaves
 from specnest.compat.tf_agents._tensorflow import spec_classes, tf
-from specnest.compat.tf_agents._types import Bound, DType, Sizes, TensorSpec
+from specnest.compat.tf_agents._types import (
+    Bound,
+    DType,
+    Shaped,
+    Sizes,
+    TensorSpec,
+)
 from specnest.compat.tf_agents.specs._classes import ArraySpec, BoundedArraySpec
 
 
@@ -69,3 +81,45 @@ def to_nest_array_spec(nest_array_spec: Any) -> Any:
         [ArraySpec(shape=(2,), dtype=dtype('int32'), name=None)]
     """
     return to_array_spec(nest_array_spec)
+
+
+@skip_autograph
+def is_bounded(spec: object) -> bool:
+    """Whether the spec has bounds.
+
+    Example:
+        >>> from specnest.compat.tf_agents import specs
+        >>> specs.is_bounded(specs.ArraySpec([2], "int32"))
+        False
+    """
+    return has_bounds(spec)
+
+
+@skip_autograph
+def is_discrete(spec: Shaped | DType) -> bool:
+    """Whether a spec's dtype, or a NumPy dtype, is an integer.
+
+    Example:
+        >>> from specnest.compat.tf_agents import specs
+        >>> specs.is_discrete(specs.ArraySpec([2], "int32"))
+        True
+    """
+    return _dtype_name(spec) in INTEGERS
+
+
+@skip_autograph
+def is_continuous(spec: Shaped | DType) -> bool:
+    """Whether a spec's dtype, or a NumPy dtype, is a real float.
+
+    Example:
+        >>> from specnest.compat.tf_agents import specs
+        >>> specs.is_continuous(specs.ArraySpec([2], "int32"))
+        False
+    """
+    return _dtype_name(spec) in FLOATS
+
+
+def _dtype_name(spec: object) -> str:
+    if isinstance(spec, np.dtype | type | str):
+        return name_of(np.dtype(spec))
+    return dtype_of(require_spec(spec))

@@ -2,7 +2,9 @@
 
 It accepts only instances of its own classes, so ours must derive from them. Importing it for that
 would load TensorFlow, which takes seconds. So ours start from two placeholders, and change their
-bases when the program itself imports it, be that before us or after.
+bases when the program itself imports it, be that before us or after. The standard library has no
+call for "after this import", and Python asks nothing of ours in the original's `isinstance`. So
+where TF-Agents is installed, an entry in `sys.meta_path` watches for it.
 """
 
 import abc

@@ -9,9 +9,13 @@ from specnest._base.tracing import skip_autograph
 from specnest.compat.tf_agents._leaves import fillable, require_spec, wrong_leaf
 from specnest.compat.tf_agents._nests import flatten, map_leaves
 from specnest.compat.tf_agents._types import OuterDims, Rng, Shaped, Sizes
-from specnest.compat.tf_agents.specs._classes import ArraySpec, BoundedArraySpec, misfit
-from specnest.compat.tf_agents.specs._conversion import array_spec_of
-from specnest.compat.tf_agents.specs._kinds import is_bounded, is_continuous, is_discrete
+from specnest.compat.tf_agents.specs._classes import ArraySpec, BoundedArraySpec, fault_of
+from specnest.compat.tf_agents.specs._conversion import (
+    array_spec_of,
+    is_bounded,
+    is_continuous,
+    is_discrete,
+)
 
 __all__ = [
     "ArraySpec",
@@ -79,12 +83,12 @@ def assert_arrays_spec_nest(arrays: Any, spec: Any) -> None:
         >>> from specnest.compat.tf_agents.specs import array_spec
         >>> array_spec.assert_arrays_spec_nest({"x": 0.5}, {"x": array_spec.ArraySpec([2], float)})
         Traceback (most recent call last):
-        ValueError: x: expected shape (2,), got ()
+        specnest.SpecError: x: expected shape (2,), got ()
     """
 
     def check(leaf: object, array: object) -> None:
-        if reason := misfit(array, require_spec(leaf)):
-            raise ValueError(reason)
+        if error := fault_of(array, require_spec(leaf)):
+            raise error
 
     specs = flatten(spec)
     specs.each(check, specs.leaves_of(arrays))

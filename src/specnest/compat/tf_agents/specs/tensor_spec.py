@@ -1,12 +1,13 @@
 """Specs of TensorFlow tensors."""
 
 from specnest.compat.tf_agents._tensorflow import spec_classes
-from specnest.compat.tf_agents.specs._conversion import from_spec, to_array_spec, to_nest_array_spec
-from specnest.compat.tf_agents.specs._editing import (
-    add_outer_dim,
-    add_outer_dims_nest,
-    remove_outer_dims_nest,
-    with_dtype,
+from specnest.compat.tf_agents.specs._conversion import (
+    from_spec,
+    is_bounded,
+    is_continuous,
+    is_discrete,
+    to_array_spec,
+    to_nest_array_spec,
 )
 from specnest.compat.tf_agents.specs._files import (
     from_packed_proto,
@@ -15,15 +16,16 @@ from specnest.compat.tf_agents.specs._files import (
     to_pbtxt_file,
     to_proto,
 )
-from specnest.compat.tf_agents.specs._kinds import is_bounded, is_continuous, is_discrete
-from specnest.compat.tf_agents.specs._placeholders import (
+from specnest.compat.tf_agents.specs._tensor_specs import (
+    add_outer_dim,
+    add_outer_dims_nest,
+    remove_outer_dims_nest,
+    sample_bounded_spec,
+    sample_spec_nest,
     to_nest_placeholder,
     to_placeholder,
     to_placeholder_with_default,
-)
-from specnest.compat.tf_agents.specs._values import (
-    sample_bounded_spec,
-    sample_spec_nest,
+    with_dtype,
     zero_spec_nest,
 )
 

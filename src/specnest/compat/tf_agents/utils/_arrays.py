@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 import specnest
-from specnest._base.errors import locate
+from specnest._base.errors import Violation, locate, raise_for
 from specnest._base.tracing import skip_autograph
 from specnest.compat.tf_agents._leaves import ranked_dims, shape_only, to_numpy
 from specnest.compat.tf_agents._nests import Flat, flatten, map_leaves
@@ -78,8 +78,9 @@ def rows_of(flat: Flat, columns: list[list[Any]]) -> list[tuple[Any, ...]]:
     """The rows of a batch from each leaf's own. No leaf may run out early."""
     for position, column in enumerate(columns):
         if len(column) != len(columns[0]):
-            first, odd = (locate(flat.paths[index]) for index in (0, position))
-            raise ValueError(f"{odd}: has {len(column)} rows, but {first} has {len(columns[0])}")
+            rows, first = len(column), len(columns[0])
+            detail = f"has {rows} rows, but {locate(flat.paths[0])} has {first}"
+            raise_for([Violation(flat.paths[position], "outer_shape", detail, (rows,), (first,))])
     return list(zip(*columns, strict=True))
 
 

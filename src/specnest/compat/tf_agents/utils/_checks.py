@@ -7,7 +7,7 @@ import numpy as np
 
 import specnest
 from specnest._base.dtypes import FLOATS
-from specnest._base.errors import locate
+from specnest._base.errors import Violation, locate, misfit, raise_for
 from specnest._base.tracing import skip_autograph
 from specnest._plan.shapes import agree
 from specnest.compat.tf_agents._leaves import (
@@ -31,7 +31,9 @@ def outer_rank(spec: object, tensor: object) -> int:
     inner, dims = ranked_dims(require_shaped(spec)), ranked_dims(tensor)
     spare = len(dims) - len(inner)
     if spare < 0 or not agree(inner, dims[spare:]):
-        raise ValueError(f"expected shape {inner} after any outer dims, got {dims}")
+        raise misfit(
+            "shape", f"expected shape {inner} after any outer dims, got {dims}", dims, inner
+        )
     return spare
 
 
@@ -39,17 +41,17 @@ def common_outer_rank(specs: Flat, tensors: list[Any]) -> int:
     ranks = specs.each(outer_rank, tensors)
     for position, rank in enumerate(ranks):
         if rank != ranks[0]:
-            first, odd = (locate(specs.paths[index]) for index in (0, position))
-            raise ValueError(
-                f"{odd}: has {rank} outer dims, but {first} has {ranks[0]}; spec shape "
+            detail = (
+                f"has {rank} outer dims, but {locate(specs.paths[0])} has {ranks[0]}; spec shape "
                 f"{dims_of(specs.leaves[position])}, got {dims_of(tensors[position])}"
             )
+            raise_for([Violation(specs.paths[position], "outer_shape", detail, rank, ranks[0])])
     return ranks[0] if ranks else 0
 
 
-def _require_dtype(spec: object, tensor: object, error: type[Exception] = ValueError) -> None:
-    if dtype_of(spec) != dtype_of(tensor):
-        raise error(f"expected dtype {dtype_of(spec)}, got {dtype_of(tensor)}")
+def _require_dtype(spec: object, tensor: object, of_type: bool = False) -> None:
+    if (wanted := dtype_of(spec)) != (got := dtype_of(tensor)):
+        raise misfit("dtype", f"expected dtype {wanted}, got {got}", got, wanted, of_type=of_type)
 
 
 def _compare(check: Callable[[Any, Any], None], expected: Any, actual: Any, preamble: str) -> None:
@@ -72,14 +74,16 @@ def assert_tensors_matching_dtypes_and_shapes(
         >>> nest_utils.assert_tensors_matching_dtypes_and_shapes(
         ...     {"x": np.zeros(2)}, {"x": np.eye(2)}, "step", "old", "new")
         Traceback (most recent call last):
-        ValueError: step: new does not match old: x: expected the rank of (2,), got (2, 2)
+        specnest.SpecError: step: new does not match old: x: expected the rank of (2,), got (2, 2)
     """
 
     def check(first: object, second: object) -> None:
         _require_dtype(first, second)
         shapes = dims_of(first), dims_of(second)
         if len({None if dims is None else len(dims) for dims in shapes}) > 1:
-            raise ValueError(f"expected the rank of {shapes[0]}, got {shapes[1]}")
+            raise misfit(
+                "shape", f"expected the rank of {shapes[0]}, got {shapes[1]}", *shapes[::-1]
+            )
 
     preamble = f"{caller}: {tensors_2_name} does not match {tensors_1_name}"
     _compare(check, tensors_1, tensors_2, preamble)
@@ -104,7 +108,7 @@ def assert_matching_dtypes_and_inner_shapes(
         ...     {"x": specs.TensorSpec([])}, {"x": specs.TensorSpec([], "int8")},
         ...     "step", "input", "spec")
         Traceback (most recent call last):
-        ValueError: step: input does not match spec: x: expected dtype int8, got float32
+        specnest.SpecError: step: input does not match spec: x: expected dtype int8, got float32
     """
 
     def check(spec: object, tensor: object) -> None:
@@ -143,7 +147,7 @@ def is_batched_nested_tensors(
     flat = flatten(specs)
     leaves = flat.leaves_of(prune_extra_keys(specs, tensors) if allow_extra_fields else tensors)
     if check_dtypes:
-        flat.each(lambda spec, tensor: _require_dtype(spec, tensor, TypeError), leaves)
+        flat.each(lambda spec, tensor: _require_dtype(spec, tensor, of_type=True), leaves)
     return 0 < common_outer_rank(flat, leaves) == num_outer_dims
 
 
@@ -212,7 +216,8 @@ def flatten_and_check_shape_nested_specs(specs: Any, reference_specs: Any) -> tu
 
     def check(reference: object, spec: object) -> Any:
         if dims_of(reference) != dims_of(spec) and outer_rank(reference, spec):
-            raise ValueError(f"expected shape {dims_of(reference)}, got {dims_of(spec)}")
+            got, wanted = dims_of(spec), dims_of(reference)
+            raise misfit("shape", f"expected shape {wanted}, got {got}", got, wanted)
         return spec_shape(reference)
 
     references = flatten(reference_specs)

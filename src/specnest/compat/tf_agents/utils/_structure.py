@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from specnest._base.errors import SpecError
 from specnest._base.tracing import skip_autograph
 from specnest._base.versions import NEST_MODULE
 from specnest._nest.containers import MAPPING, NAMED_TUPLE, NONE, RECORD, open_container, rebuild
@@ -27,7 +28,7 @@ def assert_same_structure(
         >>> from specnest.compat.tf_agents.utils import nest_utils
         >>> nest_utils.assert_same_structure({"x": 1, "y": 2}, {"x": 1}, message="bad step")
         Traceback (most recent call last):
-        ValueError: bad step: y: missing
+        specnest.SpecError: bad step: y: missing
     """
     for option in (check_types, expand_composites):
         if not isinstance(option, bool):
@@ -39,6 +40,9 @@ def assert_same_structure(
             tf.nest.assert_same_structure(nest1, nest2, check_types, expand_composites)
         else:
             flatten(nest1).leaves_of(nest2)
+    except SpecError as error:
+        error.args = (f"{message}: {error}",) if message else error.args
+        raise
     except (TypeError, ValueError) as error:
         kind = TypeError if isinstance(error, TypeError) else ValueError
         raise kind(f"{message}: {error}" if message else str(error)) from None

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from specnest._base.errors import locate
+from specnest._base.errors import SpecError, locate, misfit
 from specnest._base.tracing import skip_autograph
 from specnest._plan.shapes import agree
 from specnest.compat.tf_agents._leaves import Dims, dims_of, ranked_dims, require_shaped, wrong_leaf
@@ -25,9 +25,14 @@ from specnest.compat.tf_agents.utils._arrays import rows_of
 from specnest.compat.tf_agents.utils._checks import outer_rank
 
 
+def _wrong_shape(outer: str, spec: Shaped, tensor: Composite) -> SpecError:
+    wanted, got = dims_of(spec), dims_of(tensor)
+    return misfit("outer_shape", f"expected {outer} before {wanted}, got {got}", got, wanted)
+
+
 def _is_batched(spec: Shaped, tensor: Composite) -> bool:
     if (rank := outer_rank(spec, tensor)) > 1:
-        raise ValueError(f"expected at most one dim before {dims_of(spec)}, got {dims_of(tensor)}")
+        raise _wrong_shape("at most one dim", spec, tensor)
     return rank == 1
 
 
@@ -66,7 +71,7 @@ def unbatch_nested_tensors(tensors: Any, specs: Any = None) -> Any:
 def _divide(tensors: Any, specs: Any, divide: Callable[[Any], list[Any]]) -> list[Any]:
     def parts(tensor: Composite, spec: Shaped) -> list[Composite]:
         if not _is_batched(spec, tensor):
-            raise ValueError(f"expected a batch dim before {dims_of(spec)}, got {dims_of(tensor)}")
+            raise _wrong_shape("a batch dim", spec, tensor)
         return divide(tensor)
 
     flat = flatten(tensors)
@@ -145,7 +150,8 @@ def flatten_multi_batched_nested_tensors(tensors: Any, specs: Any) -> tuple[Any,
 
     def merge(tensor: Composite, spec: Shaped, own: Dims) -> Composite:
         if not agree(own, outer):
-            raise ValueError(f"outer shape {own} differs from {outer} at {locate(flat.paths[0])}")
+            detail = f"outer shape {own} differs from {outer} at {locate(flat.paths[0])}"
+            raise misfit("outer_shape", detail, own, outer)
         rows = tf.reduce_prod(sizes, keepdims=True)
         shape = tf.concat([rows, composite.shape(tensor)[len(outer) :]], 0)
         merged = composite.reshape(tensor, shape)
@@ -184,11 +190,14 @@ def where(condition: TensorLike, true_outputs: Any, false_outputs: Any) -> Any:
         elif len(rows) > len(dims) or any(
             len({a, b} - {None, 1}) > 1 for a, b in zip(rows, dims, strict=False)
         ):
-            raise ValueError(f"shape {dims} does not begin with the condition's, {rows}")
+            detail = f"shape {dims} does not begin with the condition's, {rows}"
+            raise misfit("outer_shape", detail, dims, rows)
         else:
             spread = condition[(..., *[None] * (len(dims) - len(rows)))]
         if tf.is_tensor(second) and second.dtype != first.dtype:
-            raise TypeError(f"cannot choose between {first.dtype.name} and {second.dtype.name}")
+            wanted, got = first.dtype.name, second.dtype.name
+            detail = f"cannot choose between {wanted} and {got}"
+            raise misfit("dtype", detail, got, wanted, of_type=True)
         return tf.where(spread, first, second)
 
     return map_leaves(choose, true_outputs, false_outputs)
