@@ -9,7 +9,7 @@ import support
 
 # The lengths and widths leave a remainder in each loop, and give the network each kind of merge.
 SCRIPT = """
-import pickle, tracemalloc, numpy as np, specnest as sn
+import pickle, numpy as np, specnest as sn
 results = {{}}
 for shape in [(3, 2), (1025, 1), (1030, 3), (2048, 17), (5003, 9), (9, 1030)]:
     for dtype in ["float32", "float64", "uint8", "int16", "int64", "uint64"]:
@@ -23,6 +23,12 @@ for shape in [(3, 2), (1025, 1), (1030, 3), (2048, 17), (5003, 9), (9, 1030)]:
         if dtype.startswith("float"):
             arrays["scaled"] = whole.standardize(values, clip=1.5)
         results[shape, dtype] = arrays
+with open({path!r}, "wb") as file:
+    pickle.dump(results, file)
+"""
+
+MEMORY_SCRIPT = """
+import tracemalloc, numpy as np, specnest as sn
 images = np.random.default_rng(0).integers(0, 256, (2, 2, 240, 320, 3), "uint8")
 spec = sn.freeze(sn.Spec(images.shape[2:], "uint8"))
 tracemalloc.start()
@@ -30,8 +36,7 @@ total = sn.summarize(images[0], spec) + sn.summarize(images[1], spec)
 peak = tracemalloc.get_traced_memory()[1] / images[0, 0].size
 tracemalloc.stop()
 assert (total.mean == images.mean((0, 1))).all()
-with open({path!r}, "wb") as file:
-    pickle.dump((results, peak), file)
+print(peak)
 """
 
 
@@ -47,14 +52,14 @@ def found(tmp_path_factory):
 
 @pytest.mark.parametrize("kernel", ["portable", "avx2"])
 def test_c_agrees_with_python(found, kernel):
-    for case, expected in found["numpy"][0].items():
+    for case, expected in found["numpy"].items():
         for key, array in expected.items():
-            actual = found[kernel][0][case][key]
+            actual = found[kernel][case][key]
             rounding = 1e-6 if key == "scaled" else 1e-12
             np.testing.assert_allclose(actual, array, rounding, 1e-12, err_msg=f"{case} {key}")
             assert actual.dtype == array.dtype
 
 
 @pytest.mark.parametrize("kernel", ["numpy", "avx2"])
-def test_adding_the_summaries_of_images_takes_under_250_bytes_an_element(found, kernel):
-    assert found[kernel][1] < 250
+def test_adding_the_summaries_of_images_takes_under_250_bytes_an_element(kernel):
+    assert float(support.run_python(MEMORY_SCRIPT, SPECNEST_KERNEL=kernel)) < 250

@@ -258,8 +258,8 @@ def test_an_exported_program_has_the_real_figures(strict, source):
             self.summary = summary
 
         def forward(self, batch):
-            scaled = self.summary.standardize(batch, clip=1)
-            std = torch.as_tensor(summary["obs"].std["x"])
+            scaled = self.summary.standardize(batch)
+            std = torch.as_tensor(summary.std["obs"]["x"])
             return scaled, summary.unstandardize(scaled), std
 
     program = torch.export.export(Policy(), (batch,), strict=strict)
