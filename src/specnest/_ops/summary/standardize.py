@@ -107,16 +107,9 @@ def _rescale(
     dtype = "float64" if "float64" in (xp.dtype(x), result_dtype) else "float32"
     if 0 in shape:
         return xp.copy(xp.cast(x, result_dtype))
-    device, owner, floats = xp.device_of(x), backend_of_figure(moments.floats), moments.floats
-    one = owner.scalar(1.0, owner.dtype(floats), owner.device_of(floats))
-    std = owner.where(floats[..., STD, :] < LEAST_DEVIATION, one, floats[..., STD, :])
-    mean, rest = floats[..., MEAN, :], floats[..., MEAN_REST, :]
-    if dtype == "float32":  # before the move, since the other side may have no 64 bits
-        (mean, rest), std = recast(owner, mean, rest, dtype), owner.cast(std, dtype)
-    mean, rest, std = (
-        xp.reshape(xp.cast(transfer(row, xp, device), dtype), shape) * SHRINK
-        for row in (mean, rest, std)
-    )
+    device = xp.device_of(x)
+    rows = xp.cast(transfer(_mean_rest_and_std(moments.floats, dtype), xp, device), dtype)
+    mean, rest, std = xp.unstack(xp.reshape(rows * SHRINK, (3, *shape)))
     x = xp.cast(x, dtype)
     if inverse:
         return xp.cast(
@@ -126,6 +119,18 @@ def _rescale(
     if limit < math.inf:
         scaled = xp.clip(scaled, xp.scalar(-limit, dtype, device), xp.scalar(limit, dtype, device))
     return xp.cast(scaled, result_dtype)
+
+
+def _mean_rest_and_std(floats: Tensor, dtype: str) -> Tensor:
+    """No wider than `dtype`, since the values' side may have no 64 bits."""
+    xp = backend_of_figure(floats)
+    if xp.on_host(floats):  # where NumPy is the quickest at such small work
+        xp, floats = NUMPY_BACKEND, xp.to_host(floats)
+    mean, rest, std = floats[..., MEAN, :], floats[..., MEAN_REST, :], floats[..., STD, :]
+    std = xp.where(std < LEAST_DEVIATION, xp.scalar(1.0, xp.dtype(std), xp.device_of(std)), std)
+    if dtype == "float32":
+        (mean, rest), std = recast(xp, mean, rest, dtype), xp.cast(std, dtype)
+    return xp.stack([mean, rest, std])
 
 
 def _kept_apart(xp: Backend, x: Tensor) -> Tensor:
