@@ -63,6 +63,14 @@ def test_a_bad_step_spoils_nothing(make, torch):
     assert (summary.mean, summary.std, summary.count, summary.nonfinite) == (3, 2, 2, 3)
 
 
+def test_an_agent_may_leave(make, torch):
+    normalizer = make({"ann": sn.OptionalSpec(SPEC["speed"]), "bo": sn.OptionalSpec(SPEC["speed"])})
+    normalizer({"ann": torch.tensor([100.0]), "bo": torch.tensor([1.0])})
+    assert normalizer({"bo": torch.tensor([5.0])}) == {"bo": 1}
+    assert normalizer({}) == {}
+    assert normalizer.summary.count == {"ann": 1, "bo": 2}
+
+
 def test_resuming_equals_never_stopping(make, torch):
     model, resumed = (torch.nn.Sequential(make(SPEC)) for _ in range(2))
     for seed in range(5):

@@ -89,9 +89,36 @@ def test_masked_arrays_are_refused(tmp_path):
         lambda: sn.summarize(np.ones(2), spec, mask=hidden > 0),
         lambda: summary.standardize(hidden),
         lambda: summary.unstandardize(hidden),
+        lambda: sn.Summary.from_arrays(summary.to_arrays() | {":mean": np.ma.array(1.0)}, spec),
     ]:
-        with pytest.raises(sn.SpecError, match="masked"):
+        with pytest.raises(sn.SpecError, match="MaskedArray"):
             call()
+
+
+AGENTS = {"ann": SPEC["obs"]["x"], "bo": sn.OptionalSpec(SPEC["obs"]), "cy": SPEC["obs"]["x"]}
+
+
+def test_an_absent_entry_adds_nothing_and_is_not_standardized(mode):
+    spec, first, later = sn.freeze(AGENTS), make_batch(4)["obs"], make_batch(4, seed=1)["obs"]
+    start = sn.summarize({"ann": first["x"], "bo": first, "cy": first["x"] * 9}, spec)
+
+    def step(batch):
+        total = start + sn.summarize(batch, spec)
+        return total.count, total.standardize(batch)
+
+    count, scaled = mode.run(step, {"ann": later["x"], "cy": later["x"] * 9})
+    assert (count["bo"]["x"].tolist(), count["cy"].tolist()) == ([4, 4], [8, 8])
+    assert list(scaled) == ["ann", "cy"]
+    both = np.concatenate([first["x"], later["x"]])
+    np.testing.assert_allclose(scaled["cy"], (later["x"] - both.mean(0)) / both.std(0), atol=1e-5)
+
+
+def test_an_absent_entry_beside_lazy_arrays_keeps_its_spec(tmp_path):
+    np.save(tmp_path / "x.npy", x := np.float32([[0, 1]]))
+    batch = {"ann": np.load(tmp_path / "x.npy", mmap_mode="r"), "cy": x}
+    summary = pickle.loads(pickle.dumps(sn.summarize(batch, AGENTS, quantiles=True)))
+    assert summary["bo"].count["x"].tolist() == [0, 0]
+    assert summary.to_spec(quantiles=(0.1, 0.9))["bo"] == AGENTS["bo"]
 
 
 def test_a_part_of_a_summary(mode):

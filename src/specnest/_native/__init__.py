@@ -78,6 +78,11 @@ class Loops:
 
     suspects = put_rows
 
+    def _leave(self, *arguments: object) -> Any:
+        """For a step on one leaf."""
+
+    measure_moments = merge_moments = standardize = _leave
+
 
 NO_LOOPS = Loops()
 LOOPS = cast(Loops, native or NO_LOOPS)

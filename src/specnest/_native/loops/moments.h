@@ -1,12 +1,14 @@
 /* The three steps of a summary on one leaf in host memory, with no temporary: measure, merge and
    standardize. _ops/summary has their twins for any backend, and says why each is done so. */
 #pragma once
-#include "arrays.h"
+#include "tensors.h"
 
 #include <math.h>
 
 /* The columns that are worked on at a time. Their running figures stay in the nearest cache. */
 #define LANES 512
+/* A strided array of more values than this is left to Python, which copies a piece at a time. */
+#define MOST_COPIED (1 << 20)
 
 /* As in _ops/summary/moments.py. */
 enum { FINITE, NONFINITE, BELOW, ABOVE, COUNTS };
@@ -56,42 +58,54 @@ INLINE void set_spread(Moments moments, size_t column, Pair mean, double std) {
     floats[STD * moments.columns] = std, floats[STD_REST * moments.columns] = 0;
 }
 
-/* Point `moments` at the arrays of a tuple. False unless they are one summary's, of 64 bits. */
-static bool read_moments(PyObject *tuple, Moments *moments) {
-    if (!PyTuple_Check(tuple) || PyTuple_GET_SIZE(tuple) != 3) return false;
-    bool is_float = PyTuple_GET_ITEM(tuple, 2) == Py_None;
-    const npy_intp rows[] = {2 * COUNTS, is_float ? MAXIMUM + 1 : MINIMUM, 2};
-    PyArrayObject *arrays[3];
-    for (int i = 0; i < 3 - is_float; i++) {
-        if (!is_contiguous_array(PyTuple_GET_ITEM(tuple, i), 2)) return false;
-        arrays[i] = (PyArrayObject *)PyTuple_GET_ITEM(tuple, i);
-        if (PyArray_DIM(arrays[i], 0) != rows[i]) return false;
-        if (PyArray_DIM(arrays[i], 1) != PyArray_DIM(arrays[0], 1)) return false;
-    }
-    if (PyArray_TYPE(arrays[0]) != NPY_INT32 || PyArray_TYPE(arrays[1]) != NPY_FLOAT64) return false;
-    if (!is_float && (!PyArray_ISINTEGER(arrays[2]) || PyArray_ITEMSIZE(arrays[2]) != 8)) return false;
-    moments->columns = (size_t)PyArray_DIM(arrays[0], 1);
-    moments->counts = PyArray_DATA(arrays[0]);
-    moments->floats = PyArray_DATA(arrays[1]);
+/* A `Moments` has three arrays, of which a float leaf's last is None. */
+enum { COUNTS_ARRAY, FLOATS_ARRAY, EXTREMES_ARRAY, ARRAYS };
+
+static npy_intp rows_of(int array, bool is_float) {
+    return array == COUNTS_ARRAY ? 2 * COUNTS : array == EXTREMES_ARRAY ? 2 : is_float ? 6 : 4;
+}
+
+static void point_at(Moments *moments, PyArrayObject **arrays) {
+    PyArrayObject *extremes = arrays[EXTREMES_ARRAY];
+    moments->columns = (size_t)PyArray_DIM(arrays[COUNTS_ARRAY], 1);
+    moments->counts = PyArray_DATA(arrays[COUNTS_ARRAY]);
+    moments->floats = PyArray_DATA(arrays[FLOATS_ARRAY]);
     moments->extremes =
-        is_float ? moments->floats + MINIMUM * moments->columns : PyArray_DATA(arrays[2]);
-    moments->kind = is_float ? 'f' : PyArray_DESCR(arrays[2])->kind;
+        extremes ? PyArray_DATA(extremes) : moments->floats + MINIMUM * moments->columns;
+    moments->kind = extremes ? PyArray_DESCR(extremes)->kind : 'f';
+}
+
+/* False unless the tuple is one summary's, of 64 bits and on the host. The caller releases
+   `arrays` either way. */
+static bool read_moments(PyObject *tuple, Moments *moments, PyArrayObject **arrays) {
+    if (!PyTuple_Check(tuple) || PyTuple_GET_SIZE(tuple) != ARRAYS) return false;
+    bool is_float = PyTuple_GET_ITEM(tuple, EXTREMES_ARRAY) == Py_None;
+    for (int i = 0; i < ARRAYS - is_float; i++) {
+        PyArrayObject *array = arrays[i] = contiguous(host_array(PyTuple_GET_ITEM(tuple, i)));
+        if (!array || !is_contiguous_array((PyObject *)array, 2)) return false;
+        if (PyArray_DIM(array, 0) != rows_of(i, is_float)) return false;
+        if (PyArray_DIM(array, 1) != PyArray_DIM(arrays[0], 1)) return false;
+        if (PyArray_ITEMSIZE(array) != (i == COUNTS_ARRAY ? 4 : 8)) return false;
+        if (!(i == FLOATS_ARRAY ? PyArray_ISFLOAT(array) : PyArray_ISINTEGER(array))) return false;
+    }
+    point_at(moments, arrays);
     return true;
 }
 
-/* A tuple of new arrays, at which `moments` then points. */
-static PyObject *new_moments(size_t columns, char kind, Moments *moments) {
-    const npy_intp rows[] = {2 * COUNTS, kind == 'f' ? MAXIMUM + 1 : MINIMUM, 2};
+/* A tuple of new arrays or tensors, at whose memory `moments` then points. */
+static PyObject *new_moments(size_t columns, char kind, bool is_for_torch, Moments *moments) {
     const int types[] = {NPY_INT32, NPY_FLOAT64, kind == 'u' ? NPY_UINT64 : NPY_INT64};
-    PyObject *tuple = PyTuple_New(3);
-    for (int i = 0; tuple && i < 3; i++) {
-        npy_intp dims[] = {rows[i], (npy_intp)columns};
-        bool is_absent = i == 2 && kind == 'f';
-        PyObject *array = is_absent ? Py_NewRef(Py_None) : PyArray_SimpleNew(2, dims, types[i]);
-        if (array) PyTuple_SET_ITEM(tuple, i, array);
+    PyArrayObject *arrays[ARRAYS] = {NULL};
+    PyObject *tuple = PyTuple_New(ARRAYS);
+    for (int i = 0; tuple && i < ARRAYS; i++) {
+        npy_intp dims[] = {rows_of(i, kind == 'f'), (npy_intp)columns};
+        bool is_absent = i == EXTREMES_ARRAY && kind == 'f';
+        if (!is_absent) arrays[i] = (PyArrayObject *)PyArray_SimpleNew(2, dims, types[i]);
+        PyObject *item = is_absent ? Py_NewRef(Py_None) : as_result((PyObject *)arrays[i], is_for_torch);
+        if (item) PyTuple_SET_ITEM(tuple, i, item);
         else Py_CLEAR(tuple);
     }
-    if (tuple) read_moments(tuple, moments);
+    if (tuple) point_at(moments, arrays); /* a tensor keeps its array alive */
     return tuple;
 }
 
@@ -239,38 +253,44 @@ AVX2 static bool all_tiles_avx2(Table table, char kind, size_t size) {
     return all_tiles(table, kind, size);
 }
 
-/* measure_moments(values, columns, low, high) -> the arrays of a `Moments`, or None. Each bound is
-   bytes of the values' dtype: one number, or one for each column. */
-static PyObject *measure_moments(PyObject *module, PyObject *const *args, Py_ssize_t given) {
-    if (!has_arguments(given, 4)) return NULL;
-    PyArrayObject *data = (PyArrayObject *)args[0];
-    if (!PyArray_Check(args[0]) || !PyArray_ISCARRAY_RO(data)) Py_RETURN_NONE;
-    size_t columns = PyLong_AsSize_t(args[1]), total = (size_t)PyArray_SIZE(data);
-    if (PyErr_Occurred()) return NULL;
-    if (!columns || !total || total % columns || total / columns > INT32_MAX) Py_RETURN_NONE;
-    char kind = PyArray_DESCR(data)->kind;
-    size_t size = (size_t)PyArray_ITEMSIZE(data), lengths[2];
+static PyObject *measure_array(PyArrayObject *data, size_t columns, PyObject *const *bounds,
+                               bool is_for_torch) {
+    size_t total = (size_t)PyArray_SIZE(data), size = (size_t)PyArray_ITEMSIZE(data), lengths[2];
+    if (!PyArray_ISCARRAY_RO(data) || !columns || !total || total % columns) return NULL;
+    if (total / columns > INT32_MAX) return NULL;
     for (int i = 0; i < 2; i++) {
-        lengths[i] = PyBytes_Check(args[2 + i]) ? (size_t)PyBytes_GET_SIZE(args[2 + i]) : 0;
-        if (!lengths[i] || (lengths[i] != size && lengths[i] != size * columns)) Py_RETURN_NONE;
+        lengths[i] = PyBytes_Check(bounds[i]) ? (size_t)PyBytes_GET_SIZE(bounds[i]) : 0;
+        if (!lengths[i] || (lengths[i] != size && lengths[i] != size * columns)) return NULL;
     }
     Table table = {
         .data = PyArray_DATA(data),
-        .low = PyBytes_AS_STRING(args[2]),
-        .high = PyBytes_AS_STRING(args[3]),
+        .low = PyBytes_AS_STRING(bounds[0]),
+        .high = PyBytes_AS_STRING(bounds[1]),
         .rows = total / columns,
         .columns = columns,
         .low_varies = lengths[0] > size,
         .high_varies = lengths[1] > size,
     };
-    PyObject *result = new_moments(columns, kind == 'f' ? 'f' : 'i', &table.found);
+    char kind = PyArray_DESCR(data)->kind;
+    PyObject *result = new_moments(columns, kind == 'f' ? 'f' : 'i', is_for_torch, &table.found);
     if (!result) return NULL;
     PyThreadState *thread = PAUSE_IF_LONG(total);
     bool done = (uses_avx2() ? all_tiles_avx2 : all_tiles_portable)(table, kind, size);
     RESUME(thread);
-    if (done) return result;
-    Py_DECREF(result);
-    Py_RETURN_NONE;
+    if (!done) Py_CLEAR(result);
+    return result;
+}
+
+/* measure_moments(values, columns, low, high) */
+static PyObject *measure_moments(PyObject *module, PyObject *const *args, Py_ssize_t given) {
+    if (!has_arguments(given, 4)) return NULL;
+    size_t columns = PyLong_AsSize_t(args[1]);
+    if (PyErr_Occurred()) return NULL;
+    PyArrayObject *data = host_array(args[0]);
+    if (data && PyArray_SIZE(data) <= MOST_COPIED) data = contiguous(data);
+    PyObject *result = data ? measure_array(data, columns, args + 2, is_tensor(args[0])) : NULL;
+    Py_XDECREF(data);
+    return result ? result : decline();
 }
 
 /* Merge: Chan's update, as a step away from the figures of the part with more values. */
@@ -306,15 +326,8 @@ INLINE void merge_spread(Moments a, Moments b, Moments sum, size_t column) {
         out[high] = lacks_b || (has_a && y[high] <= x[high]) ? x[high] : y[high];                  \
     }
 
-/* merge_moments(a, b) -> the arrays of a `Moments`, or None. */
-static PyObject *merge_moments(PyObject *module, PyObject *const *args, Py_ssize_t given) {
-    if (!has_arguments(given, 2)) return NULL;
-    Moments a, b, sum;
-    if (!read_moments(args[0], &a) || !read_moments(args[1], &b)) Py_RETURN_NONE;
-    if (a.columns != b.columns || a.kind != b.kind) Py_RETURN_NONE;
-    size_t columns = a.columns;
-    PyObject *result = new_moments(columns, a.kind, &sum);
-    if (!result) return NULL;
+static void merge_all(Moments a, Moments b, Moments sum) {
+    size_t columns = sum.columns;
     PyThreadState *thread = PAUSE_IF_LONG(columns);
     for (size_t which = 0; which < COUNTS; which++) {
         for (size_t i = 0; i < columns; i++) {
@@ -326,7 +339,22 @@ static PyObject *merge_moments(PyObject *module, PyObject *const *args, Py_ssize
     if (a.kind == 'i') MERGE_EXTREMES(int64_t)
     if (a.kind == 'u') MERGE_EXTREMES(uint64_t)
     RESUME(thread);
-    return result;
+}
+
+/* merge_moments(a, b) */
+static PyObject *merge_moments(PyObject *module, PyObject *const *args, Py_ssize_t given) {
+    if (!has_arguments(given, 2)) return NULL;
+    PyArrayObject *arrays[2 * ARRAYS] = {NULL};
+    PyObject *result = NULL;
+    Moments a, b, sum;
+    if (read_moments(args[0], &a, arrays) && read_moments(args[1], &b, arrays + ARRAYS) &&
+        a.columns == b.columns && a.kind == b.kind) {
+        bool is_for_torch =
+            is_tensor(PyTuple_GET_ITEM(args[0], 0)) || is_tensor(PyTuple_GET_ITEM(args[1], 0));
+        if ((result = new_moments(a.columns, a.kind, is_for_torch, &sum))) merge_all(a, b, sum);
+    }
+    for (int i = 0; i < 2 * ARRAYS; i++) Py_XDECREF(arrays[i]);
+    return result ? result : decline();
 }
 
 /* Standardize, in the values' own dtype and with the bits that the Python code gives. */
@@ -357,19 +385,12 @@ static PyObject *merge_moments(PyObject *module, PyObject *const *args, Py_ssize
 DEFINE_STANDARDIZE(float)
 DEFINE_STANDARDIZE(double)
 
-/* standardize(values, floats, limit) -> an array like the values, or None. */
-static PyObject *standardize(PyObject *module, PyObject *const *args, Py_ssize_t given) {
-    if (!has_arguments(given, 3)) return NULL;
-    PyArrayObject *values = (PyArrayObject *)args[0];
-    PyArrayObject *floats = (PyArrayObject *)args[1];
-    if (!PyArray_Check(args[0]) || !PyArray_ISCARRAY_RO(values)) Py_RETURN_NONE;
-    if (!is_contiguous_array(args[1], 2) || PyArray_TYPE(floats) != NPY_FLOAT64) Py_RETURN_NONE;
-    size_t total = (size_t)PyArray_SIZE(values), columns = (size_t)PyArray_DIM(floats, 1);
+static PyObject *standardize_array(PyArrayObject *values, PyArrayObject *floats, double limit) {
     int type = PyArray_TYPE(values);
-    if (type != NPY_FLOAT32 && type != NPY_FLOAT64) Py_RETURN_NONE;
-    if (PyArray_DIM(floats, 0) <= STD || !columns || total % columns) Py_RETURN_NONE;
-    double limit = PyFloat_AsDouble(args[2]);
-    if (PyErr_Occurred()) return NULL;
+    if (!PyArray_ISCARRAY_RO(values) || (type != NPY_FLOAT32 && type != NPY_FLOAT64)) return NULL;
+    if (!is_contiguous_array((PyObject *)floats, 2) || PyArray_TYPE(floats) != NPY_FLOAT64) return NULL;
+    size_t total = (size_t)PyArray_SIZE(values), columns = (size_t)PyArray_DIM(floats, 1);
+    if (PyArray_DIM(floats, 0) <= STD || !columns || total % columns) return NULL;
     PyObject *result = PyArray_SimpleNew(PyArray_NDIM(values), PyArray_DIMS(values), type);
     if (!result) return NULL;
     void *x = PyArray_DATA(values), *out = PyArray_DATA((PyArrayObject *)result);
@@ -378,6 +399,20 @@ static PyObject *standardize(PyObject *module, PyObject *const *args, Py_ssize_t
     else standardize_double(x, out, total, PyArray_DATA(floats), columns, limit);
     RESUME(thread);
     return result;
+}
+
+/* standardize(values, floats, limit) */
+static PyObject *standardize(PyObject *module, PyObject *const *args, Py_ssize_t given) {
+    if (!has_arguments(given, 3)) return NULL;
+    double limit = PyFloat_AsDouble(args[2]);
+    if (PyErr_Occurred()) return NULL;
+    PyArrayObject *floats = contiguous(host_array(args[1]));
+    PyArrayObject *values = floats ? contiguous(untracked_array(args[0])) : NULL;
+    PyObject *result = values ? standardize_array(values, floats, limit) : NULL;
+    Py_XDECREF(floats);
+    Py_XDECREF(values);
+    result = as_result(result, is_tensor(args[0]));
+    return result ? result : decline();
 }
 
 #define MOMENTS_METHODS METHOD(measure_moments), METHOD(merge_moments), METHOD(standardize),

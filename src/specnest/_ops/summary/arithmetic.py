@@ -8,7 +8,7 @@ import numpy as np
 from specnest._arrays.checked_cast import checked_cast
 from specnest._backends import NUMPY_BACKEND, Backend
 from specnest._base.dtypes import FORMATS
-from specnest._native import native
+from specnest._native import LOOPS
 from specnest._ops.summary.moments import (
     DIGIT,
     MEAN,
@@ -28,6 +28,7 @@ from specnest._ops.summary.moments import (
     of_nothing,
     on_host,
 )
+from specnest._plan.batch import loops_for
 
 # Floats are shrunk by this before they are subtracted, so that no difference overflows, and no
 # reciprocal of one (by which XLA divides) is flushed to zero.
@@ -132,8 +133,8 @@ def _offset_and_std(
 def merge(layout: Layout, a: Moments, b: Moments) -> Moments:
     """The figures of both parts, wherever each is."""
     first, second = backend_of_figure(a.floats), backend_of_figure(b.floats)
-    if first is second is NUMPY_BACKEND:
-        return merge_on_host(layout, a, b)
+    if merged := loops_for(second if first is NUMPY_BACKEND else first).merge_moments(a, b):
+        return Moments(*merged)
     xp, model = (first, a.floats) if _claim(first, a) >= _claim(second, b) else (second, b.floats)
     place = xp, xp.device_of(model), xp.dtype(model)
     if first.on_host(a.floats) and second.on_host(b.floats):
@@ -149,7 +150,7 @@ def _claim(xp: Backend, moments: Moments) -> int:
 
 
 def merge_on_host(layout: Layout, a: Moments, b: Moments) -> Moments:
-    if native and (merged := native.merge_moments(a, b)):
+    if merged := LOOPS.merge_moments(a, b):
         return Moments(*merged)
     a, b = on_host(a, layout), on_host(b, layout)
     total = map_arrays(np.empty_like, a if a.floats.ndim >= b.floats.ndim else b)

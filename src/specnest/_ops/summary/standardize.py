@@ -8,7 +8,6 @@ from specnest._backends import NUMPY_BACKEND, Backend
 from specnest._backends.base import Dims
 from specnest._base.errors import misfit
 from specnest._base.tracing import trace_safe_cache
-from specnest._native import native
 from specnest._ops.summary.arithmetic import SHRINK
 from specnest._ops.summary.contents import Contents, by_path, require_figures
 from specnest._ops.summary.moments import (
@@ -25,11 +24,11 @@ from specnest._ops.summary.moments import (
     stacked_shape,
     transfer,
 )
-from specnest._plan.batch import read_batch
+from specnest._plan.batch import build_like, read_batch
 from specnest._plan.boxes import copy_inside
 from specnest._plan.entry import takes_data
 from specnest._plan.leaf import LeafKind
-from specnest._plan.plan import build, cached, each_leaf, to_user_values
+from specnest._plan.plan import cached, each_leaf
 
 LEAST_DEVIATION = 1e-4  # as in loops/moments.h
 
@@ -53,8 +52,8 @@ def rescale(value: Any, contents: Contents, inverse: bool, clip: float | None) -
         if moments is None:
             raise ValueError("this summary has no figures for it, since it was not read")
         limit = math.inf if clip is None else _nearest_within(kind.dtype, clip)
-        if native and not inverse and given == kind.dtype and layout.is_table:
-            scaled = _standardize_natively(xp, x, moments, limit)
+        if not inverse and given == kind.dtype and layout.is_table:
+            scaled = batch.loops.standardize(x, moments.floats, limit)
             if scaled is not None:
                 return scaled
         with xp.broadcasting():
@@ -63,25 +62,13 @@ def rescale(value: Any, contents: Contents, inverse: bool, clip: float | None) -
 
     all_moments = by_path(contents.plan, contents.moments, plan)
     leaves = each_leaf(plan, of_leaf, batch.leaves, cached(plan, layouts_of), all_moments)
-    return build(plan, to_user_values(xp, plan, leaves), None, value)
+    return build_like(xp, plan, leaves, value)
 
 
 @trace_safe_cache
 def _nearest_within(dtype: str, clip: float) -> float:
     """So that rounding to the dtype cannot take a result past `clip`."""
     return clip if clip == math.inf else float(limits_in(dtype, -clip, clip)[1].unpack())
-
-
-def _standardize_natively(xp: Backend, x: Tensor, moments: Moments, limit: float) -> Tensor | None:
-    """`None` unless the values and the figures are plain memory of the host."""
-    owner = backend_of_figure(moments.floats)
-    is_plain = xp is NUMPY_BACKEND or (
-        xp.name == "torch" and xp.on_host(x) and not x.requires_grad and xp.runs_plainly()
-    )
-    if not is_plain or not owner.on_host(moments.floats):
-        return None
-    scaled = native.standardize(xp.to_host(x), owner.to_host(moments.floats), limit)
-    return None if scaled is None else xp.share_host(scaled)
 
 
 def _figure_shape(layout: Layout, moments: Moments, outer: Dims) -> tuple[int, ...]:

@@ -8,8 +8,8 @@ import numpy as np
 
 from specnest._backends import NUMPY_BACKEND, backend_of_array
 from specnest._base.bounds import Array
-from specnest._base.dtypes import FORMATS
-from specnest._base.errors import Path, brief, misfit
+from specnest._base.dtypes import FORMATS, is_masked
+from specnest._base.errors import Path, brief, misfit, no_array, raise_for
 from specnest._nest.containers import canonical_key
 from specnest._ops.summary import sketch
 from specnest._ops.summary.contents import Contents, Gaps
@@ -162,6 +162,8 @@ def read(arrays: Mapping[str, Any], plan: Plan) -> Contents:
 
 
 def _as_numpy(x: Any) -> Array:
+    if is_masked(x):
+        raise_for([no_array(x)])
     return (backend_of_array(x) or NUMPY_BACKEND).to_host(x)
 
 

@@ -11,10 +11,10 @@ from specnest._arrays.lazy.base import SlicedArray, dims_to_keep
 from specnest._backends import NUMPY_BACKEND, Backend, backend_of_array
 from specnest._backends.base import Dims
 from specnest._base.bounds import Array, pack
-from specnest._base.dtypes import COMPLEX_PARTS
-from specnest._base.errors import Violation, misfit, raise_for
+from specnest._base.dtypes import COMPLEX_PARTS, is_masked
+from specnest._base.errors import Violation, misfit, no_array, raise_for, within
 from specnest._base.tracing import compiling
-from specnest._native import native
+from specnest._native import LOOPS, Loops
 from specnest._ops.summary import arithmetic, sketch
 from specnest._ops.summary.contents import Contents, by_path
 from specnest._ops.summary.moments import (
@@ -36,7 +36,7 @@ from specnest._plan.batch import as_backend_array, gather, read_batch
 from specnest._plan.entry import takes_data
 from specnest._plan.frozen import plan_of
 from specnest._plan.leaf import LeafKind
-from specnest._plan.plan import Plan, cached, each_leaf
+from specnest._plan.plan import Plan, cached, each_leaf, present_in
 from specnest._plan.ragged import by_row
 from specnest._plan.shapes import check_shapes
 
@@ -68,37 +68,39 @@ def summarize(
         array([ 3., 10.])
     """
     plan = plan_of(spec)
-    leaves = gather(plan, value)
+    present = present_in(plan, value) if plan.optional else plan
+    leaves = gather(present, value)
     if any(type(leaf) is not np.ndarray and as_lazy(leaf) is not None for leaf in leaves):
-        return _summarize_lazy(plan, leaves, quantiles, mask)
+        found = _of_lazy_leaves(present, leaves, quantiles, mask)
+        return _assemble(plan, present, found, quantiles)
     owner = None if mask is None else backend_of_array(mask)
     batch = read_batch(value, plan, xp=owner if owner and owner.is_traced(mask) else None)
     xp, device = batch.xp, batch.device
     float_dtype = float_dtype_on(xp, device)
-    rows = None if mask is None else _read_mask(mask, batch.outer, xp, device)
+    rows = None if mask is None or not leaves else _read_mask(mask, batch.outer, xp, device)
     rows_are_known = rows is None or not xp.is_traced(rows)
 
     def of_leaf(kind: LeafKind, x: Tensor, layout: Layout | None) -> Figures:
         if layout is None:
             return None, None
+        is_one_table = layout.is_table and layout.dtype not in READ_AS and not layout.is_complex
+        if is_one_table and rows is None and not quantiles:
+            moments = _measure_natively(batch.loops, x, xp.dtype(x), layout)
+            if moments:
+                return moments, None
         if quantiles and (xp.is_traced(x) or not rows_are_known):
             raise TypeError("quantiles=True needs the values, which a traced array does not have")
         if quantiles or (rows_are_known and xp.on_host(x)):
             array = xp.to_host(x) if rows is None else xp.to_host(x)[xp.to_host(rows)]
-            moments, sample = _of_array(array, layout, quantiles)
-            if xp is not NUMPY_BACKEND:
-                moments = moved(moments, layout, xp, device, float_dtype)
-            return moments, sample
+            moments, sample = _of_pieces([array], layout, quantiles)
+            return moved(moments, layout, xp, device, float_dtype), sample
         counted = None if rows is None else rows[(..., *[None] * len(layout.dims))]
         with xp.broadcasting():
             x = _real_numbers(xp, x, layout)
             return arithmetic.measure(xp, x, counted, layout, float_dtype), None
 
     found = each_leaf(batch.plan, of_leaf, batch.leaves, cached(batch.plan, layouts_of))
-    if len(found) < len(plan.paths):  # an optional leaf that is absent adds nothing
-        present = zip(by_path(batch.plan, found, plan), cached(plan, layouts_of), strict=True)
-        found = [it or _of_absent(xp, layout, device, quantiles) for it, layout in present]
-    return _assemble(plan, found, quantiles)
+    return _assemble(plan, present, found, quantiles, xp, device)
 
 
 def summarize_pieces(
@@ -108,34 +110,38 @@ def summarize_pieces(
 
     A leaf that has `None` in place of pieces is not read, and has no figures.
     """
+    return _assemble(plan, plan, _of_all_pieces(plan, pieces, quantiles), quantiles)
 
-    def of_leaf(kind: LeafKind, parts: Iterable[Array] | None, layout: Layout | None) -> Figures:
-        kind.require_dense()
-        if parts is None or layout is None:
+
+def _assemble(
+    plan: Plan,
+    present: Plan,
+    found: Sequence[Figures],
+    quantiles: bool,
+    xp: Backend = NUMPY_BACKEND,
+    device: object = None,
+) -> Summary:
+    """From the figures of the leaves that are present. An absent one has had no values."""
+
+    def of_absent(layout: Layout | None) -> Figures:
+        if layout is None:
             return None, None
-        return _of_pieces(parts, layout, quantiles)
+        moments = of_nothing(xp, layout, device, float_dtype_on(xp, device))
+        return moments, sketch.of_nothing(layout.elements) if quantiles else None
 
-    return _assemble(plan, each_leaf(plan, of_leaf, pieces, cached(plan, layouts_of)), quantiles)
-
-
-def _assemble(plan: Plan, found: list[Figures], quantiles: bool) -> Summary:
+    if present is not plan:
+        pairs = zip(by_path(present, found, plan), cached(plan, layouts_of), strict=True)
+        found = [figures or of_absent(layout) for figures, layout in pairs]
     sketches = [sample for _, sample in found] if quantiles else None
     return make_summary(Contents(plan, [moments for moments, _ in found], sketches))
-
-
-def _of_absent(xp: Backend, layout: Layout | None, device: object, quantiles: bool) -> Figures:
-    if layout is None:
-        return None, None
-    moments = of_nothing(xp, layout, device, float_dtype_on(xp, device))
-    return moments, sketch.of_nothing(layout.elements) if quantiles else None
 
 
 def _read_mask(mask: Any, outer: Dims, xp: Backend, device: object) -> Tensor:
     """As an array of `xp`."""
     if compiling():  # Dynamo cannot read a NumPy array's dtype
         mask = xp.from_host(mask, device)
-    elif isinstance(mask, np.ma.MaskedArray):
-        raise_for([Violation(("mask",), "type", "is a masked array: pass mask.filled(False)")])
+    elif is_masked(mask):
+        raise_for(within(("mask",), [no_array(mask)]))
     owner = backend_of_array(mask) or NUMPY_BACKEND
     mask = np.asarray(mask) if owner is NUMPY_BACKEND else mask
     if (dtype := owner.dtype(mask)) != "bool":
@@ -167,7 +173,7 @@ def _real_numbers(xp: Backend, x: Tensor, layout: Layout) -> Tensor:
 # Lazy arrays
 
 
-def _summarize_lazy(plan: Plan, leaves: list[Any], quantiles: bool, mask: object) -> Summary:
+def _of_lazy_leaves(plan: Plan, leaves: list[Any], quantiles: bool, mask: object) -> list[Figures]:
     outer, faults = check_shapes(plan, list(map(outline_of, leaves)))
     raise_for(by_row(plan, leaves, faults))
     rows = None if mask is None else _read_mask(mask, outer or (), NUMPY_BACKEND, None)
@@ -186,17 +192,22 @@ def _summarize_lazy(plan: Plan, leaves: list[Any], quantiles: bool, mask: object
                 sides = zip(piece.start[: rows.ndim], piece.values.shape, strict=False)
                 yield piece.values[rows[tuple(slice(at, at + size) for at, size in sides)]]
 
-    return summarize_pieces(plan, each_leaf(plan, pieces, leaves), quantiles=quantiles)
+    return _of_all_pieces(plan, each_leaf(plan, pieces, leaves), quantiles)
+
+
+def _of_all_pieces(
+    plan: Plan, pieces: Sequence[Iterable[Array] | None], quantiles: bool
+) -> list[Figures]:
+    def of_leaf(kind: LeafKind, parts: Iterable[Array] | None, layout: Layout | None) -> Figures:
+        kind.require_dense()
+        if parts is None or layout is None:
+            return None, None
+        return _of_pieces(parts, layout, quantiles)
+
+    return each_leaf(plan, of_leaf, pieces, cached(plan, layouts_of))
 
 
 # One leaf in host memory, a bounded number of rows at a time
-
-
-def _of_array(array: Array, layout: Layout, quantiles: bool) -> tuple[Moments, Sketch | None]:
-    is_one_table = layout.is_table and not layout.is_complex and layout.dtype not in READ_AS
-    if is_one_table and not quantiles and (moments := _measure_natively(array, array, layout)):
-        return moments, None
-    return _of_pieces([array], layout, quantiles)
 
 
 def _of_pieces(
@@ -207,7 +218,8 @@ def _of_pieces(
         for table in _regrouped(_tables(pieces, layout), quantiles):
             dtype = NUMPY_BACKEND.dtype(table)
             wider = table.astype(READ_AS.get(dtype, dtype), copy=False)
-            part = _measure_natively(table, wider, layout) or _measure_with_numpy(table, layout)
+            part = _measure_natively(LOOPS, wider, dtype, layout)
+            part = part or _measure_with_numpy(table, layout)
             total = part if total is None else arithmetic.merge_on_host(layout, total, part)
             if sample is not None:
                 counts = count_as(NUMPY_BACKEND, part, "float64")
@@ -247,12 +259,12 @@ def _regrouped(tables: Iterable[Array], quantiles: bool) -> Iterator[Array]:
         yield held[0] if len(held) == 1 else np.concatenate(held)
 
 
-def _measure_natively(given: Array, wider: Array, layout: Layout) -> Moments | None:
-    """`wider` has the given values in their dtype of `READ_AS`. `None` leaves them to NumPy."""
-    if not native or NUMPY_BACKEND.dtype(given) != layout.dtype:
+def _measure_natively(loops: Loops, x: Tensor, dtype: str, layout: Layout) -> Moments | None:
+    """`x` is a table of values of `dtype`, in that dtype's `READ_AS`. `None` if C declines."""
+    if dtype != layout.dtype:
         return None
-    found = native.measure_moments(wider, layout.elements, layout.host_low, layout.host_high)
-    return found and Moments(*found)
+    found = loops.measure_moments(x, layout.elements, layout.host_low, layout.host_high)
+    return Moments(*found) if found else None
 
 
 def _measure_with_numpy(table: Array, layout: Layout) -> Moments:
