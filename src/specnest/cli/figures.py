@@ -23,7 +23,10 @@ _MEMBERS = (*_COUNTS, "mean", "std", "minimum", "maximum")
 _QUANTILES = {"q01": 0.01, "q99": 0.99}
 _OPEN = (None, None)
 # They count rows, episodes or time, so new data always leaves the range of the old.
-_COUNTERS = ("index", "frame_index", "episode_index", "task_index", "timestamp", "timestamps")
+_COUNTERS = {
+    *("index", "frame_index", "episode_index", "task_index", "episode_id"),
+    *("step", "time", "timestamp", "timestamps"),
+}
 
 
 class Element(NamedTuple):
@@ -52,7 +55,7 @@ class Leaf(NamedTuple):
 
 
 def is_counter(path: Path) -> bool:
-    return bool(path) and path[-1] in _COUNTERS
+    return bool(path) and str(path[-1]).rpartition(".")[2].lower() in _COUNTERS
 
 
 def size_of(kind: LeafKind) -> int:

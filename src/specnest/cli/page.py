@@ -25,7 +25,7 @@ from specnest.datasets._report import (
 
 # Sizes in pixels.
 _BAR_WIDTH, _BAR_HEIGHT = 4, 22
-_GRID_WIDTH, _LABEL_WIDTH, _WIDEST_CELL, _AXIS_HEIGHT, _LETTER_WIDTH = 1000, 190, 28, 22, 7
+_GRID_WIDTH, _LABEL_WIDTH, _WIDEST_CELL, _AXIS_HEIGHT, _LETTER_WIDTH = 1000, 215, 28, 22, 7
 _NARROWEST_MARK, _TICK_GAP = 4, 25
 
 _MOST_ELEMENTS = 300  # in the grid; of more, the oddest are shown
@@ -53,9 +53,9 @@ body { font: 14px/1.45 system-ui, sans-serif; margin: 1.5em 2em; }
 h1 { font-size: 1.5em; margin: 0; overflow-wrap: anywhere; }
 h2 { font-size: 1.15em; margin: 1.4em 0 0.4em; }
 h3 { font: bold 1em ui-monospace, monospace; margin: 1.2em 0 0.2em; white-space: pre-wrap; }
-p { margin: 0.3em 0; max-width: 1190px; }
+p { margin: 0.3em 0; max-width: 1215px; }
 .note, small { color: color-mix(in srgb, currentColor 70%, transparent); }
-ul { list-style: none; margin: 0; padding: 0; max-width: 1190px; }
+ul { list-style: none; margin: 0; padding: 0; max-width: 1215px; }
 li { margin: 3px 0; padding: 2px 10px; border-left: 4px solid #999; overflow-wrap: anywhere; }
 li.fault { border-color: #c81e3c; background: #c81e3c14; }
 li.warning { border-color: #e69f00; background: #e69f0018; }

@@ -19,7 +19,7 @@ from specnest.datasets._report import Source
 from specnest.datasets._summarizing import ALL, Pieces, Rows, measure_rows
 
 BINS = 40
-FAR = 2  # widths of an element's usual range, beyond it
+FAR = 4  # widths of an element's usual range, beyond it
 
 Limits = tuple[Array, Array]
 
