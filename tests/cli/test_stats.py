@@ -275,7 +275,7 @@ def test_lerobots_own_statistics_are_reproduced(folder):
     assert ours.keys() == theirs.keys()
     for name in "min", "max", "mean", "std", "count":
         np.testing.assert_allclose(ours["action"][name], theirs["action"][name], 1e-4, 1e-5)
-    assert run(f"stats {folder} --against {folder}/meta/stats.json").status == 0
+    assert run(f"stats {folder} --against {folder}").status == 0
 
 
 def test_a_leaf_too_large_for_quantiles_is_still_in_the_file():

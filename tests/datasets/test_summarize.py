@@ -139,6 +139,24 @@ def test_infer_drops_no_leaf():
     assert datasets.infer("t") == {"b": Spec((), "string")}
 
 
+def test_infer_refuses_a_list_that_is_null():
+    table = support.need("pyarrow").table({"a": [[1.0], None]})
+    support.need("pyarrow.parquet").write_table(table, "t.parquet")
+    with pytest.raises(sn.SpecError, match=r"a\[1\]: is null"):
+        datasets.infer("t.parquet")
+
+
+def test_an_optional_entry_counts_where_it_is_there():
+    leaf = Spec((), "float64")
+    spec = {"x": leaf, "arm": sn.OptionalSpec({"a": leaf, "b": leaf})}
+    np.savez("0.npz", x=np.ones(2))
+    np.savez("1.npz", **dict.fromkeys(["x", "arm.a", "arm.b"], np.ones(3)))
+    np.savez("2.npz", **dict.fromkeys(["x", "arm.a"], np.ones(3)))
+    assert datasets.summarize(["0.npz", "1.npz"], spec).count == {"x": 5, "arm": {"a": 3, "b": 3}}
+    with pytest.raises(sn.SpecError, match=r"arm\.b: missing"):
+        datasets.summarize("2.npz", spec)
+
+
 def test_empty_first_rows_leave_the_inner_dims_fixed():
     table = support.need("pyarrow").table({"a": [[]] * 70 + [[[1.0, 2]]]})
     support.need("pyarrow.parquet").write_table(table, "t.parquet")

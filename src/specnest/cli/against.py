@@ -64,6 +64,8 @@ class Comparison(NamedTuple):
 
 
 def read_ranges(file: str, rows: Rows) -> Trained:
+    if os.path.isdir(file):  # a LeRobot data set
+        file = os.path.join(file, "meta", "stats.json")
     _, entries = read_stats_file(file)
     orders, ranges, not_compared = _orders(file, rows), {}, {}
     for path, spec in zip(rows.named.paths, rows.named.specs, strict=True):

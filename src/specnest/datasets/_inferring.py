@@ -176,9 +176,11 @@ class _Guesser:
         if self.guessing.bounds and seen.dtype in (*INTEGERS, *FLOATS):
             for values in self._values(leaf):
                 seen = _widened(seen, seen._replace(**_range_of(values)))
-        elif leaf.dtype == object:
-            for values in self._values(leaf):
-                if not all(isinstance(item, str | bytes) for item in values.flat):
+        elif leaf.dtype == object or (leaf.may_be_ragged and not self.guessing.for_summary):
+            for values in self._values(leaf):  # reading finds the rows that make no array
+                if values.dtype == object and not all(
+                    isinstance(x, str | bytes) for x in values.flat
+                ):
                     raise misfit("dtype", "an array of objects must hold strings")
         return seen
 

@@ -182,23 +182,22 @@ class _Measurer(Generic[T]):
         paths, missing, _ = match_leaves(self.plan, episode, self.conventions, self.rename)
         leaves = [None if path is None else episode.leaves[path] for path in paths]
         unwanted = set(self.plan.paths).difference(self.wanted)
-        missing = [fault for fault in missing if fault.path not in unwanted]
+        absent = self._absent(paths)
+        missing = [fault for fault in missing if fault.path not in unwanted | absent]
         if unfit := missing or unfit_leaves(self.plan, leaves):
             report.violations += [Fault.at(episode.source, *fault) for fault in unfit]
             return {}
         report.violations += self._named_dim_faults(episode, leaves)
-        arrays = [
-            leaf if isinstance(leaf, LazyArray) and path in self.wanted else None
-            for path, leaf in zip(self.plan.paths, leaves, strict=True)
-        ]
         sources = list(map(episode.source_of, range(len(episode.starts()))))
         # A fault can turn up after other leaves of its episode were counted, so then start again.
         while kept := self._kept(episode, sources, report.violations):
             faults: dict[Source, Fault] = {}
-            streams = [
-                None if array is None else self._read(episode, position, array, kept, faults)
-                for position, array in enumerate(arrays)
-            ]
+            streams: list[Iterator[tuple[int, Array]] | None] = [None] * len(leaves)
+            for at, (path, leaf) in enumerate(zip(self.plan.paths, leaves, strict=True)):
+                if path in self.wanted and isinstance(leaf, LazyArray):
+                    streams[at] = self._read(episode, at, leaf, kept, faults)
+                elif path in self.wanted and path in absent:
+                    streams[at] = iter(())
             results = self._each(streams, kept) if self.by_episode else self._all(streams)
             report.violations += faults.values()
             if not faults:
@@ -206,6 +205,16 @@ class _Measurer(Generic[T]):
                 report.episodes += len(set(kept.values()))
                 return results
         return {}
+
+    def _absent(self, stored: Sequence[Path | None]) -> set[Path]:
+        """The leaves of the optional entries that the episode lacks."""
+        absent: set[Path] = set()
+        for entry in self.plan.optional:
+            pairs = zip(self.plan.paths, stored, strict=True)
+            under = {path: at for path, at in pairs if path[: len(entry)] == entry}
+            if all(at is None for at in under.values()):
+                absent.update(under)
+        return absent
 
     def _named_dim_faults(self, episode: Episode, leaves: list[Stored | None]) -> list[Fault]:
         """A list in a table has its own size in each row."""
