@@ -150,6 +150,12 @@ def test_without_statistics(version):
     assert (report.ok, [x.kind for x in report.warnings]) == (True, ["stats"])
 
 
+def test_a_rule_without_its_columns_is_unchecked():
+    features = {key: x for key, x in FEATURES.items() if key not in ("timestamp", "task_index")}
+    report = datasets.check(write_lerobot("robot", 3, features=features))
+    assert report.unchecked.keys() == {("time",), ("indices",)}
+
+
 def test_without_episodes():
     root = Path(write_lerobot("robot", 2))
     shutil.rmtree(root / "data")

@@ -18,6 +18,7 @@ from support.data_sets import (
     write_hdf5,
     write_lerobot,
     write_npz,
+    write_parquet,
     write_video,
 )
 from support.planted import CAMERA, PLANTED, STATE, Robot, as_in_the_hubs_cache
@@ -107,6 +108,7 @@ def test_strict_makes_a_warning_fail(robot):
         ({"frames": 5}, "frames must be"),
         ({"frames": "all", "skip": ["time", "images"]}, "that rule is skipped"),
         ({"frames": "all", "shapes_only": True}, "reads no values"),
+        ({"shapes_only": True, "lenient_dtypes": True}, "checks no dtypes"),
         ({"finite": True, "skip": "finite"}, "that rule is skipped"),
     ],
 )
@@ -115,8 +117,8 @@ def test_options_that_make_no_sense(options, words):
         datasets.check(write_npz("a", {"x": np.zeros(2)}), {"x": Spec((), "float64")}, **options)
 
 
-def test_all_frames_finds_the_one_bad_image(robot):
-    robot.change_images(lambda images: [images[0], b"junk", *images[2:]])
+def test_all_frames_finds_an_image_that_is_damaged_inside(robot):
+    robot.change_images(lambda x: [x[0], x[1][:50] + bytes(40) + x[1][90:], *x[2:]])
     assert datasets.check("robot").ok
     (fault,) = datasets.check("robot", frames="all").violations
     assert (fault.source.episode, fault.kind, fault.index) == (1, "images", (1,))
@@ -303,6 +305,40 @@ def test_ordinary_episodes_are_no_outliers(seed):
     episodes = {f"e{n}": episode(random.integers(40, 120)) for n in range(25)}
     spec = sn.infer([episodes["e0"]], outer_rank=1)
     assert str(datasets.check(write_hdf5("many", episodes), spec, episodes="*")) == "ok"
+
+
+def test_an_optional_entry_may_be_absent_but_not_half_there():
+    number = Spec((), "float64")
+    spec = {"x": number, "hand": sn.OptionalSpec({"grip": number, "force": number})}
+    assert str(datasets.check(write_npz("a", {"x": np.zeros(2)}), spec)) == "ok"
+    file = write_npz("b", {"x": np.zeros(2), "hand": {"grip": np.zeros(2)}})
+    assert datasets.check(file, spec).totals.keys() == {(("hand", "force"), "missing")}
+
+
+@pytest.mark.parametrize("write", [write_hdf5, write_parquet])
+@pytest.mark.parametrize(
+    ("spec", "kind"),
+    [
+        (Spec((), "float32", 0, 1), "shape"),
+        (Spec((64, 48, 3), "uint8"), "shape"),
+        (Spec((48, 64, 3), "bool"), "dtype"),
+        (Spec((3, 48, 64), "float32", 0, 1), None),
+        (Spec(("side", 64, 3), "uint8"), None),
+    ],
+)
+def test_encoded_frames_against_a_spec(write, spec, kind):
+    frames = np.array([encoded(x, "JPEG") for x in camera_frames(4)])
+    frames = frames.astype(object) if write is write_parquet else frames
+    report = datasets.check(write("a", {"x": frames}), {"x": spec})
+    assert ([x.kind for x in report.violations], report.unchecked) == ([kind] * bool(kind), {})
+
+
+def test_encoded_frames_are_counted_and_their_bounds_are_unchecked():
+    frames = np.array([encoded(x, "JPEG") for x in camera_frames(4)])
+    spec = {"x": Spec((48, 64, 3), "uint8", 0, 100), "y": Spec((), "float64")}
+    report = datasets.check(write_hdf5("a", {"x": frames, "y": np.zeros(5)}), spec)
+    assert [x.kind for x in report.violations] == ["outer_shape"]
+    assert "bounds" in report.unchecked["x",]
 
 
 def test_an_infinity_is_a_fault_where_the_data_set_declares_the_spec():

@@ -220,10 +220,13 @@ PLANTED = {
         f"videos/{CAMERA}/from_timestamp", -0.01, "videos", "off the episode's timestamps"
     ),
     "clips that overlap": _listing(f"videos/{CAMERA}/from_timestamp", -0.1, "videos", "inside"),
-    "image that does not decode": _image(lambda x: [b"junk", *x[1:]], "does not decode"),
-    "image cut short": _image(lambda x: [*x[:-1], x[-1][:100]], "does not decode"),
+    "image that does not decode": _image(lambda x: [x[0], b"junk", *x[2:]], "does not decode"),
+    "image cut short": _image(lambda x: [x[0], x[1][:100], *x[2:]], "does not decode"),
     "image that is null": _image(lambda x: [None, *x[1:]], "holds no image"),
     "images of another size": _image(lambda x: [encoded(decoded(a)[:32]) for a in x], "(32, "),
+    "one image of another size": _image(
+        lambda x: [x[0], encoded(decoded(x[1])[:32]), *x[2:]], "[1]: the frame's size is (32, "
+    ),
     "grey images": _image(lambda x: [encoded(decoded(a)[..., 0]) for a in x], ", 1), but"),
     "black images": _image(lambda x: [encoded(decoded(a) * 0) for a in x], "blank", True),
     "frozen images": _image(lambda x: x[:1] * len(x), "all alike", True),

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from specnest._arrays.lazy import LazyArray
 from specnest._base.errors import Path, brief
-from specnest._ops.validate import parse_required_dims
+from specnest._ops import validate
 from specnest._plan.base_spec import BaseSpec, with_fields
 from specnest._plan.frozen import plan_of
 from specnest._plan.leaf import LeafKind
@@ -48,7 +48,7 @@ from specnest.datasets._rules.watching import (
     joined_figures,
 )
 from specnest.datasets._running import Reading, Task, run
-from specnest.datasets._validating import Strictness, leaf_faults, shape_faults
+from specnest.datasets._validating import leaf_faults, shape_faults
 
 Gathered = dict[Path, list[Figures]]  # by the path under which the leaf is stored
 Outcome = tuple[Report, Gathered]
@@ -88,6 +88,8 @@ def _understood(options: Options) -> Options:
     why = "shapes_only reads no values" if options.shapes_only else "that rule is skipped"
     if options.frames == "all" and "images" not in options.rules:
         raise ValueError(f"frames='all' is for the rule images, but {why}")
+    if options.shapes_only and options.lenient_dtypes:
+        raise ValueError("lenient_dtypes has no effect, since shapes_only checks no dtypes")
     if options.finite and "finite" not in options.rules:
         raise ValueError(f"finite asks for the rule finite, but {why}")
     return options
@@ -189,7 +191,10 @@ class _Check:
         survey = Survey(Source(self.name), figures, metadata, self._counterparts)
         for name, rule in RULES.items():
             if name in self.options.rules:
-                self.note(rule.of_data_set(survey))
+                unreadable: list[Fault] = []
+                with recording(unreadable, survey.source):
+                    self.note(rule.of_data_set(survey))
+                self.note(unreadable)
             elif name in self.options.skip:
                 self.note([Unchecked((name,), "the rule is skipped")])
             elif metadata:
@@ -234,11 +239,15 @@ class _Checker:
             findings = self._check(item, gathered) if isinstance(item, Episode) else [item]
             merge(report, report_of(findings, self.options.max_listed), self.options.max_listed)
             report.episodes += item.episode_count() if isinstance(item, Episode) else 0
-        return report, dict(gathered)
+        return report, {path: [joined_figures(each)] for path, each in gathered.items()}
 
     def _check(self, episode: Episode, gathered: Gathered) -> list[Finding]:
         plan, rules = self.plan, self.options.rules
         paths, missing, extra = match_leaves(plan, episode, self.conventions, self.rename)
+        found = [path for path, at in zip(plan.paths, paths, strict=True) if at is not None]
+        for entry in plan.optional:
+            if not any(path[: len(entry)] == entry for path in found):
+                missing = [fault for fault in missing if fault.path[: len(entry)] != entry]
         of_keys = missing + ([] if self.options.allow_extra_keys else extra)
         findings: list[Finding] = [Fault.at(episode.source, *fault) for fault in of_keys]
         described = {path: (path, kind) for path, kind in self.features.items()}
@@ -277,7 +286,9 @@ class _Checker:
         plan, options, conventions = self.plan, self.options, self.conventions
         tops = [joined((path or ())[:1]) for path in paths]
         more = [int(top in conventions.one_row_more) for top in tops if conventions.one_row_more]
-        required = None if options.outer_dims is None else parse_required_dims(options.outer_dims)
+        required = (
+            None if options.outer_dims is None else validate.parse_required_dims(options.outer_dims)
+        )
         faults: list[Fault] = []
         with recording(unreadable, episode.source, (), Unreadable):
             faults += shape_faults(plan, episode, leaves, required, more)
@@ -285,11 +296,10 @@ class _Checker:
         for position, (path, leaf) in enumerate(zip(plan.paths, leaves, strict=True)):
             lenient = options.lenient_dtypes or tops[position] in conventions.any_number_type
             finite = self._must_be_finite(position, options.rules)
-            strictness = Strictness(options.shapes_only, lenient, finite)
+            own = validate.Options(options.shapes_only, lenient, finite=finite)
             with recording(unreadable, episode.source, path, Unreadable):
-                faults += leaf_faults(
-                    plan, position, episode, leaf, strictness, path not in misshapen
-                )
+                found = leaf_faults(plan, position, episode, leaf, own, path not in misshapen)
+                faults += found if options.finite else map(_with_advice, found)
         order = {path: position for position, path in enumerate(plan.paths)}
         return sorted(faults, key=lambda fault: order.get(fault.path, -1))
 
@@ -317,6 +327,12 @@ class _Checker:
         else:
             is_wanted = "outliers" in rules or "stats" in rules
         return WatchedNumbers(leaf, episode.starts(), bool(self.timing)) if is_wanted else leaf
+
+
+def _with_advice(fault: Fault) -> Fault:
+    if fault.kind != "infinite":
+        return fault
+    return fault._replace(detail=f"{fault.detail}; make it finite, or remove the episode")
 
 
 def _undecoded(

@@ -1,32 +1,23 @@
 """Hold an episode's leaves to a spec, with what `validate` uses."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from specnest._arrays.casting import dtype_fault
 from specnest._arrays.lazy import LazyArray
-from specnest._arrays.lazy.faults import faults_by_span
 from specnest._backends.base import Dims
-from specnest._base.bounds import Array
 from specnest._base.dtypes import name_of
 from specnest._base.errors import Path, Violation
 from specnest._nest.match import ABSENT
-from specnest._ops.validate import element_faults
-from specnest._plan.leaf import CheckContext, LeafKind
+from specnest._ops.validate import Options, lazy_faults
+from specnest._plan.leaf import LeafKind
 from specnest._plan.plan import Plan
 from specnest._plan.ragged import by_row_and_span
 from specnest._plan.shapes import agree, check_shapes
 from specnest.datasets._protocol import Encoded, Episode, Stored
 from specnest.datasets._report import Fault
 from specnest.datasets._rules.images import fitted_size
-
-
-class Strictness(NamedTuple):
-    shapes_only: bool
-    lenient_dtypes: bool
-    finite: bool
 
 
 def shape_faults(
@@ -64,29 +55,21 @@ def leaf_faults(
     position: int,
     episode: Episode,
     leaf: Stored | None,
-    strictness: Strictness,
+    options: Options,
     has_its_shape: bool,
 ) -> list[Fault]:
     """Of one leaf's dtype and values."""
     path, kind = plan.paths[position], plan.kinds[position]
     if isinstance(leaf, Encoded):
-        faults = _frame_faults(path, kind, leaf, strictness.shapes_only)
+        faults = _frame_faults(path, kind, leaf, options.shapes_only)
         return [Fault.at(episode.source, *fault) for fault in faults]
     if not isinstance(leaf, LazyArray):
         return []
-    mistyped = dtype_fault(path, name_of(leaf.dtype), kind.dtype, strictness.lenient_dtypes)
-    if mistyped and not strictness.shapes_only:
-        return [Fault.at(episode.source, *mistyped)]
-    if not has_its_shape or (strictness.shapes_only and not leaf.may_be_ragged):
-        return []
-    context = CheckContext(strictness.finite, lambda *_: (None, []))  # no nests inside leaves
-
-    def check(piece: Array) -> list[Violation]:
-        if strictness.shapes_only:
-            return []
-        return element_faults(plan, position, piece, context)
-
-    found = faults_by_span(path, leaf, kind.shape, kind.whole_dims, check, episode.starts())
+    if has_its_shape:
+        found = lazy_faults(plan, position, leaf, options, episode.starts())
+    else:
+        fault = dtype_fault(path, name_of(leaf.dtype), kind.dtype, options.lenient_dtypes)
+        found = [(None, fault)] if fault and not options.shapes_only else []
     return [Fault.at(episode.source_of(span), *fault) for span, fault in found]
 
 

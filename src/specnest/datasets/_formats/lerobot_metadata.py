@@ -22,6 +22,7 @@ BOOKKEEPING = ("timestamp", "frame_index", "episode_index", "index", "task_index
 TOLERANCE = 1e-4  # seconds: the default of `LeRobotDataset`, for timestamps and video frames alike
 FOLDERS_DEEP = 3
 
+_FASTEST = 1e9  # frames a second
 _PLACEHOLDER = re.compile(r"\{(\w+)(?::(0?[0-9]?d))?\}")
 _OF_VIDEO = ("chunk_index", "file_index", "from_timestamp", "to_timestamp")
 
@@ -107,7 +108,7 @@ def read_metadata(
     metadata = Metadata(root, info, features, _version(info), None, excluded)
     with recording(faults, metadata.source):
         fps = info["fps"]
-        is_rate = type(fps.value) in (int, float) and fps.value > 0
+        is_rate = type(fps.value) in (int, float) and 0 < fps.value < _FASTEST
         metadata.fps = fps.value if is_rate else fps.fail(f"{brief(fps.value)} is no frame rate")
     (_list_from_tables if metadata.version >= (3,) else _list_from_lines)(metadata, faults)
     if "task_index" in features:

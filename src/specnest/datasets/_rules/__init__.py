@@ -6,7 +6,11 @@ from specnest.datasets._rules.base import Rule
 RULES = {
     # The validator looks for the infinities, while it has each piece at hand.
     "finite": Rule("no infinity in a leaf that the data set declares"),
-    "time": Rule("timestamps start at 0 and step by 1/fps", of_episode=bookkeeping.check_time),
+    "time": Rule(
+        "timestamps start at 0 and step by 1/fps",
+        of_episode=bookkeeping.check_time,
+        of_data_set=bookkeeping.note_lack_of_time,
+    ),
     "indices": Rule(
         "frames, episodes and rows are in sequence, and every task is known",
         of_episode=bookkeeping.check_counters,

@@ -10,9 +10,9 @@ from specnest._arrays.lazy import Piece
 from specnest._arrays.lazy.faults import split_rows
 from specnest._base.bounds import Array
 from specnest._base.errors import brief
-from specnest.datasets._formats.lerobot_metadata import TOLERANCE, Metadata
+from specnest.datasets._formats.lerobot_metadata import BOOKKEEPING, TOLERANCE, Metadata
 from specnest.datasets._protocol import Episode
-from specnest.datasets._report import DataWarning, Fault, Finding, Source
+from specnest.datasets._report import DataWarning, Fault, Finding, Source, Unchecked
 from specnest.datasets._rules.base import Survey, Visit, numbers_in
 
 
@@ -64,6 +64,11 @@ def check_time(visit: Visit) -> Iterator[Finding]:
                 "and else split or remove the episode"
             )
             yield _at_first(source, "timestamp", "time", wrong, times, float(due[row]), detail)
+
+
+def note_lack_of_time(survey: Survey) -> Iterator[Finding]:
+    if survey.metadata is not None and "timestamp" not in survey.metadata.features:
+        yield Unchecked(("time",), "info.json lacks timestamp, which LeRobot needs")
 
 
 def _slip(times: Array, wrong: Array, fps: float) -> str:
@@ -120,6 +125,8 @@ def check_episode_order(survey: Survey) -> Iterator[Finding]:
     """LeRobot finds an episode, and a row, by its position."""
     if (metadata := survey.metadata) is None:
         return
+    if lacking := [key for key in BOOKKEEPING[1:] if key not in metadata.features]:
+        yield Unchecked(("indices",), f"info.json lacks {', '.join(lacking)}, which LeRobot needs")
     yield from metadata.task_faults
     yield from _listing_faults(metadata)
     if (figures := survey.figures.get(("index",))) is None:

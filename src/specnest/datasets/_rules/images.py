@@ -3,7 +3,7 @@
 import io
 import itertools
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
 import numpy as np
 
@@ -11,11 +11,14 @@ from specnest._base.bounds import Array
 from specnest._base.dims import Shape
 from specnest._base.errors import Path
 from specnest._base.versions import MissingPackage, require
+from specnest.datasets._formats.images import header_of
 from specnest.datasets._protocol import Encoded
 from specnest.datasets._report import DataWarning, Fault, Finding, Source, Unchecked
 from specnest.datasets._rules.base import Leaf, Visit
 from specnest.datasets._rules.footage import MOST_PIXELS, Footage
 from specnest.datasets._rules.watching import FRAMES_TO_BE_SURE, Look, WatchedImages, spread
+
+_Frames = Iterator[tuple[int, bytes | None]]  # each after its row
 
 _FEW = 3
 _NEARLY_ALL = 0.85  # and not all, since a video's picture takes some frames to settle after a cut
@@ -117,29 +120,46 @@ def _check_encoded(visit: Visit, leaf: Leaf, stored: Encoded) -> Iterator[Findin
     shapes += [leaf.kind.shape] * size_fits(stored.shape or (), leaf.kind.shape)
     if visit.conventions.converts_channels:
         shapes = [(*shape[-3:-1], None) for shape in shapes[:1]]
-    _look_at(stored, shapes, reels, None if visit.all_frames else _FEW)
+    for reel, frames in _frames_of(stored, reels, None):
+        _look_through(reel, frames, shapes, reel.rows if visit.all_frames else _FEW)
     in_doubt = {start: reel for start, reel in reels.items() if reel.needs_a_closer_look}
-    _look_at(stored, shapes, in_doubt, FRAMES_TO_BE_SURE)
+    for reel, frames in _frames_of(stored, in_doubt, FRAMES_TO_BE_SURE):
+        _look_through(reel, frames, shapes, FRAMES_TO_BE_SURE)
     for reel in reels.values():
         yield from reel.findings()
 
 
-def _look_at(
-    stored: Encoded, shapes: Sequence[Shape], reels: dict[int, _Reel], count: int | None
-) -> None:
-    """Decode so many frames of the episode that starts at each row, in one pass over the leaf."""
-    if not reels or stored.frames is None:
-        return
-    rows = {start: spread(reel.rows, count or reel.rows) for start, reel in reels.items()}
-    frames = iter(stored.frames([start + row for start in reels for row in rows[start]]))
-    for start, reel in reels.items():
-        reel.look = Look()
-        for row, data in zip(rows[start], frames, strict=False):
-            try:
+def _frames_of(
+    stored: Encoded, reels: dict[int, _Reel], count: int | None
+) -> Iterator[tuple[_Reel, _Frames]]:
+    """All or so many frames of the episode that starts at each row, in one pass over the leaf."""
+    if reels and stored.frames is not None:
+        rows = {start: spread(reel.rows, count or reel.rows) for start, reel in reels.items()}
+        frames = iter(stored.frames([start + row for start in reels for row in rows[start]]))
+        for start, reel in reels.items():
+            yield reel, zip(rows[start], frames, strict=False)
+
+
+def _look_through(reel: _Reel, frames: _Frames, shapes: Sequence[Shape], count: int) -> None:
+    """Decode so many, and any other whose first and last bytes are unlike a good frame's."""
+    reel.look, chosen, good = Look(), set(spread(reel.rows, count)), set()
+    for row, data in frames:
+        outside = _outside(data or b"")
+        try:
+            if row in chosen:
                 reel.look.see(_decoded(data, shapes))
-            except _BadFrame as error:
-                reel.fail(row, str(error))
-        reel.look.finish()
+            elif outside not in good:
+                _decoded(data, shapes)
+            good.add(outside)
+        except _BadFrame as error:
+            reel.fail(row, str(error))
+    reel.look.finish()
+
+
+def _outside(data: bytes) -> Hashable:
+    """What whole frames of one size share: JPEG and PNG end in fixed bytes, before any padding."""
+    header = header_of(data)
+    return (header.shape, data.rstrip(b"\0")[-2:]) if header else data[:2]
 
 
 class _BadFrame(ValueError):

@@ -60,7 +60,8 @@ def _odd_episodes(figures: Figures, may_be_still: bool) -> Iterator[Finding]:
             got = float(low[episode, first]), float(high[episode, first])
             usual = float(usual_low[first]), float(usual_high[first])
             ratio = float(np.nanmedian(reach[episode, places] / usual_reach[places]))
-            others = f", and so are {name_elements(figures, places[1:])}" * (places.size > 1)
+            verb = "is" if places.size == 2 else "are"
+            others = f", and so {verb} {name_elements(figures, places[1:])}" * (places.size > 1)
             detail = (
                 f"{name_elements(figures, [first])} ranges from {got[0]:.4g} to {got[1]:.4g}, far "
                 f"from the usual {usual[0]:.4g} to {usual[1]:.4g} of the other episodes{others}; "

@@ -49,8 +49,10 @@ class Figures:
 
 def joined_figures(each: Sequence[Figures]) -> Figures:
     """One table. Episodes with a row of another size than most have no place in it."""
+    if len(each) == 1:
+        return each[0]
     widths = [figures.low.shape[1] for figures in each]
-    usual = np.bincount(widths).argmax()
+    usual = np.bincount(widths, [len(figures.sources) for figures in each]).argmax()
     kept = [figures for figures, width in zip(each, widths, strict=True) if width == usual]
     return dataclasses.replace(
         kept[0],
