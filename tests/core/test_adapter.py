@@ -167,6 +167,17 @@ def test_leading_dims_and_other_kinds_of_leaf(backend):
     assert_same(result["y"], to_numpy(value["y"]) * np.float32(1e-3))
 
 
+def test_optional_entries(mode):
+    source = {"ann": sn.OptionalSpec(vector("a b")), "bo": vector("a b")}
+    target = {"ann": sn.OptionalSpec({"x": vector("b"), "y": plain()}), "bo": vector("b a")}
+    adapter, pair = sn.Adapter(source, target, sources={"ann.x": "ann"}, fill=0), np.float32([1, 2])
+    assert_same(mode.run(adapter, {"bo": pair}), {"bo": pair[::-1]})
+    expected = {"ann": {"x": np.float32([6]), "y": np.float32(0)}, "bo": pair[::-1]}
+    assert_same(mode.run(adapter, {"ann": pair * 3, "bo": pair}), expected)
+    with pytest.raises(sn.SpecError, match=r"^ann: missing, and x is made from it"):
+        sn.Adapter(source, {"x": vector("a")}, sources={"x": "ann"})({"bo": pair})
+
+
 def test_paths_and_containers():
     Out = namedtuple("Out", ["state"])
     source = {"observation.state": plain(1), "arms": [{"left hand": plain(1)}]}
@@ -224,6 +235,7 @@ def test_a_value_that_does_not_fit(backend):
         with pytest.raises(sn.SpecError, match=r"^x: "):
             adapter(to_backend(value, backend))
     assert_same(adapter(to_backend({"x": np.int32([1, 2])}, backend)), {"x": np.float32([2, 1])})
+    assert_same(adapter({"x": [1, 2]}), {"x": np.float32([2, 1])})
 
 
 def test_gradients():

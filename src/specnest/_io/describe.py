@@ -98,11 +98,13 @@ class _Row(NamedTuple):
 
 def _rows(plan: Plan, prefix: Path) -> Iterator[_Row]:
     """One for each leaf, and after it those of its elements, or of the nests inside it."""
+    optional = set(plan.optional)
     for path, kind in zip(plan.paths, plan.kinds, strict=True):
+        is_optional = any(path[: end + 1] in optional for end in range(len(path)))
         yield _Row(
             format_path(prefix + path),
             "" if kind.holds_nests else str(kind.shape),
-            kind.format_dtype(),
+            "optional " * is_optional + kind.format_dtype(),
             kind.format_limits(),
             printable(kind.units) if isinstance(kind.units, str) else "",
             "?" if kind.nbytes is None else f"{kind.nbytes:,}",

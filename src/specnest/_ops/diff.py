@@ -5,17 +5,17 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from specnest._base.bounds import Packed, pack
+from specnest._base.dims import SizeRange, SpecDim, is_within, tie_of
 from specnest._base.dtypes import FORMATS
 from specnest._base.errors import Path, locate
 from specnest._base.tracing import skip_autograph
-from specnest._nest import tree
-from specnest._nest.containers import LEAF, Form, same_type
+from specnest._nest.containers import LEAF, same_type
 from specnest._nest.match import describe_form
-from specnest._ops.fitting import misshapen
+from specnest._nest.tree import Node
 from specnest._plan.base_spec import BaseSpec
 from specnest._plan.frozen import plan_of
 from specnest._plan.leaf import LeafKind
-from specnest._plan.plan import Plan
+from specnest._plan.plan import Plan, cached, named_ranges
 
 
 class Change(NamedTuple):
@@ -23,7 +23,8 @@ class Change(NamedTuple):
 
     Attributes:
         path: The keys, field names and positions that lead to it.
-        kind: `added`, `removed` or `changed` for a leaf; `container` for a container that changed
+        kind: `added`, `removed` or `changed` for a leaf, and `changed` for an entry that became
+            optional or required; `container` for a container that changed
             type, or an empty one that came or went.
         detail: The difference in words.
         old: The old leaf, or `None`.
@@ -45,7 +46,12 @@ class Change(NamedTuple):
 
 
 class Diff(tuple[Change, ...]):
-    """What `diff` returns: a tuple of `Change`, so it is false if nothing changed."""
+    """What `diff` returns: a tuple of `Change`, so it is false if nothing changed.
+
+    Example:
+        >>> bool(sn.diff(sn.Spec((), "int8"), sn.Spec((), "int8", name="gear")))
+        False
+    """
 
     __slots__ = ()
 
@@ -113,50 +119,63 @@ def diff(old: Any, new: Any) -> Diff:
 def _changes(before: Plan, after: Plan, prefix: Path) -> Iterator[Change]:
     olds = dict(zip(before.paths, before.specs, strict=True))
     news = dict(zip(after.paths, after.specs, strict=True))
-    only_old, only_new = misshapen(before, after), misshapen(after, before)
-    for path, a, b in _pairs(before.tree, after.tree, ()):
-        was = olds[path] if a and a.kind == LEAF else None
-        now = news[path] if b and b.kind == LEAF else None
-        place = prefix + path
+    only_old, only_new = _misshapen(before, after), _misshapen(after, before)
+    for path, a, b, may_lack in _pairs(before.tree, after.tree, (), False):
+        was = olds[path] if a and a.form.kind == LEAF else None
+        now = news[path] if b and b.form.kind == LEAF else None
+        place, optional = prefix + path, "optional " * may_lack
+        if a and b and a.optional is not b.optional:
+            is_now = b.optional is not None
+            detail = "required -> optional" if is_now else "optional -> required"
+            yield Change(place, "changed", detail, was, now, is_now, not is_now)
         if was and now:
-            if was == now or _are_same_frames(was._kind, now._kind):
-                continue
-            if detail := "; ".join(
-                now._kind.name_changes(was._kind) + _others(was._kind, now._kind)
-            ):
-                agree = not was._kind.contradicts(now._kind)
-                forward = agree and path not in only_old and now._kind.contains(was._kind)
-                backward = agree and path not in only_new and was._kind.contains(now._kind)
-                yield Change(place, "changed", detail, was, now, forward, backward)
-            inner = was._kind.inner()
-            for step, nest in now._kind.inner().items():
-                if step in inner:
-                    yield from _changes(inner[step], nest, (*place, step))
+            yield from _leaf_changes(place, was, now, path not in only_old, path not in only_new)
         elif was:
-            yield Change(place, "removed", f"removed {was._kind.summary()}", old=was)
+            detail = f"removed {optional}{was._kind.summary()}"
+            yield Change(place, "removed", detail, old=was, new_fits_old=may_lack)
         elif now:
-            yield Change(place, "added", f"added {now._kind.summary()}", new=now)
-        else:
-            forms = [describe_form(form) if form else "nothing" for form in (a, b)]
-            yield Change(place, "container", " -> ".join(forms))
+            detail = f"added {optional}{now._kind.summary()}"
+            yield Change(place, "added", detail, new=now, old_fits_new=may_lack)
+        elif not (a and b and same_type(a.form, b.form)):
+            detail = " -> ".join(describe_form(it.form) if it else "nothing" for it in (a, b))
+            fits = may_lack and not a, may_lack and not b
+            yield Change(place, "container", detail, None, None, *fits)
+
+
+def _leaf_changes(
+    path: Path, was: BaseSpec, now: BaseSpec, old_shapes_fit: bool, new_shapes_fit: bool
+) -> Iterator[Change]:
+    old, new = was._kind, now._kind
+    if old == new or _are_same_frames(old, new):
+        return
+    if parts := new.name_changes(old) + _others(old, new):
+        forward = old_shapes_fit and not old.contradicts(new) and new.contains(old)
+        backward = new_shapes_fit and not old.contradicts(new) and old.contains(new)
+        yield Change(path, "changed", "; ".join(parts), was, now, forward, backward)
+    inner = old.inner()
+    for step, nest in new.inner().items():
+        if step in inner:
+            yield from _changes(inner[step], nest, (*path, step))
 
 
 def _pairs(
-    a: tree.Node | None, b: tree.Node | None, path: Path
-) -> Iterator[tuple[Path, Form | None, Form | None]]:
-    """The forms at each leaf, and at each container whose change no leaf would show."""
+    a: Node | None, b: Node | None, path: Path, may_lack: bool
+) -> Iterator[tuple[Path, Node | None, Node | None, bool]]:
+    """The nodes that both sides have at a path, and the leaves and empty containers of just one.
+
+    `may_lack` says that the side which has such a node takes values without it.
+    """
     if a and b and (a.form.kind == LEAF) != (b.form.kind == LEAF):
-        yield from _pairs(a, None, path)
-        yield from _pairs(None, b, path)
+        yield from _pairs(a, None, path, False)
+        yield from _pairs(None, b, path, False)
         return
-    if a and b:
-        if a.form.kind == LEAF or not same_type(a.form, b.form):
-            yield path, a.form, b.form
-    elif not (a.keys if a else b and b.keys):
-        yield path, a.form if a else None, b.form if b else None
     left, right = (dict(zip(n.keys, n.children, strict=True)) if n else {} for n in (a, b))
-    for key in left | right:
-        yield from _pairs(left.get(key), right.get(key), (*path, key))
+    if (a and b) or not (left or right):
+        yield path, a, b, may_lack
+    for key, child in (left | right).items():
+        is_alone = key not in left or key not in right
+        lacks = is_alone and child.optional is not None if a and b else may_lack
+        yield from _pairs(left.get(key), right.get(key), (*path, key), lacks)
 
 
 def _are_same_frames(old: LeafKind, new: LeafKind) -> bool:
@@ -197,3 +216,43 @@ def _in_order_of(new: LeafKind, old: LeafKind) -> LeafKind:
         return pack(end.unpack()[..., order], end.dtype) if is_per_place else end
 
     return dataclasses.replace(old, low=reordered(old.low), high=reordered(old.high))
+
+
+def _misshapen(source: Plan, target: Plan) -> set[Path]:
+    """The leaves that can have a shape in `source` which `target` refuses."""
+    shapes = dict(zip(source.paths, source.shapes, strict=True))
+    given, allowed = dict(cached(source, named_ranges)), dict(cached(target, named_ranges))
+    refused = set()
+    # For each of the target's names, what each use of it makes of its size.
+    uses: dict[str, list[tuple[Path, Any, bool]]] = {}
+    for path, shape in zip(target.paths, target.shapes, strict=True):
+        if path not in shapes or len(shapes[path]) != len(shape):
+            refused.add(path)
+            continue
+        for dim, wanted in zip(shapes[path], shape, strict=True):
+            sizes = _sizes_of(dim, given)
+            if not is_within(sizes, _sizes_of(wanted, allowed)):
+                refused.add(path)
+            if tie := tie_of(wanted):
+                size = _symbol(dim, sizes, tie[1])
+                uses.setdefault(tie[0], []).append((path, size, dim != wanted))
+    for found in uses.values():
+        if len({size for _, size, _ in found}) > 1:  # the name ties together what can differ
+            refused |= {path for path, _, is_changed in found if is_changed}
+    return refused
+
+
+def _sizes_of(dim: SpecDim, ranges: dict[str, SizeRange]) -> SizeRange:
+    if isinstance(dim, int):
+        return SizeRange(dim, dim)
+    if (tie := tie_of(dim)) is None:
+        return SizeRange()
+    (least, greatest), offset = ranges[tie[0]], tie[1]
+    return SizeRange(least + offset, None if greatest is None else greatest + offset)
+
+
+def _symbol(dim: SpecDim, sizes: SizeRange, less: int) -> object:
+    """Stands for the size of `dim`, less some: equal for two dims only if those always are."""
+    if sizes.least == sizes.greatest:
+        return sizes.least - less
+    return (tie[0], tie[1] - less) if (tie := tie_of(dim)) else object()

@@ -12,7 +12,6 @@ from specnest._backends import NUMPY_BACKEND, Backend
 from specnest._backends.base import Dims
 from specnest._base.bounds import Array
 from specnest._base.dims import (
-    MAX_RANK,
     ShapeLike,
     SizeRange,
     allows,
@@ -24,6 +23,7 @@ from specnest._base.dims import (
 from specnest._base.dtypes import parse_dtype
 from specnest._base.errors import Path, Violation, brief
 from specnest._base.tracing import as_trace_constants, skip_autograph
+from specnest._nest.lists import unnest
 from specnest._plan.base_spec import UNCHANGED, create, with_fields
 from specnest._plan.leaf import CheckContext, LeafKind, Request, SampleContext
 from specnest._random.plan import draw_integers
@@ -296,13 +296,7 @@ def _as_array(value: Any) -> Array | None:
     """Evenly nested tuples or lists of strings as an array. `None` for anything else."""
     if type(value).__module__.startswith("tensordict") and hasattr(value, "data"):
         value = value.tolist()
-    level = [value]
-    shape: list[int] = []
-    while level and all(type(row) in (tuple, list) for row in level):
-        if len(shape) == MAX_RANK or any(len(row) != len(level[0]) for row in level):
-            return None
-        shape.append(len(level[0]))
-        level = [item for row in level for item in row]
-    if not all(isinstance(item, str | bytes) for item in level):
+    lists = unnest(value)
+    if lists is None or not all(isinstance(item, str | bytes) for item in lists[1]):
         return None
-    return np.array(level, object).reshape(shape)
+    return np.array(lists[1], object).reshape(lists[0])

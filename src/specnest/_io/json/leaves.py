@@ -9,6 +9,7 @@ from specnest._base.dims import MAX_RANK, Dim, SpecDim
 from specnest._base.dtypes import NUMPY
 from specnest._base.errors import Step, brief
 from specnest._io.json.values import expect, read_infinity, read_name, read_whole, require_fields
+from specnest._nest.lists import unnest
 from specnest._nest.match import near_keys
 from specnest._plan.base_spec import BaseSpec, with_fields
 from specnest._plan.leaf import KINDS
@@ -79,9 +80,7 @@ class _Fields:
 
     def require_version(self, version: int, what: str) -> None:
         if self._version < version:
-            raise ValueError(
-                f'{what} needs version {version}: begin the file with "specnest": {version}'
-            )
+            raise needs_version(version, what)
 
     def flag(self, field: str) -> bool:
         return expect(self.raw.get(field, False), bool, f'true or false for "{field}"')
@@ -139,6 +138,10 @@ class _Fields:
         return size
 
 
+def needs_version(version: int, what: str) -> ValueError:
+    return ValueError(f'{what} needs version {version}: begin the file with "specnest": {version}')
+
+
 def looks_like_size(name: str) -> bool:
     return name.strip(" -").isdecimal()
 
@@ -146,14 +149,11 @@ def looks_like_size(name: str) -> bool:
 def _bound(raw: dict[str, Any], field: str, dtype: str) -> Any:
     if raw.get(field) is None:
         return None
-    shape, items = [], [raw[field]]
-    while items and type(items[0]) is list:
-        shape.append(len(items[0]))
-        if len(shape) > MAX_RANK:
-            raise ValueError(f'"{field}" has more than {MAX_RANK} dims')
-        if any(type(row) is not list or len(row) != shape[-1] for row in items):
-            raise ValueError(f'the rows of "{field}" differ in length')
-        items = [item for row in items for item in row]
+    if (lists := unnest(raw[field])) is None:
+        raise ValueError(
+            f'the rows of "{field}" differ in length, or it has more than {MAX_RANK} dims'
+        )
+    shape, items = lists
     plain = (int, float, bool) if dtype == "bool" else (int, float)
     wanted = f'a number, "inf" or "-inf" in "{field}"'
     items = [item if type(item) in plain else read_infinity(item, wanted) for item in items]

@@ -4,13 +4,14 @@ from typing import Any
 
 from specnest._base.errors import Path, at_leaf, brief
 from specnest._io.classes import PLAIN, Classes
-from specnest._io.json.leaves import read_leaf
+from specnest._io.json.leaves import needs_version, read_leaf
 from specnest._io.json.text import Flaw, parse
 from specnest._io.json.values import expect, read_infinity, read_name, read_whole, require_fields
 from specnest._nest import tree
 from specnest._nest.containers import LIST, MAPPING, NAMED_TUPLE, NONE, RECORD, TUPLE, Form
 from specnest._plan.base_spec import BaseSpec
 from specnest._specs.boxed import MAX_NESTING, TOO_NESTED
+from specnest._specs.optional import OptionalSpec
 
 VERSION = 3  # the newest
 KINDS = {"dict": MAPPING, "list": LIST, "tuple": TUPLE, "namedtuple": NAMED_TUPLE, "record": RECORD}
@@ -74,12 +75,14 @@ class _Reader:
             except (TypeError, ValueError) as error:
                 raise at_leaf(path, error, ValueError) from None
 
-        return tree.build(node, (read_one(*leaf) for leaf in leaves), ())
+        return tree.build(node, (read_one(*leaf) for leaf in leaves), (), of_specs=True)
 
     def _visit(self, raw: Any, path: Path, levels: int, leaves: list[Any]) -> tree.Node:
         try:
             if raw is not None:
                 expect(raw, dict, "an object or null")
+                if "optional" in raw:
+                    raise ValueError('only an entry of a mapping can be "optional", and only once')
                 if KINDS.keys().isdisjoint(raw):
                     leaves.append((path, raw))
                     return tree.LEAF_NODE
@@ -90,10 +93,18 @@ class _Reader:
             form, children = self._container(raw)
         except ValueError as error:
             raise at_leaf(path, error) from None
-        nodes = [
-            self._visit(child, (*path, key), levels, leaves) for key, child in children.items()
-        ]
+        visit = self._visit_entry if form.kind == MAPPING else self._visit
+        nodes = [visit(child, (*path, key), levels, leaves) for key, child in children.items()]
         return tree.Node(form, tuple(children), tuple(nodes))
+
+    def _visit_entry(self, raw: Any, path: Path, levels: int, leaves: list[Any]) -> tree.Node:
+        if type(raw) is not dict or "optional" not in raw:
+            return self._visit(raw, path, levels, leaves)
+        if len(raw) > 1:
+            raise at_leaf(path, ValueError('write an optional entry as {"optional": NODE}'))
+        if self.version < 3:
+            raise at_leaf(path, needs_version(3, "an optional entry"))
+        return self._visit(raw["optional"], path, levels, leaves)._replace(optional=OptionalSpec)
 
     def _container(self, raw: dict[str, Any]) -> tuple[Form, dict[Any, Any]]:
         tag = next(field for field in raw if field in KINDS)

@@ -98,6 +98,15 @@ class _Writer:
         require_small(self._size)
         return self._written[key]
 
+    def _entry(
+        self, node: Node, leaves: Iterator[tuple[LeafKind, Any]], path: Path, level: int
+    ) -> str:
+        text = self._node(node, leaves, path, level)
+        if node.optional is None:
+            return text
+        self.version = 3
+        return f'{{"optional": {text}}}'
+
     def _node(
         self, node: Node, leaves: Iterator[tuple[LeafKind, Any]], path: Path, level: int
     ) -> str:
@@ -105,12 +114,12 @@ class _Writer:
         if kind in (LEAF, NONE):
             return self._leaf_once(*next(leaves), level) if kind == LEAF else "null"
         pairs = zip(node.keys, node.children, strict=True)
-        children = {key: self._node(child, leaves, (*path, key), level + 1) for key, child in pairs}
+        children = {
+            key: self._entry(child, leaves, (*path, key), level + 1) for key, child in pairs
+        }
         try:
-            if kind == NAMED_TUPLE:
-                stand_in_form(
-                    kind, cls.__name__, keys
-                )  # refuses now what could not be loaded later
+            if kind == NAMED_TUPLE:  # refuse now what could not be loaded later
+                stand_in_form(kind, cls.__name__, keys)
             if kind in (LIST, TUPLE):
                 brackets, lines = "[]", list(children.values())
             elif all(isinstance(key, str) and not isinstance(key, enum.Enum) for key in keys):

@@ -8,28 +8,32 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from specnest._arrays.casting import dtype_fault
-from specnest._arrays.checked_cast import checked_cast
 from specnest._backends import Backend
 from specnest._base.cache import BoundedCache
-from specnest._base.errors import Path, at_leaf, misfit
+from specnest._base.errors import Path, Violation, at_leaf, locate, raise_for
 from specnest._base.tracing import outside_graph, skip_autograph
+from specnest._native import NO_LOOPS
 from specnest._ops.adapter import matching
 from specnest._ops.adapter.filling import read_fills
 from specnest._ops.adapter.matching import Route
 from specnest._ops.adapter.recipes import Recipe, bind, conversion_for, recipe_for, run
 from specnest._ops.adapter.table import format_adapter
-from specnest._plan.batch import read_batch
+from specnest._ops.convert import Request, converted
+from specnest._plan.batch import EXACT_DTYPES, Batch, walk
 from specnest._plan.entry import takes_data
 from specnest._plan.frozen import freeze, plan_of
-from specnest._plan.leaf import LeafKind
-from specnest._plan.plan import Plan, build, each_leaf, to_user_values
+from specnest._plan.plan import Plan, build, each_leaf, present_in, to_user_values, without
 from specnest._plan.storable import as_storable
 
-# For each target leaf, the backend that holds it, and its recipe in that backend's terms.
-Bound = list[tuple[Backend, Recipe]]
+
+class _Bound(NamedTuple):
+    """An adapter for one backend and device, and for values that have the same entries."""
+
+    source: Plan  # kept so that its id, by which this is found, stays its own
+    target: Plan
+    recipes: list[Recipe]
 
 
 class Adapter:
@@ -103,32 +107,56 @@ class Adapter:
 
         Casts are those of `convert`, and nothing is clipped.
         """
-        batch = read_batch(value, self._source)
-        xp, outer = batch.xp, batch.outer
-        leaves = each_leaf(batch.plan, lambda kind, x: _as_declared(xp, kind, x), batch.leaves)
+        if batch := walk(self._source, value, EXACT_DTYPES):
+            return self._apply(batch)
+        batch = converted(value, present_in(self._source, value), Request())
+        with batch.xp.broadcasting():
+            return self._apply(batch)
+
+    def _apply(self, batch: Batch) -> Any:
+        xp, plan, leaves, outer, device, loops = batch
+        if loops is NO_LOOPS and xp.tracing():  # its constants belong to the one trace
+            _, target, recipes = self._bind(xp, plan, device)
+        else:
+            key = xp, id(plan), device
+            _, target, recipes = self._bound.get(key) or self._bound.keep(
+                key, self._bind(xp, plan, device), nbytes=0
+            )
         results: list[Any] = []
-        recipes = self._bound_recipes(xp, batch.plan, batch.device)
         try:
-            with xp.broadcasting():
-                for owner, recipe in recipes:
-                    results.append(run(owner, recipe, leaves, outer))
+            for recipe in recipes:
+                results.append(run(recipe, leaves, outer))
         except (TypeError, ValueError) as error:
-            raise at_leaf(self._target.paths[len(results)], error) from None
-        return build(self._target, to_user_values(xp, self._target, results), outer)
+            raise at_leaf(target.paths[len(results)], error) from None
+        return build(target, to_user_values(xp, target, results), outer)
 
-    def _bound_recipes(self, xp: Backend, plan: Plan, device: Any) -> Bound:
-        if xp.tracing():  # its constants belong to the one trace
-            return self._bind(xp, plan, device)
-        key = xp, id(plan), device
-        found = self._bound.get(key) or self._bound.keep(key, (self._bind(xp, plan, device), plan))
-        return found[0]  # the plan is kept only so that its id stays its own
-
-    def _bind(self, xp: Backend, plan: Plan, device: Any) -> Bound:
+    def _bind(self, xp: Backend, plan: Plan, device: Any) -> _Bound:
         recipes = self._recipes
         if not xp.has_64_bits(device):
-            recipes = self._recipes_for(plan, as_storable(xp, self._target, device), False)
-        owners = [kind.backend_within(xp) for kind in self._target.kinds]
-        return [(it, bind(it, device, recipe)) for it, recipe in zip(owners, recipes, strict=True)]
+            narrow = [as_storable(xp, it, device) for it in (self._source, self._target)]
+            recipes = self._recipes_for(*narrow, has_64_bits=False)
+        position_of = {path: position for position, path in enumerate(plan.paths)}
+        positions = [position_of.get(path) for path in self._source.paths]
+        target = self._fed_by(positions) if None in positions else self._target
+        by_path = dict(zip(self._target.paths, recipes, strict=True))
+        bound = [
+            bind(kind.backend_within(xp), device, by_path[path], positions)
+            for path, kind in zip(target.paths, target.kinds, strict=True)
+        ]
+        return _Bound(plan, target, bound)
+
+    def _fed_by(self, positions: list[int | None]) -> Plan:
+        """The target, less the optional entries that need a leaf which the value lacks."""
+        absent = []
+        for path, route in zip(self._target.paths, self._routes, strict=True):
+            lacked = [it.leaf for it in route.feeds if it and positions[it.leaf] is None]
+            entries = [it for it in self._target.optional if path[: len(it)] == it]
+            if lacked and not entries:
+                detail = f"missing, and {locate(path)} is made from it"
+                raise_for([Violation(self._source.paths[lacked[0]], "missing", detail)])
+            if lacked:
+                absent.append(entries[-1])
+        return without(self._target, tuple(absent))
 
     @skip_autograph
     def inverse(self, fill: object = None) -> Adapter:
@@ -161,14 +189,6 @@ class Adapter:
 
 
 Adapter.__module__ = Adapter._remake.__module__ = Adapter.inverse.__module__ = "specnest"
-
-
-def _as_declared(xp: Backend, kind: LeafKind, x: Any) -> Any:
-    """A source leaf in its spec's dtype, as a driver that gives float64 for float32 needs."""
-    owner = kind.backend_within(xp)
-    if fault := dtype_fault((), owner.dtype(x), kind.dtype, is_lenient=True):
-        raise misfit("dtype", fault.detail, fault.value, fault.expected)
-    return checked_cast(owner, x, kind.dtype)
 
 
 def _require_convertible(source: Plan, target: Plan, routes: Sequence[Route]) -> None:

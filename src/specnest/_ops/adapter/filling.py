@@ -42,7 +42,8 @@ def read_fills(
             is_needed = own is not None and None in route.feeds
             fills.append(_as_values(kind, own, route) if is_needed else None)
         except (TypeError, ValueError) as error:
-            raise type(error)(f"fill: {at_leaf(path, error)}") from None
+            kind_of_error = TypeError if isinstance(error, TypeError) else ValueError
+            raise kind_of_error(f"fill: {at_leaf(path, error)}") from None
         lacking += [(leaf, None if route.is_whole else place) for place in places]
     if lacking:
         raise ValueError(_describe_lack(source, target, routes, lacking))

@@ -131,8 +131,11 @@ def _converting(
     return stages
 
 
-def bind(xp: Backend, device: Any, recipe: Recipe) -> Recipe:
-    """The same with the backend's functions, and with its arrays for constants."""
+def bind(xp: Backend, device: Any, recipe: Recipe, positions: Sequence[int | None]) -> Recipe:
+    """The same with the backend's functions, and with its arrays for constants.
+
+    `positions` says where each of the source's leaves is among those that a value has.
+    """
 
     def constant(operand: Any) -> Any:
         if isinstance(operand, Packed):
@@ -140,7 +143,10 @@ def bind(xp: Backend, device: Any, recipe: Recipe) -> Recipe:
         return tuple([constant(it) for it in operand]) if isinstance(operand, tuple) else operand
 
     stages = [(_function(xp, name), constant(operand)) for name, operand in recipe.stages]
-    return Recipe(recipe.leaf, tuple([bind(xp, device, it) for it in recipe.parts]), tuple(stages))
+    parts = [bind(xp, device, it, positions) for it in recipe.parts]
+    start = [(xp.concat, -1)] if parts else []
+    leaf = None if recipe.leaf is None else positions[recipe.leaf]
+    return Recipe(leaf, tuple(parts), (*start, *stages))
 
 
 def _function(xp: Backend, name: str) -> Callable[[Any, Any], Any]:
@@ -176,13 +182,13 @@ def _require_exact(xp: Backend, x: Any, dtype: str) -> Any:
     return x
 
 
-def run(xp: Backend, recipe: Recipe, leaves: Sequence[Any], outer: Any) -> Any:
+def run(recipe: Recipe, leaves: Sequence[Any], outer: Any) -> Any:
     """One target leaf, from a bound recipe."""
     leaf, parts, stages = recipe
     if leaf is not None:
         x = leaves[leaf]
     else:
-        x = xp.concat([run(xp, part, leaves, outer) for part in parts]) if parts else outer
+        x = [run(part, leaves, outer) for part in parts] if parts else outer
     for function, operand in stages:
         x = function(x, operand)
     return x
