@@ -142,7 +142,7 @@ def present_in(plan: Plan, value: object, of_any: bool = False) -> Plan:
     if not absent:
         return plan
     # Not through `cached`, which under Dynamo knows neither the tree nor the specs.
-    return without(plan, absent) if compiling() else cached(plan, _without, absent)
+    return without(plan, absent) if compiling() else cached(plan, without, absent)
 
 
 def without(plan: Plan, absent: tuple[Path, ...]) -> Plan:
