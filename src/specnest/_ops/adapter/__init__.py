@@ -21,7 +21,7 @@ from specnest._ops.adapter.matching import Route
 from specnest._ops.adapter.recipes import Recipe, bind, conversion_for, recipe_for, run
 from specnest._ops.adapter.table import format_adapter
 from specnest._ops.convert import Request, converted
-from specnest._plan.batch import EXACT_DTYPES, Batch, walk
+from specnest._plan.batch import EXACT_DTYPES, Batch, outer_of, walk
 from specnest._plan.entry import takes_data
 from specnest._plan.frozen import freeze, plan_of
 from specnest._plan.plan import Plan, build, each_leaf, present_in, to_user_values, without
@@ -110,8 +110,9 @@ class Adapter:
         if batch := walk(self._source, value, EXACT_DTYPES):
             return self._apply(batch)
         batch = converted(value, present_in(self._source, value), Request())
+        outer = outer_of(batch.xp, batch.plan, batch.leaves)  # with sizes that only a run will know
         with batch.xp.broadcasting():
-            return self._apply(batch)
+            return self._apply(batch._replace(outer=outer))
 
     def _apply(self, batch: Batch) -> Any:
         xp, plan, leaves, outer, device, loops = batch

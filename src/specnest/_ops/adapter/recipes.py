@@ -154,7 +154,7 @@ def _function(xp: Backend, name: str) -> Callable[[Any, Any], Any]:
         "take": xp.take_columns,
         "multiply": operator.mul,
         "scale": operator.imul,
-        "divide": operator.truediv,
+        "divide": functools.partial(_divide, xp),
         "add": operator.add,
         "cast": xp.cast,
         "checked_cast": functools.partial(checked_cast, xp),
@@ -171,6 +171,13 @@ def _function(xp: Backend, name: str) -> Callable[[Any, Any], Any]:
         "drop_dim": lambda x, _: x[..., 0],
     }
     return functions[name]
+
+
+def _divide(xp: Backend, x: Any, divisor: Any) -> Any:
+    """A multiple of the divisor gives a whole number, also where XLA multiplies by the inverse."""
+    quotient = x / divisor
+    whole = xp.round(quotient)
+    return xp.where(xp.equal(whole * divisor, x), whole, quotient)
 
 
 def _require_exact(xp: Backend, x: Any, dtype: str) -> Any:
