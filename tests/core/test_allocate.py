@@ -190,3 +190,12 @@ def test_element_names_count_only_where_the_folder_has_them_too(tmp_path):
 def test_sizes_must_name_a_dim():
     with pytest.raises(ValueError, match="sizes has 'T', but no leaf"):
         sn.allocate(Spec((2,), "int8"), 1, sizes={"T": 2})
+
+
+def test_a_buffer_has_its_optional_entries(tmp_path):
+    gear = Spec((), "int8")
+    spec = {"ann": gear, "bo": sn.OptionalSpec({"gear": gear})}
+    sn.allocate(spec, 2, path=tmp_path)["bo"]["gear"][1] = 3
+    assert sn.allocate(spec, path=tmp_path, mode="r")["bo"]["gear"].tolist() == [0, 3]
+    with pytest.raises(sn.SpecError, match="another spec: cy: missing"):
+        sn.allocate(spec | {"cy": sn.OptionalSpec(gear)}, path=tmp_path, mode="r")

@@ -152,3 +152,25 @@ def test_sizes_must_name_a_dim_of_the_spec_or_of_outer_dims():
     assert find(from_spec(spec, outer_dims=("B",), sizes={"B": 3}), lambda x: True).shape == (3, 2)
     with pytest.raises(ValueError, match="sizes has 'T', but no leaf"):
         from_spec(spec, outer_dims=("B",), sizes={"T": 3})
+
+
+GEAR = sn.Spec(("T",), "int8", 0, 5)
+AGENTS = {
+    "ann": GEAR,
+    "bo": sn.OptionalSpec({"gear": GEAR, "horn": sn.OptionalSpec(GEAR)}),
+    "log": sn.SequenceSpec({"gear": sn.OptionalSpec(GEAR)}),
+}
+
+
+@given(from_spec(AGENTS, outer_dims=(None,)))
+def test_values_with_optional_entries_conform(value):
+    sn.validate(value, AGENTS)
+
+
+def test_optional_entries_come_and_go():
+    def smallest(condition):
+        return find(from_spec(AGENTS), condition, settings=SEARCH)
+
+    assert smallest(lambda value: True).keys() == {"ann", "log"}
+    assert smallest(lambda value: "bo" in value)["bo"].keys() == {"gear"}
+    assert smallest(lambda value: "horn" in value.get("bo", ()))["bo"].keys() == {"gear", "horn"}

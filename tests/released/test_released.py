@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import specnest as sn
+import support
 from specnest import datasets
 from specnest.compat.tf_agents.specs import array_spec
 
@@ -87,6 +88,16 @@ def test_unpickling_leaves_the_shared_bfloat16_as_it_was(stored):
     for pickled in pickles:
         pickle.loads(pickled)
         assert (bfloat16.__reduce__(), hash(bfloat16)) == before
+
+
+def test_unpickling_as_the_first_use_of_bfloat16_leaves_it_as_it_was():
+    script = f"""
+import pickle, ml_dtypes, numpy
+before = hash(numpy.dtype(ml_dtypes.bfloat16))
+pickle.load(open({str(FIRST / "specs.pickle")!r}, "rb"))
+print(hash(numpy.dtype(ml_dtypes.bfloat16)) == before)
+"""
+    assert support.run_python(script) == "True"
 
 
 def test_a_pickled_named_tuple_record_and_enum_key_that_were_loaded(unpickle):

@@ -99,15 +99,15 @@ def parse_dtype(dtype: Any) -> str:
     return str(name)
 
 
-_BFLOAT16_STATE: Any = NUMPY["bfloat16"].__reduce__()[2]
-
-
 def _mend_bfloat16() -> None:
     """Undo what unpickling a spec's bounds has just done.
 
     NumPy writes a pickled dtype's flags into the one shared bfloat16. Where they are another
-    version's, its hash changes, and JAX no longer knows it.
+    version's, its hash changes, and JAX no longer knows it. We may not have seen it before that,
+    so the right flags come from its sibling, which ml_dtypes makes alike.
     """
-    shared: Any = NUMPY["bfloat16"]
-    if shared.__reduce__()[2] != _BFLOAT16_STATE:
-        shared.__setstate__(_BFLOAT16_STATE)
+    import ml_dtypes
+
+    shared: Any = np.dtype(ml_dtypes.bfloat16)
+    if shared.flags != (flags := np.dtype(ml_dtypes.float8_e5m2).flags):
+        shared.__setstate__((*shared.__reduce__()[2][:-1], flags))

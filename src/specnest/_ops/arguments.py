@@ -166,7 +166,7 @@ def lay_out(plan: Plan, sizes: Sizes) -> Layout:
     shapes = tuple(each_leaf(plan, lambda it: tuple([size_of(dim, it.shape) for dim in it.shape])))
     largest = max([1] + [_extent(shape) for shape in shapes])
     deepest = max([0] + [len(shape) for shape in shapes])
-    not_arrays = tuple([i for i, it in enumerate(plan.kinds) if it.is_scalar or not it.is_plain])
+    not_arrays = tuple([i for i, it in enumerate(plan.kinds) if it.is_scalar or it.holds_nests])
     return Layout(shapes, not_arrays, MAX_SIZE // (_WIDEST_ITEM * largest), MAX_RANK - deepest)
 
 

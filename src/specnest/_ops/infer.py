@@ -19,9 +19,10 @@ from specnest._base.dtypes import (
     INTEGERS,
     NUMPY,
     ORDERED,
+    is_masked,
     parse_dtype,
 )
-from specnest._base.errors import SpecError, Violation, brief, each_at, misfit, raise_for
+from specnest._base.errors import SpecError, Violation, brief, each_at, misfit, no_array, raise_for
 from specnest._base.tracing import skip_autograph
 from specnest._nest import groups, tree
 from specnest._nest.containers import MAPPING, open_container
@@ -144,14 +145,10 @@ class _Seen:
 
     def add(self, leaf: Any) -> tuple[int, ...]:
         """Take in one value, and return its outer shape."""
-        got = type(leaf).__name__
-        if groups.is_instance(leaf, "numpy.ma", "MaskedArray"):
-            detail = "a spec cannot describe a numpy.ma array; pass its .filled() or .compressed()"
-            raise misfit("type", detail, got, "array")
-        if lazy := as_lazy(leaf):
+        if not is_masked(leaf) and (lazy := as_lazy(leaf)):
             return self._add_lazy(lazy)
         if (xp := backend_of_array_or_scalar(leaf)) is None:
-            raise misfit("type", f"expected an array, got {got}", got, "array")
+            raise misfit("type", no_array(leaf).detail, type(leaf).__name__, "array")
         if xp.is_traced(leaf):  # before its shape is read, which would pin a symbolic size
             raise TypeError("cannot infer a spec from a traced array")
         shape, is_sparse = tuple(xp.shape(leaf) or ()), xp.stored_values(leaf) is not None

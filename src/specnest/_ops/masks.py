@@ -15,10 +15,9 @@ from specnest._arrays.columns import MAX_COLUMNS
 from specnest._backends import NUMPY_BACKEND, Backend, backend_of_array
 from specnest._backends.base import Dims
 from specnest._base.bounds import Packed, pack
-from specnest._base.dtypes import INTEGERS, LIMITS
+from specnest._base.dtypes import INTEGERS, LIMITS, is_masked
 from specnest._base.errors import Path, brief, locate
 from specnest._nest.containers import LEAF, LIST, MAPPING, NONE, TUPLE, open_container
-from specnest._nest.groups import is_instance
 from specnest._nest.match import describe_form, near_keys
 from specnest._nest.tree import Node, paths_of
 from specnest._plan.leaf import LeafKind
@@ -205,7 +204,7 @@ def _broadcast(xp: Backend, x: Any, shape: Dims) -> Any:
 
 
 def _as_array(mask: Any) -> tuple[Backend, Any]:
-    if type(mask) is not np.ndarray and is_instance(mask, "numpy.ma", "MaskedArray"):
+    if is_masked(mask):
         raise TypeError("a mask cannot be a numpy.ma array; pass mask.filled(False)")
     if (owner := backend_of_array(mask)) is None:
         try:

@@ -13,6 +13,7 @@ from specnest._backends import (
     Backend,
     BackendName,
     backend_named,
+    backend_of_array,
     backend_of_array_or_scalar,
 )
 from specnest._backends.base import Dims
@@ -29,6 +30,7 @@ from specnest._native import native
 from specnest._ops import arguments
 from specnest._ops.arguments import at_position
 from specnest._ops.masks import MaskForm, allowed_columns, mask_form, masks_by_leaf
+from specnest._plan.batch import loops_for
 from specnest._plan.frozen import plan_of
 from specnest._plan.leaf import LeafKind, Request, SampleContext
 from specnest._plan.plan import Plan, build, cached, each_leaf
@@ -266,8 +268,10 @@ def _choices(kind: LeafKind, request: Request) -> _Choices:
 def _choose(xp: Backend, bits: Any, mask: Any, leaf: _Choices, outer: Dims, device: Any) -> Any:
     """For each pair of random words in `bits`, one of the allowed values."""
     # The loop checks the commonest masks itself, so those need not be read first.
-    is_as_it_lies = leaf.is_unambiguous and type(mask) is type(bits)
-    if is_as_it_lies and (chosen := _choose_on_host(xp, bits, mask, leaf, device)) is not None:
+    if (
+        leaf.is_unambiguous
+        and (chosen := _choose_on_host(xp, bits, mask, leaf, device)) is not None
+    ):
         return chosen
     allowed = allowed_columns(xp, mask, leaf.form, outer, device)
     if (chosen := _choose_on_host(xp, bits, allowed, leaf, device)) is not None:
@@ -277,17 +281,17 @@ def _choose(xp: Backend, bits: Any, mask: Any, leaf: _Choices, outer: Dims, devi
 
 
 def _choose_on_host(xp: Backend, bits: Any, allowed: Any, leaf: _Choices, device: Any) -> Any:
-    """`None` where the loop cannot run, or meets a fault."""
-    if not native or compiling():
-        return None
+    """`None` where the loop cannot run, or meets anything but a sound mask in columns."""
     if xp is NUMPY_BACKEND:
-        return native.choose(bits, allowed, leaf.for_loop)
-    if not (xp.on_host(bits) and xp.on_host(allowed)):
-        return None
-    chosen = native.choose(xp.to_host(bits), xp.to_host(allowed), leaf.for_loop)
-    if chosen is None:
-        return None
-    return xp.share_host(chosen) if xp.is_mutable else xp.from_host(chosen, device)
+        return native and native.choose(bits, allowed, leaf.for_loop)
+    if xp.is_mutable:
+        views, rest = loops_for(xp).host_views([bits, allowed], False)
+        chosen = None if rest else native.choose(*views, leaf.for_loop)
+        return None if chosen is None else xp.share_host(chosen)
+    if native and backend_of_array(allowed) is xp and xp.on_host(bits) and xp.on_host(allowed):
+        chosen = native.choose(xp.to_host(bits), xp.to_host(allowed), leaf.for_loop)
+        return None if chosen is None else xp.from_host(chosen, device)
+    return None
 
 
 def _choose_with_operations(

@@ -40,7 +40,7 @@ def convert(
     """Convert a nest from its leaves up. An error comes to name its place.
 
     `writers` has a function for each kind of leaf that the library has. It is given the leaf's
-    record, and then the nests inside that leaf, already converted.
+    kind, and then the nests inside that leaf, already converted.
     """
 
     def leaf(kind: LeafKind) -> Any:
@@ -61,6 +61,11 @@ def convert(
             raise at_leaf(path, error) from None
 
     def whole(plan: Plan) -> Any:
+        if plan.optional:
+            advice = "convert its .nest, and fill it in with pad where it is absent"
+            raise at_leaf(
+                plan.optional[0], TypeError(f"{library} has no optional entries; {advice}")
+            )
         return visit(plan.tree, iter(each_leaf(plan, leaf)), ())
 
     return whole(plan_of(spec))

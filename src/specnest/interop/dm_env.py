@@ -31,7 +31,7 @@ def to_dm_env(spec: Any) -> Any:
     are dropped.
 
     Raises:
-        TypeError: A leaf is sparse or one-hot, or a sequence, a one-of or a graph.
+        TypeError: A leaf is sparse or one-hot, a sequence, a one-of or a graph, or optional.
         ValueError: A dim has no size.
 
     Example:

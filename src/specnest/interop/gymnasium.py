@@ -155,7 +155,7 @@ def to_gymnasium(spec: Any, *, max_text_length: int = 1024) -> Any:
 
     Raises:
         TypeError: The nest holds `None`, a sparse, complex, one-hot or bfloat16 leaf, several
-            strings in one leaf, or a sequence with limits on its length.
+            strings in one leaf, a sequence with limits on its length, or an optional entry.
         ValueError: A dim has no size.
 
     Example:

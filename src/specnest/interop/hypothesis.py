@@ -32,7 +32,15 @@ from specnest._ops.arguments import (
 )
 from specnest._plan.frozen import plan_of
 from specnest._plan.leaf import LeafKind
-from specnest._plan.plan import Plan, build, cached, each_leaf, named_ranges, to_user_values
+from specnest._plan.plan import (
+    Plan,
+    build,
+    cached,
+    each_leaf,
+    named_ranges,
+    to_user_values,
+    without,
+)
 from specnest._plan.storable import as_storable
 from specnest._specs.boxed import boxes_of
 from specnest._specs.graph import Graph, graph_class, link_spec
@@ -71,8 +79,8 @@ def from_spec(
 ) -> st.SearchStrategy[Any]:
     """A strategy for nests that conform to `spec`, with finite values.
 
-    It reaches the bounds, zero and empty dims, and shrinks towards small dims and the valid value
-    nearest zero.
+    It reaches the bounds, zero, empty dims and absent entries. It shrinks towards small dims, few
+    entries and the valid value nearest zero.
 
     Args:
         spec: A nest of specs: plain, frozen or another library's.
@@ -138,6 +146,8 @@ class _Example(NamedTuple):
         return self.known_sizes[name] + offset if name in self.known_sizes else self.size()
 
     def value(self, plan: Plan, outer_shape: Shape = ()) -> Any:
+        if absent := tuple([path for path in plan.optional if not self.draw(st.booleans())]):
+            plan = without(plan, absent)
         known = dict(self.known_sizes)
         for name, sizes in _named_sizes(plan, outer_shape).items():
             if name not in known:

@@ -53,7 +53,7 @@ def to_tensorflow(spec: Any) -> Any:
     becomes `None`, and the limits of a `TextSpec` are dropped.
 
     Raises:
-        TypeError: A leaf is one-hot, or a sequence, a one-of or a graph.
+        TypeError: A leaf is one-hot, a sequence, a one-of or a graph, or optional.
 
     Example:
         >>> from specnest.interop.tensorflow import to_tensorflow

@@ -131,7 +131,7 @@ def to_torchrl(spec: Any) -> Any:
 
     Raises:
         TypeError: The nest holds a list, a tuple, a key that is no string, a sparse or complex
-            leaf, or a sequence, a one-of or a graph.
+            leaf, a sequence, a one-of, a graph or an optional entry.
 
     Example:
         >>> from specnest.interop.torchrl import to_torchrl

@@ -23,9 +23,10 @@ from specnest._io.buffers import free_bytes, require_room, reserve
 from specnest._io.buffers.folder import SPEC, Version, leaf_name
 from specnest._io.files import load
 from specnest._io.json.writer import write_json
-from specnest._nest.match import match
+from specnest._nest import tree
+from specnest._nest.match import ABSENT, match
 from specnest._plan.base_spec import BaseSpec
-from specnest._plan.frozen import as_spec, plan_of
+from specnest._plan.frozen import plan_of
 from specnest._plan.leaf import LeafKind
 from specnest._plan.plan import Plan
 from specnest._plan.shapes import agree
@@ -144,7 +145,7 @@ def _open_version(version: Version, plan: Plan, access: Access) -> list[Array]:
 
 
 def _require_same_spec(folder: Path, stored: Plan, plan: Plan) -> None:
-    specs, faults = match(plan.tree, as_spec(stored))
+    specs, faults = match(plan.tree, tree.build(stored.tree, iter(stored.specs), ()))
     if not faults:
         found = map(_difference, plan.paths, plan.specs, specs)
         faults = [fault for fault in found if fault]
@@ -156,6 +157,8 @@ def _require_same_spec(folder: Path, stored: Plan, plan: Plan) -> None:
 
 def _difference(path: LeafPath, spec: BaseSpec, stored: BaseSpec) -> Violation | None:
     """Element names and units count only where both have them, since older folders have none."""
+    if stored is ABSENT:  # an optional entry, which every buffer for this spec has
+        return Violation(path, "missing", "missing")
     wanted, got = spec._kind, stored._kind
     is_equal = wanted.with_names(None, None) == got.with_names(None, None)
     if is_equal and not wanted.contradicts(got):
