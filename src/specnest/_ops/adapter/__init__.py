@@ -134,8 +134,8 @@ class Adapter:
     def _bind(self, xp: Backend, plan: Plan, device: Any) -> _Bound:
         recipes = self._recipes
         if not xp.has_64_bits(device):
-            narrow = [as_storable(xp, it, device) for it in (self._source, self._target)]
-            recipes = self._recipes_for(*narrow, has_64_bits=False)
+            old, new = (as_storable(xp, it, device) for it in (self._source, self._target))
+            recipes = self._recipes_for(old, new, has_64_bits=False)
         position_of = {path: position for position, path in enumerate(plan.paths)}
         positions = [position_of.get(path) for path in self._source.paths]
         target = self._fed_by(positions) if None in positions else self._target
