@@ -92,8 +92,8 @@ def load(path: FilePath, *, classes: Iterable[type] = ()) -> Any:
 
 
 def _read(file: IO[bytes], name: str, classes: Classes) -> Any:
-    from specnest._io.json.reader import read_json
-    from specnest._io.json.text import MAX_BYTES
+    from specnest._io.json.reader import read_document
+    from specnest._io.json.text import MAX_BYTES, parse
 
     data = file.read(MAX_BYTES + 1)
     # Whatever its name, a file that `save` wrote is JSON.
@@ -106,7 +106,13 @@ def _read(file: IO[bytes], name: str, classes: Classes) -> Any:
         from specnest._io.features.onnx import parse_model, read_signature
 
         return read_signature(parse_model(data + file.read()))
-    return read_json(data, classes)
+    document = parse(data)
+    if isinstance(document, dict) and "specnest" not in document:
+        from specnest._io.features import read_features
+
+        if (features := read_features(document)) is not None:
+            return features
+    return read_document(document, classes)
 
 
 def is_pbtxt(path: FilePath) -> bool:

@@ -25,11 +25,6 @@ def read_json(data: bytes, classes: Classes) -> Any:
 
 
 def read_document(document: Any, classes: Classes) -> Any:
-    if isinstance(document, dict) and "specnest" not in document:
-        from specnest._io.features import read_features
-
-        if (features := read_features(document)) is not None:
-            return features
     return _Reader(classes, _version_of(document)).read(document["spec"], 0, 0)
 
 
