@@ -79,8 +79,8 @@ def read_ranges(file: str, rows: Rows) -> Trained:
         elif (found := _range(Summary.load(file, {name: spec})[name], entries[name])) is None:
             not_compared[path] = "the file has no range for it"
         else:
-            ends = (x[..., orders[path]] if path in orders else x for x in found[:2])
-            ranges[path] = Range(*map(np.ravel, ends), found.is_whole)
+            low, high = (x[..., orders[path]] if path in orders else x for x in found[:2])
+            ranges[path] = Range(low.ravel(), high.ravel(), found.is_whole)
     if not ranges:
         raise ValueError(
             f"{file} has a range for no leaf of the data. Its entries are {brief(list(entries))}; "

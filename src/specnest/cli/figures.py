@@ -14,6 +14,7 @@ from specnest._ops.summary import Summary
 from specnest._plan.leaf import LeafKind
 from specnest._plan.plan import Plan
 from specnest.cli import terminal
+from specnest.datasets._summarizing import size_of
 
 # A larger leaf, such as an image, has one row for all its elements, and rows for a few faulty ones.
 _MOST_ROWS = 512
@@ -56,11 +57,6 @@ class Leaf(NamedTuple):
 
 def is_counter(path: Path) -> bool:
     return bool(path) and str(path[-1]).rpartition(".")[2].lower() in _COUNTERS
-
-
-def size_of(kind: LeafKind) -> int:
-    """How many elements have figures of their own."""
-    return math.prod(dim for dim in kind.shape if isinstance(dim, int))
 
 
 def has_element_rows(kind: LeafKind) -> bool:

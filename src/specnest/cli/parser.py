@@ -150,7 +150,7 @@ def _add_stats(stats: ArgumentParser) -> None:
     stats.add_argument(
         "--against",
         metavar="FILE",
-        help="say where data leaves the range in this norm_stats.json, stats.json or LeRobot folder",
+        help="say where data leaves the range in this statistics file, or LeRobot folder",
     )
     stats.add_argument(
         "--observed-spec", metavar="FILE", help="write the spec with each element's observed range"

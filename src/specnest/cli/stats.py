@@ -35,7 +35,7 @@ from specnest.datasets._report import (
     stop_at,
     unchecked_lines,
 )
-from specnest.datasets._summarizing import ALL, Rows, renamed_spec, rows_of, summarize_rows
+from specnest.datasets._summarizing import ALL, Rows, renamed_spec, rows_of, size_of, summarize_rows
 
 # Quantiles take about 10 KB for each element, which for an image would be gigabytes.
 _MOST_WITH_QUANTILES = 2**13
@@ -107,9 +107,11 @@ def _stats(args: Namespace, rows: Rows, has_spec: bool) -> Result:
         write_atomically(args.output, terminal.to_json(fields).encode(), overwrite=args.force)
     if args.observed_spec is not None:
         sources.write_spec(observed, args.observed_spec, overwrite=args.force)
-    lines += [terminal.written(path).text for path in (args.observed_spec, args.output) if path]
+    lines += [
+        str(terminal.written(path).text) for path in (args.observed_spec, args.output) if path
+    ]
     has_failed = not report.ok or bool(comparison and comparison.strays)
-    return Result(int(has_failed), fields, "\n".join(map(str, lines)))
+    return Result(int(has_failed), fields, "\n".join(lines))
 
 
 def _summaries(
@@ -119,7 +121,7 @@ def _summaries(
     small = [
         path
         for path, kind in zip(rows.plan.paths, rows.plan.kinds, strict=True)
-        if path in rows.wanted and figures.size_of(kind) <= _MOST_WITH_QUANTILES
+        if path in rows.wanted and size_of(kind) <= _MOST_WITH_QUANTILES
     ]
     found, read = summarize_rows(rows, False, False, faults.append)
     if not with_quantiles:

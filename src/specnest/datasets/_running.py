@@ -7,6 +7,7 @@ from concurrent.futures import Executor, Future
 from typing import NamedTuple, TypeVar
 
 from specnest._arrays.lazy import Hole, LazyArray, Piece
+from specnest._arrays.lazy.pieces import Lists
 from specnest.datasets import _formats
 from specnest.datasets._formats import Paths
 from specnest.datasets._protocol import DataSet, Episode, Episodes, Part, Unreadable, recording
@@ -17,7 +18,9 @@ T = TypeVar("T")
 Progress = Callable[[int, int], None]  # is told the bytes done, and the bytes in all
 Task = Callable[[Iterator[Episode | Fault]], T]
 
-_MOST_WAITING = 256  # tasks, whose results take memory until their turn comes
+# Tasks that are handed out at a time. Their results take memory until their turn comes.
+_FEWEST_WAITING, _MOST_WAITING = 8, 256
+_WAITING_BYTES = 2**30
 
 
 class Reading(NamedTuple):
@@ -37,8 +40,10 @@ def open_all(
     )
 
 
-def run(jobs: Sequence[tuple[Task[T], Part]], reading: Reading) -> Generator[T, None, None]:
-    """The results, in the order of the jobs."""
+def run(
+    jobs: Sequence[tuple[Task[T], Part]], reading: Reading, result_bytes: int = 0
+) -> Generator[T, None, None]:
+    """The results, in the order of the jobs. `result_bytes` is about the size of each."""
     total, done = sum(part.nbytes for _, part in jobs), 0
 
     def advance(nbytes: int) -> None:
@@ -48,18 +53,19 @@ def run(jobs: Sequence[tuple[Task[T], Part]], reading: Reading) -> Generator[T, 
     if reading.executor is None:
         results = (_do(task, part, advance) for task, part in jobs)
     else:
-        results = _on_executor(jobs, reading.executor)
+        most = min(max(_WAITING_BYTES // (result_bytes + 1), _FEWEST_WAITING), _MOST_WAITING)
+        results = _on_executor(jobs, reading.executor, most)
     try:
-        for (_, part), result in zip(jobs, results, strict=True):
+        for _, part in jobs:
+            yield next(results)  # with no name, so that it is not held during the next task
             done += part.nbytes
             advance(0)
-            yield result
     finally:
         results.close()
 
 
 def _on_executor(
-    jobs: Sequence[tuple[Task[T], Part]], executor: Executor
+    jobs: Sequence[tuple[Task[T], Part]], executor: Executor, most_waiting: int
 ) -> Generator[T, None, None]:
     # Dask would answer a call that it has seen with the result from before the data changed.
     unique = os.urandom(16)
@@ -67,7 +73,7 @@ def _on_executor(
     try:
         for task, part in jobs:
             waiting.append(executor.submit(_do_elsewhere, task, part, unique))
-            if len(waiting) >= _MOST_WAITING:
+            if len(waiting) >= most_waiting:
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()
@@ -113,13 +119,13 @@ class _Metered(LazyArray):
         self._array, self._count = array, count
         self.shape, self.dtype, self.may_be_ragged = array.shape, array.dtype, array.may_be_ragged
 
-    def read(self, whole_dims: int) -> Iterator[Piece | Hole]:
+    def read(self, whole_dims: int) -> Iterator[Piece | Hole | Lists]:
         for piece in self._read(whole_dims):
             yield piece
-            if isinstance(piece, Piece):
+            if not isinstance(piece, Hole):
                 self._count(piece.values.nbytes)
 
-    def _read(self, whole_dims: int) -> Iterator[Piece | Hole]:
+    def _read(self, whole_dims: int) -> Iterator[Piece | Hole | Lists]:
         try:
             yield from self._array.read(whole_dims)
         except Exception as error:

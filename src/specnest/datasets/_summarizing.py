@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
@@ -13,6 +14,7 @@ from specnest._base.errors import Path
 from specnest._nest.match import ABSENT
 from specnest._ops.summary import Summary, summarize_pieces
 from specnest._plan.frozen import plan_of
+from specnest._plan.leaf import LeafKind
 from specnest._plan.plan import Plan, named_ranges
 from specnest._plan.ragged import by_row_and_span
 from specnest._plan.shapes import check_shapes
@@ -36,6 +38,12 @@ class _Adding(Protocol):
 Pieces = Sequence[Iterable[Array] | None]
 
 ALL = Source("")  # stands for all episodes together
+_ELEMENT_BYTES = 80  # of a summary
+
+
+def size_of(kind: LeafKind) -> int:
+    """How many elements of a leaf have figures of their own."""
+    return math.prod(dim for dim in kind.shape if isinstance(dim, int))
 
 
 class Rows(NamedTuple):
@@ -142,13 +150,18 @@ def measure_rows(
         )
         jobs += [(task, part) for part in data_set.parts]
     totals: dict[Source, T] = {}
-    with contextlib.closing(run(jobs, rows.reading)) as outcomes:
+    read = [
+        x for x, path in zip(rows.plan.kinds, rows.plan.paths, strict=True) if path in rows.wanted
+    ]
+    elements = sum(size_of(kind) for kind in read if not kind.is_decoded)
+    with contextlib.closing(run(jobs, rows.reading, _ELEMENT_BYTES * elements)) as outcomes:
         for results, found in outcomes:
             for fault in found.violations:
                 on_fault(fault)
             report.unchecked |= found.unchecked
             report.episodes += found.episodes
             _add(totals, results.items())
+            del results  # an image's summary is large
     return totals, report
 
 
@@ -275,7 +288,8 @@ class _Measurer(Generic[T]):
             faults.setdefault(episode.source, failures[0])
 
     def _all(self, streams: Sequence[Iterator[tuple[int, Array]] | None]) -> dict[Source, T]:
-        return {ALL: self.measure([x and (values for _, values in x) for x in streams])}
+        pieces = [None if x is None else (values for _, values in x) for x in streams]
+        return {ALL: self.measure(pieces)}
 
     def _each(
         self, streams: Sequence[Iterator[tuple[int, Array]] | None], kept: Mapping[int, Source]
@@ -284,7 +298,8 @@ class _Measurer(Generic[T]):
         leaves = [None if stream is None else _Spans(stream) for stream in streams]
         totals: dict[Source, T] = {}
         for span, source in kept.items():
-            _add(totals, [(source, self.measure([x and x.pieces_of(span) for x in leaves]))])
+            pieces = [None if leaf is None else leaf.pieces_of(span) for leaf in leaves]
+            _add(totals, [(source, self.measure(pieces))])
         return totals
 
 
