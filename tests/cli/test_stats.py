@@ -139,7 +139,8 @@ def test_the_observed_spec_takes_longer_and_later_episodes():
 def test_the_observed_spec_beside_a_side_array_a_flag_and_an_infinity(side):
     def write(path, steps, done):
         x = np.resize([[1, 2], [3, np.inf]], (steps, 2))
-        return write_hdf5(path, {"x": x, "done": np.full(steps, done), "side": np.ones(side)})
+        side_values = np.full(side, 1 if side == (6,) else steps)
+        return write_hdf5(path, {"x": x, "done": np.full(steps, done), "side": side_values})
 
     assert run(f"stats {write('old', 4, False)} --observed-spec seen.json").status == 0
     assert run(f"check seen.json old.h5 {write('new', 9, True)}").status == 0

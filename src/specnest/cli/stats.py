@@ -1,10 +1,7 @@
 """The command `stats`."""
 
-import json
 import math
 import os
-import pathlib
-import tempfile
 from argparse import Namespace
 from typing import Any
 
@@ -14,13 +11,11 @@ from specnest._base.atomic import write_atomically
 from specnest._base.bounds import Array
 from specnest._base.dims import Shape
 from specnest._base.errors import Path, SpecError
-from specnest._io.place import Place
 from specnest._ops.summary import Summary
-from specnest._plan.base_spec import BaseSpec
 from specnest._plan.frozen import plan_of
 from specnest._plan.plan import Plan, build
 from specnest._specs.spec import Spec
-from specnest.cli import against, figures, page, sources, spread, terminal
+from specnest.cli import figures, page, sources, spread, stats_files, terminal
 from specnest.cli.figures import Leaf
 from specnest.cli.terminal import Result
 from specnest.datasets._checking import Options, check_each
@@ -50,7 +45,9 @@ def stats(args: Namespace) -> Result:
         except SpecError as error:
             if any(fault.kind == "names" for fault in error.violations):
                 raise
-            return Result(1, {}, "", str(error))  # its faults leave no data
+            faults = [fault for fault in error.violations if isinstance(fault, Fault)]
+            fields = terminal.report_fields(report_of(faults, MAX_LISTED))
+            return Result(1, fields, "", str(error))  # its faults leave no data
         return _stats(args, rows, has_spec=spec is not None)
 
 
@@ -76,7 +73,7 @@ def _is_page(args: Namespace) -> bool:
 
 
 def _stats(args: Namespace, rows: Rows, has_spec: bool) -> Result:
-    trained = None if args.against is None else against.read_ranges(args.against, rows)
+    trained = None if args.against is None else stats_files.read_ranges(args.against, rows)
     faults: list[Fault] = []
     summary, quantiles, read = _summaries(rows, args.quantiles or bool(args.format), faults)
     rows = rows._replace(left_out={fault.source for fault in faults})
@@ -90,26 +87,26 @@ def _stats(args: Namespace, rows: Rows, has_spec: bool) -> Result:
     if args.format and not report.ok:
         error = f"{args.output} is not written, since it would lack some of the data:"
         return Result(1, fields, "", "\n".join([error, *fault_lines(report)]))
-    comparison = trained and against.compare(trained, rows, leaves)
+    comparison = trained and stats_files.compare(trained, rows, leaves)
     if comparison:
         fields["against"] = comparison.as_json()
         lines += ["", *comparison.lines()]
 
     # All is worked out before anything is written, so that an error leaves no file.
     observed = args.observed_spec and _observed_spec(args, rows, summary, has_spec)
-    if _is_page(args):
-        strays = [stray.text for stray in comparison.strays] if comparison else []
-        text = _page(args, rows, leaves, strays, has_spec)
+    if args.output is not None:
+        if _is_page(args):
+            strays = [stray.text for stray in comparison.strays] if comparison else []
+            text = _page(args, rows, leaves, strays, has_spec)
+        elif args.format:
+            text = stats_files.as_text(args.format, rows, [summary, quantiles or summary])
+        else:
+            text = terminal.to_json(fields)
         write_atomically(args.output, text.encode(errors="replace"), overwrite=args.force)
-    elif args.format:
-        _save(args, rows, summary, quantiles)
-    elif args.output is not None:
-        write_atomically(args.output, terminal.to_json(fields).encode(), overwrite=args.force)
     if args.observed_spec is not None:
         sources.write_spec(observed, args.observed_spec, overwrite=args.force)
-    lines += [
-        str(terminal.written(path).text) for path in (args.observed_spec, args.output) if path
-    ]
+    for path in filter(None, (args.observed_spec, args.output)):
+        lines.append(str(terminal.written(path).text))
     has_failed = not report.ok or bool(comparison and comparison.strays)
     return Result(int(has_failed), fields, "\n".join(lines))
 
@@ -128,43 +125,6 @@ def _summaries(
         return found[ALL], None, read
     rows = rows._replace(wanted=small, left_out={fault.source for fault in faults})
     return found[ALL], summarize_rows(rows, True, False, lambda fault: None)[0][ALL], read
-
-
-def _save(args: Namespace, rows: Rows, summary: Summary, quantiles: Summary | None) -> None:
-    """With quantiles where a leaf has them, and for LeRobot with its cameras."""
-    entries = _cameras(rows) if args.format == "lerobot" else {}
-    copied = set(entries)
-    with tempfile.TemporaryDirectory() as folder:
-        draft = pathlib.Path(folder, "stats.json")
-        for part in summary, quantiles:
-            if part is not None and any(
-                x is not None for x in figures.by_leaf(rows.plan, part.mean)
-            ):
-                part.save(draft, format=args.format)
-                document = json.loads(draft.read_bytes())
-                measured = document["norm_stats"] if args.format == "openpi" else document
-                entries |= measured
-                copied -= measured.keys()
-    if len(copied) == len(entries):
-        raise ValueError(f"{args.output} is not written, since no leaf has numbers")
-    document = {"norm_stats": entries} if args.format == "openpi" else entries
-    write_atomically(args.output, json.dumps(document, indent=2).encode(), overwrite=args.force)
-    for name in sorted(copied):
-        terminal.note(
-            f"{args.output}: the figures of {name} are those that {rows.opened[0][0]} has"
-        )
-
-
-def _cameras(rows: Rows) -> dict[str, Any]:
-    """Their frames are not decoded, but LeRobot's training stops if a camera has no entry."""
-    if not (stored := Place.of(rows.opened[0][0]) / "meta/stats.json").exists():
-        return {}
-    cameras = {
-        path[0] for path, x in zip(rows.plan.paths, rows.plan.kinds, strict=True) if x.is_decoded
-    }
-    return {
-        name: entry.value for name, entry in stored.read_json().fields().items() if name in cameras
-    }
 
 
 def _page(
@@ -200,11 +160,18 @@ def _observed_spec(args: Namespace, rows: Rows, summary: Summary, has_spec: bool
     if not has_spec and not any(data_set.declared for _, data_set in rows.opened):
         shapes = _fitting_shapes(args, rows)
     observed = plan_of(summary.to_spec(margin=args.margin or 0.0))
-    nonfinite = figures.by_leaf(plan, summary.nonfinite)
-    specs = [
-        _loosened(*leaf, shapes.get(leaf[0]))
-        for leaf in zip(plan.paths, plan.specs, observed.specs, nonfinite, strict=True)
-    ]
+    counts, nonfinite = (figures.by_leaf(plan, x) for x in (summary.count, summary.nonfinite))
+    specs = []
+    for path, spec, seen, count, bad in zip(
+        plan.paths, plan.specs, observed.specs, counts, nonfinite, strict=True
+    ):
+        if isinstance(spec, Spec) and isinstance(seen, Spec):
+            # A flag that was never set, such as `terminated`, is still a flag.
+            has_range = spec._kind.dtype != "bool" and not figures.is_counter(path)
+            if has_range and count is not None and bad is not None:
+                spec = _loosened(spec, seen, count, bad)
+            spec = spec.replace(shape=shapes.get(path, spec.shape))
+        specs.append(spec)
     return build(plan, specs)
 
 
@@ -220,16 +187,15 @@ def _fitting_shapes(args: Namespace, rows: Rows) -> dict[Path, Shape]:
     return dict(zip(plan.paths, plan.shapes, strict=True))
 
 
-def _loosened(
-    path: Path, before: BaseSpec, seen: BaseSpec, nonfinite: Array | None, shape: Shape | None
-) -> BaseSpec:
-    if not isinstance(before, Spec) or not isinstance(seen, Spec):
+def _loosened(before: Spec, seen: Spec, count: Array, nonfinite: Array) -> Spec:
+    """The observed bounds, but for the elements whose range the data does not show."""
+    if seen.minimum is None or seen.maximum is None or (count < 2).all():
         return before
-    low, high = seen.minimum, seen.maximum
-    # A flag that was never set, such as `terminated`, is still a flag.
-    if figures.is_counter(path) or before._kind.dtype == "bool":
-        low, high = before.minimum, before.maximum
-    elif nonfinite is not None and nonfinite.any() and low is not None and high is not None:
-        is_open = nonfinite.reshape(low.shape) > 0  # the range is that of the finite values
-        low, high = np.where(is_open, -math.inf, low), np.where(is_open, math.inf, high)
-    return before.replace(shape=before.shape if shape is None else shape, minimum=low, maximum=high)
+    bounds = []
+    ends = seen._kind.full_bounds, before._kind.full_bounds, (-math.inf, math.inf)
+    for new, old, no_bound in zip(*ends, strict=True):
+        bound = np.where(count.reshape(new.shape) < 2, old, new)
+        if nonfinite.any():  # the range is that of the finite values
+            bound[nonfinite.reshape(new.shape) > 0] = no_bound
+        bounds.append(bound)
+    return before.replace(minimum=bounds[0], maximum=bounds[1])

@@ -1,8 +1,11 @@
-"""`stats --against`: where data has left the range that a policy was trained in."""
+"""LeRobot's and openpi's statistics files: `--format` writes one, and `--against` reads one."""
 
 import dataclasses
+import json
 import os
-from collections.abc import Mapping, Sequence
+import pathlib
+import tempfile
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,9 +13,11 @@ import numpy as np
 from specnest._base.bounds import Array
 from specnest._base.errors import Path, brief, format_path
 from specnest._io.files import load
+from specnest._io.place import Place
 from specnest._ops.summary import Summary, read_stats_file
+from specnest._ops.summary.stats_files import Format
 from specnest._plan.frozen import plan_of
-from specnest.cli import figures, spread
+from specnest.cli import figures, spread, terminal
 from specnest.cli.figures import Leaf, format_number
 from specnest.datasets._aligning import Orders, line_up
 from specnest.datasets._report import Source
@@ -22,6 +27,35 @@ from specnest.datasets._summarizing import Rows
 _MOST_BEYOND_A_QUANTILE = 0.05
 _ROUNDING = 1e-6  # of a figure that was kept in float32
 _SHOWN_EPISODES = 5
+
+
+def as_text(file_format: Format, rows: Rows, summaries: Sequence[Summary]) -> str:
+    """Each leaf has the figures of the last summary that has any for it."""
+    entries: dict[str, object] = {}
+    with tempfile.TemporaryDirectory() as folder:
+        draft = pathlib.Path(folder, "stats.json")
+        for summary in summaries:
+            if any(count is not None for count in figures.by_leaf(rows.plan, summary.count)):
+                summary.save(draft, format=file_format)
+                document = json.loads(draft.read_bytes())
+                entries |= document["norm_stats"] if file_format == "openpi" else document
+    if not entries:
+        raise ValueError("no leaf has numbers, so there are no statistics to write")
+    if file_format == "openpi":
+        return json.dumps({"norm_stats": entries}, indent=2)
+    return json.dumps(entries | _cameras(rows, entries.keys()), indent=2)
+
+
+def _cameras(rows: Rows, measured: Collection[str]) -> dict[str, object]:
+    """Their frames are not decoded, but LeRobot's training stops if a camera has no entry."""
+    stored = Place.of(rows.opened[0][0]) / "meta/stats.json"
+    leaves = zip(rows.plan.paths, rows.plan.kinds, strict=True)
+    cameras = [path[0] for path, kind in leaves if kind.is_decoded and path[0] not in measured]
+    entries = stored.read_json().fields() if cameras and stored.exists() else {}
+    for name in cameras:
+        fate = f"copied from {stored.shown}" if name in entries else "missing"
+        terminal.note(f"{name} is not decoded, so its figures are {fate}")
+    return {name: entries[name].value for name in cameras if name in entries}
 
 
 class Range(NamedTuple):
@@ -51,7 +85,7 @@ class Comparison(NamedTuple):
         compared = ", ".join(map(format_path, self.trained.ranges))
         verdict = f"within the training range of {self.trained.file}: {compared}"
         others = self.trained.not_compared.items()
-        lines = [stray.text for stray in self.strays] or [verdict]
+        lines = [stray.text for stray in self.strays] or [verdict] * bool(compared)
         return lines + [f"not compared: {format_path(path)} ({why})" for path, why in others]
 
     def as_json(self) -> dict[str, Any]:
@@ -107,8 +141,8 @@ def _range(summary: Summary, entry: Mapping[str, object]) -> Range | None:
 
 
 def compare(trained: Trained, rows: Rows, leaves: Sequence[Leaf]) -> Comparison:
-    read = {leaf.path: leaf for leaf in leaves}
-    unread = {path: "not read" for path in trained.ranges if path not in read}
+    read = {leaf.path: leaf for leaf in leaves if any(x.figures["count"] for x in leaf.elements)}
+    unread = {path: "no finite value was read" for path in trained.ranges if path not in read}
     ranges = {path: found for path, found in trained.ranges.items() if path in read}
     limits = {
         path: (low - abs(low) * _ROUNDING, high + abs(high) * _ROUNDING)
