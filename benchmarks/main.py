@@ -18,11 +18,12 @@ MARK = "<!-- benchmarks/run --write-docs rewrites all below -->"
 # Each part is a file here, whose `main()` prints Markdown.
 PARTS = {
     "sampling": "Sampling, zeros and validation",
-    "batches": "Batches",
-    "values": "Flattening and scaling",
+    "cliffs": "Batches and networks",
+    "adapters": "Adapter",
     "spaces": "Gymnasium spaces",
     "summaries": "Summaries",
     "data_sets": "Data sets",
+    "robot_data": "Robot data sets, beside lerobot-doctor",
     "kernels": "Kernels",
 }
 

@@ -1,22 +1,15 @@
-"""The three nests that batch operations are measured on, and a table of ratios for them."""
+"""The nests that batch operations are measured on, and the changes that must not slow them."""
 
-import argparse
-import math
-import time
-import timeit
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 import optree
-import torch
 from timing import example
 from workloads import WORKLOADS, Leaf, Workload, map_leaves
 
 import specnest as sn
-
-ROUNDS = 25
-SECONDS_PER_ROUND = 0.004
 
 NESTS = {
     "small": Workload(
@@ -32,6 +25,11 @@ NESTS = {
     "large": WORKLOADS["control"],
 }
 
+# Each is made to the small nest, where our fixed costs show most.
+CHANGES = ["named dim", "text", "strided", "dataclass", "unfrozen", "gradients", "TensorDict"]
+ONLY_FOR_TORCH = ("gradients", "TensorDict")
+NAMESPACE = "benchmarks"  # in which optree knows our dataclasses, and TensorDict
+
 Call = Callable[[], Any]
 
 
@@ -40,62 +38,78 @@ class Race(NamedTuple):
 
     ours: Call
     by_hand: list[Call]
+    # For the nest with text: the same by hand for its strings. None if the operation takes none.
+    on_text: Call | None = None
 
 
-def spec_of(workload: Workload) -> sn.FrozenNest:
-    return sn.freeze(map_leaves(lambda leaf: sn.Spec(*leaf), workload.nest))
+class Setting:
+    """One nest on one backend, perhaps with one of the changes."""
+
+    def __init__(self, workload: Workload, backend: str, change: str | None = None) -> None:
+        self.workload, self.backend, self.change = workload, backend, change
+        self.xp: Any = __import__(backend)
+        (self.rows,) = workload.outer
+        specs = map_leaves(lambda leaf: sn.Spec(*leaf), workload.nest)
+        self.sizes = None
+        if change == "named dim":
+            specs["action"], self.sizes = specs["action"].replace(shape=("N",)), {"N": 3}
+        if change == "text":
+            specs = {"numbers": specs, "task": sn.Spec((), "string")}
+        if change == "dataclass":
+            specs = _record_class(tuple(specs))(**specs)
+        self.spec = specs if change == "unfrozen" else sn.freeze(specs)
+
+    def data(
+        self, rows: int | None = None, change: Callable[[Any], Any] = np.array, backend: str = ""
+    ) -> Any:
+        """Valid numbers in fresh memory. `change` makes each NumPy array what is wanted."""
+        rows = self.rows if rows is None else rows
+        step = 2 if self.change == "strided" else 1
+        is_torch = (backend or self.backend) == "torch"
+
+        def make(array: Any) -> Any:
+            x = __import__("torch").tensor(change(array)) if is_torch else change(array)
+            x = x[::step] if step > 1 else x
+            is_tracked = self.change == "gradients" and is_torch and x.is_floating_point()
+            return x.requires_grad_() if is_tracked else x
+
+        return self.held(map_leaves(make, example(self.workload, (step * rows,))), is_torch)
+
+    def held(self, nest: dict[str, Any], is_torch: bool = True, outer_rank: int = 1) -> Any:
+        """A dict of arrays in this setting's container."""
+        if self.change == "dataclass":
+            return _record_class(tuple(self.workload.nest))(**nest)
+        if self.change == "TensorDict" and is_torch:
+            return _tensordict_class()(nest, next(iter(nest.values())).shape[:outer_rank])
+        return nest
+
+    def strings(self, rows: int | None = None) -> Any:
+        return np.array(["pick up the cube"] * (self.rows if rows is None else rows), object)
+
+    def given(self, numbers: Any, strings: Any) -> Any:
+        """The value that specnest gets."""
+        return {"numbers": numbers, "task": strings} if self.change == "text" else numbers
 
 
-def data_of(workload: Workload, backend: str, outer: tuple[int, ...] | None = None) -> Any:
-    """A valid nest in fresh memory."""
-    data = example(workload, workload.outer if outer is None else outer)
-    return map_leaves(torch.tensor, data) if backend == "torch" else data
+def tree_of(nest: Any) -> optree.PyTreeSpec:
+    return optree.tree_structure(nest, namespace=NAMESPACE)
 
 
-def _arrays_in(result: Any) -> list[Any]:
-    plain = optree.tree_map(lambda x: x.to_dict() if hasattr(x, "to_dict") else x, result)
-    return [
-        np.asarray(leaf.detach() if torch.is_tensor(leaf) else leaf)
-        for leaf in optree.tree_leaves(plain)
-    ]
+@functools.cache
+def _record_class(fields: tuple[str, ...]) -> type:
+    return optree.dataclasses.make_dataclass("Step", sorted(fields), namespace=NAMESPACE)
 
 
-def check(race: Race) -> None:
-    """Every form must give our result, or its time means nothing."""
-    ours = [array.copy() for array in _arrays_in(race.ours())]
-    for form in race.by_hand:
-        for mine, theirs in zip(ours, _arrays_in(form()), strict=True):
-            np.testing.assert_allclose(theirs, mine, atol=1e-5, rtol=1e-5, strict=True)
+@functools.cache
+def _tensordict_class() -> type:
+    from tensordict import TensorDict
 
+    def flatten(held: Any) -> tuple[Any, ...]:
+        keys = sorted(held.keys())
+        return [held.get(key) for key in keys], (tuple(keys), len(held.batch_size))
 
-def best_times(calls: list[Call]) -> list[float]:
-    """Seconds for each call. Taking turns spreads the machine's noise over all."""
-    timers = [timeit.Timer(call, timer=time.thread_time) for call in calls]
-    numbers = [math.ceil(SECONDS_PER_ROUND / max(min(t.repeat(2, 1)), 1e-6)) for t in timers]
-    rounds = [
-        [timer.timeit(number) / number for timer, number in zip(timers, numbers, strict=True)]
-        for _ in range(ROUNDS)
-    ]
-    return [min(times) for times in zip(*rounds, strict=True)]
+    def unflatten(form: Any, entries: Any) -> Any:
+        keys, rank = form
+        return TensorDict(dict(zip(keys, entries, strict=True)), entries[0].shape[:rank])
 
-
-def print_ratios(races_of: Callable[[Workload, str], dict[str, Race]]) -> None:
-    """A Markdown table of our time over that by hand, with a row for each operation."""
-    parser = argparse.ArgumentParser()
-    parser.add_argument("operations", nargs="*", help="by default, all")
-    parser.add_argument("--times", action="store_true", help="also show both times, in µs")
-    options = parser.parse_args()
-    torch.set_num_threads(1)
-    table: dict[str, list[str]] = {}
-    for backend in ("numpy", "torch"):
-        for workload in NESTS.values():
-            for name, race in races_of(workload, backend).items():
-                if name in options.operations or not options.operations:
-                    check(race)
-                    ours, *others = best_times([race.ours, *race.by_hand])
-                    times = f" ({1e6 * ours:.1f}/{1e6 * min(others):.1f})" * options.times
-                    table.setdefault(name, []).append(f"{ours / min(others):.2f}{times}")
-    print("| | NumPy small | wide | large | PyTorch small | wide | large |")
-    print("|---|--:|--:|--:|--:|--:|--:|")
-    for name, cells in table.items():
-        print(f"| {name} | {' | '.join(['-'] * (6 - len(cells)) + cells)} |")
+    return optree.register_pytree_node(TensorDict, flatten, unflatten, namespace=NAMESPACE)

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 import optree
-import torch
-from nests import Call, Race, data_of, print_ratios, spec_of
-from workloads import Leaf, Workload
+from nests import Call, Race, Setting, tree_of
+from workloads import Leaf
 
 import specnest as sn
 
@@ -17,17 +16,14 @@ import specnest as sn
 class Hands:
     """All that someone who writes these by hand would prepare before the loop."""
 
-    def __init__(self, workload: Workload, backend: str) -> None:
-        self.xp: Any = torch if backend == "torch" else np
-        self.is_torch, (self.rows,) = backend == "torch", workload.outer
-        self.leaves, self.tree = optree.tree_flatten(
-            workload.nest, is_leaf=lambda node: isinstance(node, Leaf)
-        )
+    def __init__(self, it: Setting, value: Any) -> None:
+        self.xp, self.is_torch, self.tree = it.xp, it.backend == "torch", tree_of(value)
+        self.leaves = optree.tree_leaves(it.workload.nest, lambda node: isinstance(node, Leaf))
 
     def constant(self, values: Any, leaf: Leaf) -> Any:
         array = np.asarray(values, leaf.dtype)
         if self.is_torch:
-            return torch.tensor(array) if array.ndim else array.item()
+            return self.xp.tensor(array) if array.ndim else array.item()
         return array
 
     def dtype(self, leaf: Leaf) -> Any:
@@ -57,7 +53,8 @@ class Hands:
         pair = (half, middle) if is_inverse else (1 / half, -middle / half)
         factor, term = (self.xp.asarray(np.asarray(number, leaf.dtype)) for number in pair)
         if self.is_torch:
-            return lambda x: torch.addcmul(term, x, factor)
+            addcmul = self.xp.addcmul
+            return lambda x: addcmul(term, x, factor)
         return lambda x: np.add(y := x * factor, term, out=y)
 
     def joining(self, prepare: Callable[[Leaf], Callable[[Any], Any] | None], value: Any) -> Call:
@@ -68,7 +65,8 @@ class Hands:
             return [call(x) if call else x for call, x in zip(calls, leaves(value), strict=False)]
 
         if self.is_torch:
-            return lambda: torch.cat(columns(), 1)
+            cat = self.xp.cat
+            return lambda: cat(columns(), 1)
         return lambda: np.concatenate(columns(), 1, dtype=np.float32, casting="unsafe")
 
     def as_columns(self, leaf: Leaf) -> Callable[[Any], Any] | None:
@@ -113,51 +111,126 @@ class Hands:
         dtype = self.dtype(leaf)
         return (lambda x: x.to(dtype)) if self.is_torch else lambda x: np.asarray(x, dtype)
 
+    def checking(self, value: Any) -> Call:
+        """The bounds alone, which NaN fails too."""
+        ends = [(self.constant(it.low, it), self.constant(it.high, it)) for it in self.leaves]
+        leaves = self.tree.flatten_up_to
 
-def races_of(workload: Workload, backend: str) -> dict[str, Race]:
-    spec, value, hands = spec_of(workload), data_of(workload, backend), Hands(workload, backend)
-    host = data_of(workload, "numpy")
-    # As environments give them, whatever their spaces say.
-    doubles = optree.tree_map(lambda x: x.astype(x.dtype.kind + "8"), host)
-    doubles = optree.tree_map(hands.xp.asarray, doubles)
-    normal, layout = sn.normalize(value, spec), sn.FlatLayout(spec, one_hot=True, normalize=True)
-    vector, features = sn.flatten(value, spec), layout.flatten(value)
+        def check() -> bool:
+            pairs = zip(leaves(value), ends, strict=False)
+            return all(((x >= low) & (x <= high)).all() for x, (low, high) in pairs)
+
+        return check
+
+
+def _start(it: Setting, **options: Any) -> tuple[Any, Any, Any, Hands]:
+    """The spec, the numbers, the value that specnest gets, and the forms by hand."""
+    value = it.data(**options)
+    return it.spec, value, it.given(value, it.strings()), Hands(it, value)
+
+
+def _tracked(it: Setting, vector: Any) -> Any:
+    """A network's output, in this setting's memory."""
+    if it.change == "strided":
+        return it.xp.stack([vector, vector], 1)[:, 0]
+    return vector.detach().requires_grad_() if it.change == "gradients" else vector
+
+
+def _layout(it: Setting) -> sn.FlatLayout:
+    return sn.FlatLayout(it.spec, one_hot=True, normalize=True, sizes=it.sizes)
+
+
+def flatten(it: Setting) -> Race:
+    spec, value, _, hands = _start(it)
+    return Race(lambda: sn.flatten(value, spec), [hands.joining(hands.as_columns, value)])
+
+
+def unflatten(it: Setting) -> Race | None:
+    if it.change == "TensorDict":  # it is given a vector
+        return None
+    (spec, value, _, hands), sizes = _start(it), it.sizes
+    vector = _tracked(it, hands.joining(hands.as_columns, value)())
+    return Race(lambda: sn.unflatten(vector, spec, sizes=sizes), [hands.splitting(vector, False)])
+
+
+def layout_flatten(it: Setting) -> Race | None:
+    if it.change == "text":
+        return None
+    (_, value, _, hands), layout = _start(it), _layout(it)
+    return Race(lambda: layout.flatten(value), [hands.joining(hands.as_features, value)])
+
+
+def layout_unflatten(it: Setting) -> Race | None:
+    if it.change in ("text", "TensorDict"):
+        return None
+    (_, value, _, hands), layout = _start(it), _layout(it)
+    features = _tracked(it, hands.joining(hands.as_features, value)())
+    return Race(lambda: layout.unflatten(features), [hands.splitting(features, True)])
+
+
+def clip(it: Setting) -> Race:
+    spec, value, given, hands = _start(it)
     clips = [hands.clipping] if hands.is_torch else [hands.clipping, hands.clipping_in_two]
-    # The other framework's arrays, to be shared with this one.
-    foreign = host if hands.is_torch else data_of(workload, "torch")
+    return Race(lambda: sn.clip(given, spec), [hands.mapping(c, value) for c in clips], _nothing)
+
+
+def scaling(it: Setting, is_inverse: bool) -> Race:
+    spec, value, given, hands = _start(it)
+    function = sn.denormalize if is_inverse else sn.normalize
+    by_hand = hands.mapping(lambda leaf: hands.affine(leaf, is_inverse), value)
+    return Race(lambda: function(given, spec), [by_hand], _nothing)
+
+
+def convert_dtypes(it: Setting) -> Race:
+    """From 64 bits, as environments give them whatever their spaces say."""
+    spec, value, given, hands = _start(it, change=lambda x: x.astype(x.dtype.kind + "8"))
+    by_hand = hands.mapping(hands.casting, value)
+    if it.change == "TensorDict":  # the result has the spec's containers
+        hands.tree = tree_of(value.to_dict())
+        calls, build, keys = (
+            list(map(hands.casting, hands.leaves)),
+            hands.tree.unflatten,
+            sorted(value.keys()),
+        )
+        return Race(
+            lambda: sn.convert(given, spec),
+            [lambda: build([f(value.get(k)) for f, k in zip(calls, keys, strict=True)])],
+        )
+    return Race(lambda: sn.convert(given, spec), [by_hand], _nothing)
+
+
+def convert_framework(it: Setting) -> Race | None:
+    """The other framework's arrays, to be shared with this one."""
+    if it.change in ("gradients", "TensorDict"):
+        return None
+    import torch
+
+    backend: Any = it.backend
+    spec, value, given, hands = _start(it, backend="numpy" if backend == "torch" else "torch")
     share = torch.from_numpy if hands.is_torch else torch.Tensor.numpy
     leaves, build = hands.tree.flatten_up_to, hands.tree.unflatten
-    return {
-        "flatten": Race(lambda: sn.flatten(value, spec), [hands.joining(hands.as_columns, value)]),
-        "unflatten": Race(lambda: sn.unflatten(vector, spec), [hands.splitting(vector, False)]),
-        "FlatLayout.flatten": Race(
-            lambda: layout.flatten(value), [hands.joining(hands.as_features, value)]
-        ),
-        "FlatLayout.unflatten": Race(
-            lambda: layout.unflatten(features), [hands.splitting(features, True)]
-        ),
-        "clip": Race(lambda: sn.clip(value, spec), [hands.mapping(c, value) for c in clips]),
-        "normalize": Race(
-            lambda: sn.normalize(value, spec),
-            [hands.mapping(lambda leaf: hands.affine(leaf, False), value)],
-        ),
-        "denormalize": Race(
-            lambda: sn.denormalize(normal, spec),
-            [hands.mapping(lambda leaf: hands.affine(leaf, True), normal)],
-        ),
-        "convert from 64 bits": Race(
-            lambda: sn.convert(doubles, spec), [hands.mapping(hands.casting, doubles)]
-        ),
-        "convert from the other framework": Race(
-            lambda: sn.convert(foreign, spec, backend=backend),  # type: ignore[arg-type]
-            [lambda: build(map(share, leaves(foreign)))],
-        ),
-    }
+    by_hand: list[Call] = [lambda: build(map(share, leaves(value)))]
+    return Race(lambda: sn.convert(given, spec, backend=backend), by_hand, _nothing)
 
 
-def main() -> None:
-    print_ratios(races_of)
+def validate(it: Setting) -> Race:
+    spec, value, given, hands = _start(it)
+    return Race(lambda: sn.conforms(given, spec), [hands.checking(value)], _nothing)
 
 
-if __name__ == "__main__":
-    main()
+def _nothing() -> None:
+    """By hand, these operations pass text on untouched."""
+
+
+RACES: dict[str, Callable[[Setting], Race | None]] = {
+    "flatten": flatten,
+    "unflatten": unflatten,
+    "FlatLayout.flatten": layout_flatten,
+    "FlatLayout.unflatten": layout_unflatten,
+    "clip": clip,
+    "normalize": lambda it: scaling(it, False),
+    "denormalize": lambda it: scaling(it, True),
+    "convert from 64 bits": convert_dtypes,
+    "convert from the other framework": convert_framework,
+    "validate": validate,
+}
