@@ -40,10 +40,11 @@ _AVOID_DYNAMO = _dynamo_is_too_old()
 
 def compiling() -> bool:
     """Whether Dynamo is reading this code. It can follow neither C calls nor caches."""
-    torch = sys.modules.get("torch")
+    if "torch._dynamo" not in sys.modules:  # asked several times in each call, so it must be quick
+        return False
     try:
-        return torch is not None and torch.compiler.is_dynamo_compiling()
-    except AttributeError:  # a PyTorch below the floor, or still being imported
+        return bool(sys.modules["torch"].compiler.is_dynamo_compiling())
+    except (AttributeError, KeyError):  # a PyTorch below the floor, or still being imported
         return False
 
 

@@ -71,7 +71,7 @@ def put_rows(targets: list[Any], rows: list[Any], outer: _Dims, index: object, /
 def split_rows(leaves: list[Any], /) -> _Done:
     """For each leaf, a view of each of its rows."""
 
-def reshape_rows(leaves: list[Any], old_outer: _Dims, new_outer: _Dims, /) -> _Done: ...
+def reshape_rows(leaves: list[Any], old_outer: _Dims, outer_dims: object, /) -> _Done: ...
 def join(columns: list[list[Any]], axis: int | None, /) -> _Done:
     """Concatenate each column along an axis, or for `None` stack it."""
 

@@ -72,31 +72,27 @@ def reshape_outer(value: NestT, spec: object, outer_dims: Iterable[Any] | int) -
         (1024, 3)
     """
     batch = read_batch(value, spec, EXACT_DTYPES)
-    new_outer = _resolve_dims(batch, outer_dims)
-
-    def reshape(kind: LeafKind, leaf: Any) -> Any:
-        xp = kind.backend_within(batch.xp)
-        return xp.reshape(leaf, (*new_outer, *xp.dims(leaf)[len(batch.outer) :]))
-
-    reshaped, rest = batch.loops.reshape_rows(batch.leaves, batch.outer, new_outer)
-    if rest:
-        finish(batch.plan, reshaped, rest, reshape, batch.leaves)
+    reshaped, rest = batch.loops.reshape_rows(batch.leaves, batch.outer, outer_dims)
+    if rest or not reshaped:
+        _reshape_rest(batch, _resolve_dims(batch, outer_dims), reshaped, rest)
     result: NestT = build_like(batch.xp, batch.plan, reshaped, value)
     return result
 
 
+def _reshape_rest(batch: Batch, outer: Dims, reshaped: list[Any], rest: Sequence[int]) -> None:
+    def reshape(kind: LeafKind, leaf: Any) -> Any:
+        xp = kind.backend_within(batch.xp)
+        return xp.reshape(leaf, (*outer, *xp.dims(leaf)[len(batch.outer) :]))
+
+    finish(batch.plan, reshaped, rest, reshape, batch.leaves)
+
+
 def _resolve_dims(batch: Batch, given: Any) -> Dims:
     """The new outer shape, with a size in place of -1."""
+    if (owner := backend_of_array(given)) is not None and not owner.is_traced(given):
+        given = owner.to_host(given).tolist()
     if isinstance(given, int):
-        if given == -1 and batch.leaves:  # the commonest call, which cannot fail
-            return (math.prod(batch.outer),)
         given = (given,)
-    elif (
-        type(given) is not tuple
-        and (owner := backend_of_array(given))
-        and not owner.is_traced(given)
-    ):
-        return _resolve_dims(batch, owner.to_host(given).tolist())
     free = []
     if isinstance(given, list | tuple):
         free = [i for i, dim in enumerate(given) if isinstance(dim, int | np.integer) and dim == -1]

@@ -291,11 +291,26 @@ static PyObject *reshape_step(PyObject *leaf, Py_ssize_t position, void *context
     return sizes;
 }
 
+/* Put a size in place of a -1. False unless the new dims then hold just so many rows. */
+static bool resolve_dims(Shape *outer, npy_intp rows) {
+    npy_intp known = 1, *free_dim = NULL;
+    for (npy_intp *dim = outer->dims; dim < outer->dims + outer->rank; dim++) {
+        if (*dim == -1 && !free_dim) free_dim = dim;
+        else if (*dim < 1 || *dim > rows / known) return false;
+        else known *= *dim;
+    }
+    if (free_dim) *free_dim = rows / known;
+    return free_dim ? rows % known == 0 : rows == known;
+}
+
 /* reshape_rows(leaves, old_outer, new_outer) */
 static PyObject *reshape_rows(PyObject *module, PyObject *const *args, Py_ssize_t given) {
-    if (!has_arguments(given, 3) || !is_tuple(args[1], 0)) return NULL;
+    if (!has_arguments(given, 3)) return NULL;
     Reshaping it;
-    it.old_rank = PyTuple_GET_SIZE(args[1]);
-    bool is_known = are_plain_ints(args[2]) && (it.outer.rank = append_dims(it.outer.dims, 0, args[2])) >= 0;
+    bool is_known = are_plain_ints(args[1]) && (it.old_rank = append_dims(it.outer.dims, 0, args[1])) >= 0;
+    npy_intp rows = is_known ? PyArray_MultiplyList(it.outer.dims, (int)it.old_rank) : 0;
+    if (PyLong_CheckExact(args[2])) it.outer.rank = 1, it.outer.dims[0] = PyLong_AsSsize_t(args[2]);
+    else it.outer.rank = are_plain_ints(args[2]) ? append_dims(it.outer.dims, 0, args[2]) : -1;
+    is_known = is_known && it.outer.rank >= 0 && !PyErr_Occurred() && resolve_dims(&it.outer, rows);
     return each_leaf(args[0], is_known ? reshape_step : NULL, &it);
 }
