@@ -307,6 +307,9 @@ PLANTED = {
     "stuck joints": Planted(
         lambda r: r.set(STATE, np.s_[:, :2], 0.3), "outliers", "stuck", 1, True
     ),
+    "joint stuck far away": Planted(
+        lambda r: r.set(STATE, np.s_[:, 0], 90), "outliers", "is stuck", 1, True
+    ),
     "actions all zero": _column("action", lambda x: x * 0, "outliers", "stuck", True),
 }
 

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -234,7 +233,8 @@ class _Checker:
     features: Mapping[Path, LeafKind]
 
     def __call__(self, episodes: Iterator[Episode | Fault]) -> Outcome:
-        report, gathered = Report(), defaultdict(list)
+        report = Report()
+        gathered: Gathered = defaultdict(list)
         for item in episodes:
             findings = self._check(item, gathered) if isinstance(item, Episode) else [item]
             merge(report, report_of(findings, self.options.max_listed), self.options.max_listed)
@@ -251,7 +251,9 @@ class _Checker:
         of_keys = missing + ([] if self.options.allow_extra_keys else extra)
         findings: list[Finding] = [Fault.at(episode.source, *fault) for fault in of_keys]
         described = {path: (path, kind) for path, kind in self.features.items()}
-        described |= zip(paths, zip(plan.paths, plan.kinds, strict=True), strict=True)
+        for at, path, kind in zip(paths, plan.paths, plan.kinds, strict=True):
+            if at is not None:
+                described[at] = path, kind
         leaves = {
             at: Leaf(path, kind, self._watched(episode, at, kind, rules))
             for at, (path, kind) in described.items()
@@ -315,7 +317,7 @@ class _Checker:
         has_rows = len(leaf.shape) > len(kind.shape) or (
             bool(kind.shape) and not isinstance(kind.shape[0], int)
         )
-        if not (is_numeric and has_rows and math.prod(leaf.shape)):
+        if not (is_numeric and has_rows) or 0 in leaf.shape:
             return leaf
         if channel_axis(leaf.shape[1:], leaf.dtype) is not None:
             return WatchedImages(leaf, episode.starts()) if "images" in rules else leaf

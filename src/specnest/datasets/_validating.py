@@ -90,8 +90,9 @@ def _outline(leaf: Stored | None, kind: LeafKind) -> object:
     inner = kind.shape
     if isinstance(leaf, Encoded) and leaf.shape is not None and leaf.rows is not None:
         frame = () if _takes_bytes(kind, leaf) else fitted_size(leaf.shape, inner)
-        if frame is not None and all(isinstance(size, int) for size in frame):
-            return np.broadcast_to(False, (leaf.rows, *frame))
+        sizes = [size for size in frame or () if isinstance(size, int)]
+        if tuple(sizes) == frame:
+            return np.broadcast_to(False, (leaf.rows, *sizes))
     if not isinstance(leaf, LazyArray):
         return ABSENT
     if not leaf.may_be_ragged or len(leaf.shape) < len(inner):

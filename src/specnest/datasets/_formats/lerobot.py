@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from specnest._arrays.lazy import Hole, LazyArray
+from specnest._arrays.lazy import Hole, LazyArray, Piece
 from specnest._arrays.lazy.base import RowRange
 from specnest._base.errors import Path, brief
 from specnest._io.features import lerobot
@@ -38,6 +38,8 @@ from specnest.datasets._report import Fault, Source
 
 _CONVENTIONS = Conventions(1, optional=BOOKKEEPING)
 _INFO = "meta/info.json"
+_RESTORE = "restore the file, or correct the metadata"
+_MOST_KEPT_ROWS = 2**16
 _EPISODE_FILE = re.compile(r"episode_([0-9]{1,18})\.parquet$")
 
 Spans = list[tuple[int, int]]  # the first row of each episode in a file, and its number
@@ -48,6 +50,17 @@ class _File(NamedTuple):
     source: Source
     lengths: dict[int, int] | None  # of the episodes that are listed in it, if that is known
     chosen: Collection[int] | None  # of its episodes, unless all are
+
+
+class _Kept(Reshaped):
+    """A short column is read once, since both the validator and the rules go through it."""
+
+    _pieces: list[Piece | Hole] | None = None
+
+    def read(self, whole_dims: int) -> Iterator[Piece | Hole]:
+        if self._pieces is None:
+            self._pieces = list(super().read(1))
+        return iter(self._pieces)
 
 
 def recognises(place: Place) -> bool:
@@ -108,8 +121,8 @@ def _data_files(metadata: Metadata, selection: Selection, faults: list[Fault]) -
 def _read(file: _File, features: Mapping[str, Feature]) -> Iterator[Episode | Fault]:
     require_pyarrow()
     if not file.place.exists():
-        detail = "the metadata lists this file, but it is not there"
-        yield Fault.at(file.source, (), "missing", detail + _held(file))
+        detail = f"the metadata lists this file{_held(file)}, but it is not there; {_RESTORE}"
+        yield Fault.at(file.source, (), "missing", detail)
         return
     images = {(key,) for key, feature in features.items() if feature.dtype == "image"}
     with open_parquet(file.place, images=images) as columns:
@@ -151,7 +164,7 @@ def _as_declared(
         elif feature.dtype == "image" and leaf is not None:
             leaves[key,] = Refused("info.json declares encoded images, but it holds none", "dtype")
         elif spec.shape == (1,) and isinstance(leaf, LazyArray) and len(leaf.shape) == 1:
-            leaves[key,] = Reshaped(leaf, rows, (1,))
+            leaves[key,] = (_Kept if rows <= _MOST_KEPT_ROWS else Reshaped)(leaf, rows, (1,))
     return leaves
 
 
@@ -196,7 +209,7 @@ def _length_faults(
         )
         if got != listed:
             said = "does not list it in this file" if listed is None else f"says {listed:,}"
-            detail = f"its length is {got:,} rows, but the metadata {said}"
+            detail = f"its length is {got:,} rows, but the metadata {said}; {_RESTORE}"
             yield Fault.at(source, (), "length", detail, got, listed)
         elif not got:
             yield Fault.at(source, (), "length", "it has no rows; remove the episode", got)

@@ -9,8 +9,8 @@ import numpy as np
 
 from specnest._arrays.lazy import LazyArray
 from specnest._base.errors import Path
+from specnest._base.tables import printable
 from specnest._plan.leaf import LeafKind
-from specnest._specs.elements import printable
 from specnest.datasets._formats.lerobot_metadata import Metadata, Timing
 from specnest.datasets._protocol import Conventions, Episode, Stored
 from specnest.datasets._report import Finding, Source
@@ -72,8 +72,9 @@ class Rule(NamedTuple):
 def numbers_in(episode: Episode, key: str) -> LazyArray | None:
     """A column with one number in each row. Of any other, the validator has complained."""
     column = episode.leaves.get((key,))
-    is_plain = isinstance(column, LazyArray) and column.shape[1:] in ((), (1,))
-    return column if is_plain and column.dtype.kind in "iuf" else None
+    if isinstance(column, LazyArray) and column.shape[1:] in ((), (1,)):
+        return column if column.dtype.kind in "iuf" else None
+    return None
 
 
 def name_elements(figures: Figures, places: Iterable[int]) -> str:

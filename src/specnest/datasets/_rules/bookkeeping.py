@@ -1,13 +1,12 @@
 """The rules `time`, `indices`, `totals` and `names`: columns and metadata that must agree."""
 
-import itertools
 import math
 from collections.abc import Iterator
 
 import numpy as np
 
 from specnest._arrays.lazy import Piece
-from specnest._arrays.lazy.faults import split_rows
+from specnest._arrays.lazy.base import split_rows
 from specnest._base.bounds import Array
 from specnest._base.errors import brief
 from specnest.datasets._formats.lerobot_metadata import BOOKKEEPING, TOLERANCE, Metadata
@@ -160,7 +159,7 @@ def check_episode_order(survey: Survey) -> Iterator[Finding]:
 
 
 def _listing_faults(metadata: Metadata) -> Iterator[Fault]:
-    for before, episode in itertools.pairwise([None, *metadata.episodes]):
+    for before, episode in zip([None, *metadata.episodes], metadata.episodes, strict=False):
         if episode.number not in metadata.chosen:
             continue
         source, rows = Source(episode.listed_in, episode.number), episode.rows

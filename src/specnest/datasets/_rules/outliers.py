@@ -1,5 +1,6 @@
 """The rule `outliers`: an episode that is unlike the others. Medians say what is usual."""
 
+import functools
 import re
 import warnings
 from collections.abc import Iterator
@@ -54,8 +55,10 @@ def _odd_episodes(figures: Figures, may_be_still: bool) -> Iterator[Finding]:
     )
     small &= (2 * small.sum(axis=1) > (usual_move > 0).sum())[:, None] & figures.is_float
     for episode in np.flatnonzero((far | stuck | small).any(axis=1)):
-        source = figures.sources[episode]
-        if (places := np.flatnonzero(far[episode] | small[episode])).size:
+        warning = functools.partial(
+            DataWarning.at, figures.sources[episode], figures.path, "outliers"
+        )
+        if (places := np.flatnonzero((far[episode] & ~stuck[episode]) | small[episode])).size:
             first = places[0]
             got = float(low[episode, first]), float(high[episode, first])
             usual = float(usual_low[first]), float(usual_high[first])
@@ -67,17 +70,15 @@ def _odd_episodes(figures: Figures, may_be_still: bool) -> Iterator[Finding]:
                 f"from the usual {usual[0]:.4g} to {usual[1]:.4g} of the other episodes{others}; "
                 f"{_advice(ratio)}"
             )
-            fields = got, usual, None, places.size
-            yield DataWarning.at(source, figures.path, "outliers", detail, *fields)
-        if (places := np.flatnonzero(stuck[episode] & ~far[episode] & ~small[episode])).size:
+            yield warning(detail, got, usual, None, places.size)
+        if (places := np.flatnonzero(stuck[episode] & ~small[episode])).size:
             verbs = ("is", "moves") if places.size == 1 else ("are", "move")
             detail = (
                 f"{name_elements(figures, places)} {verbs[0]} stuck for all "
                 f"{figures.rows[episode]:,} rows, but {verbs[1]} in the other episodes; "
                 "see whether a motor or sensor was off, and remove the episode if so"
             )
-            fields = float(low[episode, places[0]]), None, None, places.size
-            yield DataWarning.at(source, figures.path, "outliers", detail, *fields)
+            yield warning(detail, float(low[episode, places[0]]), None, None, places.size)
 
 
 def _far(

@@ -9,6 +9,7 @@ import numpy as np
 
 from specnest._arrays.lazy import Hole, LazyArray
 from specnest._base.bounds import Array
+from specnest._base.dims import Shape
 from specnest._base.errors import Path
 from specnest._io.features.fields import Field
 from specnest._io.features.lerobot import Feature
@@ -138,10 +139,11 @@ def _as_arrays(stored: object, feature: Feature) -> dict[str, Array] | str:
         return "its stored statistics are no object of min, max, mean and std"
     assert feature.spec is not None
     shape = feature.spec.shape
+    allowed: list[Shape]
     if feature.is_encoded:  # one for each channel
         allowed = [(n, 1, 1) for n in (*shape[2:], *shape[:1]) if n in (1, 3, 4)] or [(1, 1, 1)]
     else:  # LeRobot 0.4 pools all dims but the last
-        allowed = [shape or (1,), shape[-1:], *[()] * (shape == (1,))]
+        allowed = [shape or (1,), shape[-1:], () if shape == (1,) else shape]
     arrays = {}
     for name, value in stored.items():
         try:

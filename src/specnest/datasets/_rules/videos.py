@@ -1,6 +1,5 @@
 """The rule `videos`: what the headers of LeRobot's videos say, against what the metadata says."""
 
-import itertools
 import math
 from collections.abc import Iterator
 
@@ -21,7 +20,7 @@ def check_listing(survey: Survey) -> Iterator[Finding]:
     yield from survey.metadata.video_faults
     for video in survey.metadata.chosen_videos():
         clips = sorted(video.clips, key=lambda clip: clip.start)
-        for before, clip in itertools.pairwise([None, *clips]):
+        for before, clip in zip([None, *clips], clips, strict=False):
             source = survey.source._replace(file=video.place.shown, episode=clip.episode)
             if clip.stop is not None and round((clip.stop - clip.start) * video.fps) < clip.rows:
                 detail = (
@@ -56,7 +55,8 @@ def _fault_of_file(footage: Footage) -> str | None:
     if footage.error is not None:
         return f"the video cannot be opened: {reason_of(footage.error)}; {_RESTORE}"
     height, width = stream.codec_context.height, stream.codec_context.width
-    stated = video.details.get("video.height"), video.details.get("video.width")
+    sides = video.details.get("video.height"), video.details.get("video.width")
+    stated = tuple(side if isinstance(side, int) else None for side in sides)
     for shape in (video.shape, stated):
         if not size_fits((height, width, None), shape):
             return (

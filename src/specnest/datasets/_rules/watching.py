@@ -9,7 +9,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from specnest._arrays.lazy import Hole, LazyArray, Piece
-from specnest._arrays.lazy.faults import split_rows
+from specnest._arrays.lazy.base import split_rows
+from specnest._arrays.lazy.pieces import Lists
 from specnest._base.bounds import Array
 from specnest._base.errors import Path
 from specnest.datasets._report import Source
@@ -129,7 +130,7 @@ class _Watched(LazyArray):
         self._whole_dims = len(self.shape) - 1
         self.is_read = False
 
-    def read(self, whole_dims: int) -> Iterator[Piece | Hole]:
+    def read(self, whole_dims: int) -> Iterator[Piece | Hole | Lists]:
         is_first = not self.is_read
         if is_first:
             self._begin()
