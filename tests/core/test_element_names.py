@@ -102,6 +102,16 @@ def test_a_fault_shows_the_element_and_its_unit(backend):
     assert [fault.element for fault in caught.value.violations] == ["elbow", "lift"]
 
 
+def test_an_array_on_disk_is_never_cut_between_named_places(tmp_path):
+    places = 150_000  # more than one piece holds
+    spec = sn.Spec((places,), "complex128", element_names=map(str, range(places)))
+    with need("h5py").File(tmp_path / "wide.h5", "w") as file:
+        stored = file.create_dataset("x", (places,), "complex128")
+        stored[-1] = np.nan
+        with pytest.raises(sn.SpecError, match=r"\[149999\] \(149999\): is NaN"):
+            sn.validate(stored, spec)
+
+
 def test_jax_keeps_them_in_32_bits():
     jax = need("jax")
     with pytest.raises(sn.SpecError, match=r"\(lift\): 3.0 rad"):

@@ -105,6 +105,10 @@ def test_other_types(onnx, path):
     sequence = onnx.helper.make_tensor_sequence_value_info("x", types.FLOAT, [2])
     assert load(sequence, inputs=sn.SequenceSpec(ARM)) == sn.SequenceSpec(ARM)
     assert load(tensor("x", types.FLOAT, None), inputs=ARM) == ARM
+    maybe = onnx.helper.make_optional_type_proto(tensor("x", types.FLOAT, [2]).type)
+    optional = onnx.helper.make_value_info("x", maybe)
+    assert load(optional) == sn.OptionalSpec(sn.Spec((2,), "float32"))
+    assert load(optional, inputs=ARM) == sn.OptionalSpec(ARM)
     with pytest.raises(ValueError, match=r"inputs\.x: the model does not say how many dims"):
         load(tensor("x", types.FLOAT, None))
     with pytest.raises(ValueError, match=r"inputs\.x: dtype int4 is not supported"):

@@ -11,6 +11,7 @@ from specnest._io.classes import Classes
 from specnest._io.json.reader import read_json
 from specnest._nest.match import near_keys
 from specnest._plan.base_spec import BaseSpec, wrap
+from specnest._specs.optional import OptionalSpec
 from specnest._specs.sequence import SequenceSpec
 from specnest._specs.sparse import SparseSpec
 from specnest._specs.spec import Spec
@@ -18,7 +19,8 @@ from specnest._specs.spec import Spec
 METADATA_KEY = "specnest"  # its value is a spec file
 
 # Each side, "inputs" and "outputs", with a spec for each name.
-Signature = dict[str, dict[str, BaseSpec]]
+Entry = BaseSpec | OptionalSpec
+Signature = dict[str, dict[str, Entry]]
 
 _DTYPES = {"float": "float32", "double": "float64"}  # the others are spelt as ours
 
@@ -73,18 +75,22 @@ def stored_specs(model: Any) -> Signature:
     return stored
 
 
-def fit(values: Mapping[str, Any], specs: Mapping[str, object], side: str) -> dict[str, BaseSpec]:
+def fit(values: Mapping[str, Any], specs: Mapping[str, object], side: str) -> dict[str, Entry]:
     """The specs, each with the outer dims that the model has for it."""
-    fitted = {}
+    fitted: dict[str, Entry] = {}
     for name, spec in specs.items():
         if name not in values:
             near = near_keys(name, list(values))
             hint = f"did you mean {brief(near[0])}?" if near else f"it has {brief(list(values))}"
             raise ValueError(f"{side}: the model has no {brief(name)}; {hint}")
+        declared_type, is_optional = _unwrapped(values[name].type)
+        if is_optional and isinstance(spec, OptionalSpec):
+            spec = spec.nest
         try:
             if not isinstance(spec, BaseSpec):
                 raise ValueError(f"expected one spec, got {type(spec).__name__}")
-            fitted[name] = _fitted(spec, values[name].type)
+            own = _fitted(spec, declared_type)
+            fitted[name] = OptionalSpec(own) if is_optional else own
         except ValueError as error:
             raise at_leaf((side, name), error) from None
     return fitted
@@ -116,9 +122,16 @@ def _fitted(spec: BaseSpec, declared_type: Any) -> BaseSpec:
     return wrap(type(spec), kind.with_shape((*own.shape[:outer], *inner)))
 
 
-def _declared(value: Any, side: str) -> BaseSpec:
+def _unwrapped(declared_type: Any) -> tuple[Any, bool]:
+    """The type of a value that is there, and whether it may be left out."""
+    is_optional = declared_type.HasField("optional_type")
+    return declared_type.optional_type.elem_type if is_optional else declared_type, is_optional
+
+
+def _declared(value: Any, side: str) -> Entry:
+    declared_type, is_optional = _unwrapped(value.type)
     try:
-        return _spec_of(value.type)
+        return OptionalSpec(_spec_of(declared_type)) if is_optional else _spec_of(declared_type)
     except ValueError as error:
         raise at_leaf((side, value.name), error) from None
 
