@@ -1,6 +1,8 @@
 """The `specnest` command."""
 
+import atexit
 import contextlib
+import gc
 import os
 import pkgutil
 import signal
@@ -31,6 +33,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         no changes
         0
     """
+    if argv is None:  # it is the whole program, whose last collection would only take time
+        atexit.register(gc.freeze)
     args = parse(argv)
     try:
         with _exiting_on_sigterm():
