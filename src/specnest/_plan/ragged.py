@@ -80,7 +80,7 @@ def _shapes(array: LazyArray, inner: Shape) -> Iterator[Array]:
     """A line of sizes for each row. Those of a row that is null or misshapen are all unknown."""
     wanted = (*array.shape[: len(array.shape) - len(inner)], *inner)[1:]
     is_fixed = np.array([isinstance(dim, int) for dim in wanted])
-    usual = [a if isinstance(a, int) else b for a, b in zip(wanted, array.shape[1:], strict=True)]
+    usual = array.shape_held_to(inner)[1:]
     for _, found in array.row_shapes():
         shapes = np.where(found == UNKNOWN, usual, found)
         shapes[(found[:, 0] == UNKNOWN) | ((shapes != usual) & is_fixed).any(axis=1)] = UNKNOWN

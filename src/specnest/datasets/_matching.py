@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from specnest._base.errors import Path, Violation, brief
 from specnest._nest.match import near_keys
 from specnest._plan.base_spec import BaseSpec
@@ -38,8 +40,8 @@ def as_stored(plan: Plan, conventions: Conventions | None = None) -> Plan:
     def stored(kind: LeafKind, spec: BaseSpec, path: Path) -> BaseSpec:
         if kind.holds_nests:
             raise TypeError(f"a file holds arrays, and the values of {kind.summary()} are none")
-        is_label = path in labels and isinstance(spec, Spec) and kind.dtype == "int64"
-        if is_label and spec.minimum is not None and not spec.minimum.any():
+        is_label = path in labels and kind.dtype == "int64" and kind.has_bounds
+        if is_label and isinstance(spec, Spec) and np.all(spec.minimum == 0):
             return spec.replace(minimum=-1)
         return Spec(kind.shape, kind.dtype) if kind.is_sparse else spec
 

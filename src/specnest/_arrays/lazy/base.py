@@ -66,6 +66,11 @@ class LazyArray(abc.ABC):
         """An array of the same shape and dtype that takes no memory. Its values mean nothing."""
         return np.broadcast_to(np.zeros((), self.dtype), self.shape)
 
+    def shape_held_to(self, inner: Sequence[object]) -> tuple[int, ...]:
+        """The usual shape, with the sizes that the spec's shape `inner` fixes."""
+        pairs = zip(self.shape[::-1], (*inner[::-1], *self.shape[::-1][len(inner) :]), strict=False)
+        return tuple(b if isinstance(b, int) else a for a, b in pairs)[::-1]
+
     def common_shape(self) -> tuple[int | None, ...]:
         """The shape, with `None` where rows differ. An empty list says nothing of dims inside."""
         if not self.may_be_ragged:

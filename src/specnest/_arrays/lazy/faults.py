@@ -1,7 +1,6 @@
 """The faults of a lazy array's elements, as if the array had been checked whole."""
 
 import math
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
 from specnest._arrays.lazy.base import LazyArray, split_rows
@@ -29,33 +28,34 @@ def faults_by_span(
     starts: Sequence[int],
 ) -> list[tuple[int, Violation]]:
     """The faults of each span of rows, such as an episode, with rows counted from its start."""
-    first: dict[tuple[int, str], tuple[Violation, str]] = {}
-    counts: Counter[tuple[int, str]] = Counter()
-    sizes: Counter[int] = Counter()  # of the spans, where rows may have any size
+    found: dict[tuple[int, str], tuple[Violation, str]] = {}
+    sizes: dict[int, int] = {}  # how many values each span has, where rows may have any size
     has_free_rows = array.may_be_ragged and not all(
         isinstance(dim, int) for dim in inner[1 - len(array.shape) :]
     )
-    has_rows = whole_dims < len(array.shape)
     for piece in array.fitting(whole_dims, inner, starts):
         if has_free_rows and isinstance(piece, Piece):
             for span, part in _split(piece, starts):
-                sizes[span] += part.values.size
-        for span, fault, tally in _faults_of(path, piece, check, starts, has_rows):
-            counts[key := (span, fault.kind)] += fault.count
-            if key not in first or (fault.index or ()) < (first[key][0].index or ()):
-                first[key] = fault, tally
-    pairs = zip(array.shape[::-1], (*inner[::-1], *[None] * len(array.shape)), strict=False)
-    shape = [b if isinstance(b, int) else a for a, b in pairs][::-1]
-    ends, found = [*starts[1:], array.shape[0] if array.shape else 1], []
-    for key, (fault, tally) in sorted(first.items()):
+                sizes[span] = sizes.get(span, 0) + part.values.size
+        for span, fault, tally in _faults_of(
+            path, piece, check, starts, whole_dims < len(array.shape)
+        ):
+            if earlier := found.get((span, fault.kind)):
+                count = earlier[0].count + fault.count
+                fault, tally = min(earlier, (fault, tally), key=lambda pair: pair[0].index or ())
+                fault = fault._replace(count=count)
+            found[span, fault.kind] = fault, tally
+    faults = []
+    for (span, _), (fault, tally) in sorted(found.items()):
         # An index that stops short, as that of a row does, counts what it points at.
-        span, depth = key[0], len(fault.index or (0,))
-        total = (ends[span] - starts[span]) * math.prod(shape[1:depth])
+        shape, depth = array.shape_held_to(inner) or (1,), len(fault.index or (0,))
+        stop = starts[span + 1] if span + 1 < len(starts) else shape[0]
+        total = (stop - starts[span]) * math.prod(shape[1:depth])
         if has_free_rows and depth > 1:
             total = sizes[span] // max(math.prod(shape[depth:]), 1)
-        detail = _tally(counts[key], total).join(fault.detail.rsplit(tally, 1))
-        found.append((span, fault._replace(detail=detail, count=counts[key])))
-    return found
+        detail = _tally(fault.count, total).join(fault.detail.rsplit(tally, 1))
+        faults.append((span, fault._replace(detail=detail)))
+    return faults
 
 
 def _faults_of(

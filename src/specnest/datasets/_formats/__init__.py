@@ -36,6 +36,8 @@ from specnest.datasets._protocol import (
 from specnest.datasets._report import Fault, Source
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+# An option, one of its entries, and what tells whether that stands for a leaf.
+_Test = tuple[str, str, Callable[[Path, str], bool]]
 
 _FOLDERS: tuple[Format, ...] = (lerobot, minari, tfds, buffer, zarr, folder)
 # A zipped Zarr store is a zip file, as an .npz file is, so it is asked first.
@@ -77,7 +79,7 @@ def open_all(
     opened = [(name, open_data_set(name, selection)) for name in _parse_paths(paths)]
     if not all(isinstance(name, str) for pair in (rename or {}).items() for name in pair):
         raise TypeError(f"rename takes names to names, as strings; got {brief(rename)}")
-    tests = [("exclude", pattern, is_under) for pattern in selection.exclude]
+    tests: list[_Test] = [("exclude", pattern, is_under) for pattern in selection.exclude]
     tests += [("rename", old, is_renamed_by) for old in rename or ()]
     _require_matches([data_set for _, data_set in opened], tests)
     return [(name, _excluding(data_set, selection)) for name, data_set in opened]
@@ -130,10 +132,7 @@ def open_data_set(path: str, selection: Selection | None = None) -> DataSet:
     return DataSet(faults=faults)
 
 
-def _require_matches(
-    data_sets: Sequence[DataSet], tests: list[tuple[str, str, Callable[[Path, str], bool]]]
-) -> None:
-    """Each test is an option, one of its entries, and what tells if that stands for a leaf."""
+def _require_matches(data_sets: Sequence[DataSet], tests: list[_Test]) -> None:
     seen: dict[Path, None] = {}
     for paths in _leaf_paths(data_sets) if tests else ():
         new = [path for path in paths if path not in seen]

@@ -164,7 +164,7 @@ def _open_joined(
         Part(source, size, functools.partial(_read_joined, opener, place, batch))
         for batch, size in batches(episodes, nbytes)
     ]
-    others = [("meta", name) for name in meta.names() if name != "episode_ends"]
+    others: list[Path] = [("meta", name) for name in meta.names() if name != "episode_ends"]
     others += [(name,) for name in root.names() if name not in ("data", "meta")]
     unchecked: dict[Path, str] = dict.fromkeys(others, "it is part of no episode")
     return DataSet(parts, faults, conventions=Conventions(outer_rank=1), unchecked=unchecked)

@@ -98,16 +98,19 @@ class Hdf5Group:
     def _follow(self, target: bytes) -> Any:
         """Soft links are followed here, as HDF5 would follow them through external ones."""
         h5py, found, steps = self._h5py, self.identity, list[bytes]()
+        is_listed = not target.startswith(b"/")  # by this group, so it is there
         for _ in range(_MOST_LINKS):
             found = h5py.h5o.open(found, b"/") if target.startswith(b"/") else found
             steps = [step for step in target.split(b"/") if step not in (b"", b".")] + steps
             while steps:
                 name = steps.pop(0)
-                if not isinstance(found, h5py.h5g.GroupID) or not found.links.exists(name):
+                if not (
+                    is_listed or (isinstance(found, h5py.h5g.GroupID) and found.links.exists(name))
+                ):
                     shown = brief(target.decode(errors="replace"))
                     raise Refusal(f"it links to {shown}, which is not there")
                 if (kind := found.links.get_info(name).type) == h5py.h5l.TYPE_SOFT:
-                    target = found.links.get_val(name)
+                    target, is_listed = found.links.get_val(name), False
                     break
                 if kind != h5py.h5l.TYPE_HARD:
                     raise Refusal("it links to another file, which is not opened")

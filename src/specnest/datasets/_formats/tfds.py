@@ -140,7 +140,7 @@ def _read(
         while not faults:
             source = Source(shard.file.shown, shard.first + count)
             with recording(faults, source):
-                if (record := next(records, False)) is False:
+                if isinstance(record := next(records, False), bool):
                     break
                 if record is not None:
                     yield _episode(source, record, features)
