@@ -196,10 +196,11 @@ def test_the_limit_holds_for_all_arrays_together():
 def test_a_zarr_group_that_lost_its_metadata(lost, episode, zipped):
     path = write_zarr("a", {"data": {name: {"x": np.float32([1, 1])} for name in "012"}})
     os.remove(Path(path, lost, "zarr.json"))
+    os.mkdir(Path(path, "videos"))  # or `data` would pass for a top folder of the zip file
     path = shutil.make_archive("a", "zip", path) if zipped else path
     (fault,) = datasets.check(path, UNIT, episodes="data/*").violations
-    assert fault.source.episode == episode or (zipped and not lost)
-    assert "no zarr.json" in fault.detail or (zipped and not lost)
+    assert fault.source.episode == episode
+    assert "no zarr.json" in fault.detail
 
 
 @pytest.mark.parametrize("zarr_format", [2, 3])

@@ -40,6 +40,13 @@ def spoil_minari(episode):
     episode["observations"]["joints"][3, 2] = 0.9
 
 
+def write_lerobot(version):
+    episodes = data_sets.robot_episodes()
+    episodes[2]["action"][1, 1] = 9
+    path = data_sets.write_lerobot("set", version, episodes)
+    return path, sn.load(path) | {"action": Spec((3,), "float32", -1, 1)}
+
+
 # Each has one value out of bounds, which only reading it finds.
 WRITERS = {
     **{
@@ -52,6 +59,7 @@ WRITERS = {
         )
         for kind in ("hdf5", "arrow", "parquet")
     },
+    **{f"lerobot_{x}": functools.partial(write_lerobot, x) for x in (2, 3)},
     "rlds": lambda: (formats.write_rlds("set", lambda x: x["steps/gear"].put(1, 9)), None),
 }
 every_format = pytest.mark.parametrize("write", WRITERS.values(), ids=WRITERS)
@@ -143,6 +151,10 @@ def test_load_takes_a_folder():
 class Whole(http.server.SimpleHTTPRequestHandler):
     def log_message(self, *arguments):
         pass
+
+    def handle(self):
+        with contextlib.suppress(ConnectionError):  # a client may want only the start of a file
+            super().handle()
 
 
 class Ranges(Whole):

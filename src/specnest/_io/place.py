@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import io
 import os
 import posixpath
 import re
@@ -211,8 +212,11 @@ class Remote(Place):
         if not self.exists():
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), self.shown)
         with system.open(path, "rb") as file:
+            if isinstance(file, io.BytesIO):  # the memory file system has one for all its readers
+                yield io.BytesIO(file.getvalue())
+                return
             if not _is_http(system) or _serves_ranges(file):
-                yield file
+                yield io.BufferedReader(file)  # fsspec's own files lack some of a file's arguments
                 return
         with system.open(path, "rb", block_size=0) as stream, tempfile.TemporaryFile() as copy:
             shutil.copyfileobj(stream, copy)
@@ -221,7 +225,9 @@ class Remote(Place):
 
     def head(self, nbytes: int) -> bytes:
         system, path = self.located()
-        with system.open(path, "rb", **({"block_size": 0} if _is_http(system) else {})) as file:
+        if not _is_http(system):
+            return super().head(nbytes)
+        with system.open(path, "rb", block_size=0) as file:  # so that it is not all downloaded
             head: bytes = file.read(max(nbytes, len(_LFS_POINTER)))
         require_no_pointer(head, self.name)
         return head[:nbytes]
