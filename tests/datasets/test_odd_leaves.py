@@ -60,6 +60,13 @@ def test_a_dataset_without_values():
     assert list(datasets.infer("a.h5", exclude="x")) == ["y"]
 
 
+def test_a_named_datatype_is_no_leaf():
+    with hdf5() as file:
+        file["x"], file["kind"] = np.float32([1]), np.dtype("float32")
+    assert datasets.check("a.h5", UNIT).ok
+    assert not datasets.check("a.h5", UNIT | {"kind": UNIT["x"]}).ok
+
+
 def test_bytes_that_are_no_images():
     nine = np.float32(9).tobytes()
     assert places(datasets.check(parquet(x=[nine]), UNIT)) == [(None, ("x",), "dtype", None)]
@@ -129,6 +136,20 @@ def test_frames_are_counted_and_a_damaged_first_one_is_no_pixels(write):
     assert not datasets.check(write([encoded(seed) for seed in range(3)]), spec).ok
     path = write([b"junk", *map(encoded, range(3))])
     assert datasets.summarize(path).mean.get("camera") is None
+
+
+def test_one_image_and_the_frames_of_several_cameras():
+    frames = padded([encoded(seed) for seed in range(6)])
+    with hdf5() as file:
+        file["goal"], file["start"] = frames[0], np.void(encoded(0))
+        file["cameras"] = frames.reshape(3, 2, -1)
+    image = Spec((12, 16, 3), "uint8")
+    report = datasets.check("a.h5", {"goal": image, "start": image}, exclude="cameras")
+    assert (report.ok, list(report.unchecked)) == (True, [("cameras",)])
+    assert not datasets.check("a.h5", {"goal": Spec((9, 9, 3), "uint8"), "start": image}).ok
+    assert datasets.infer("a.h5", exclude=["goal", "start"], outer_rank=1) == {
+        "cameras": Spec((2, 12, 16, 3), "uint8")
+    }
 
 
 def test_pixels_that_start_like_a_jpeg_file_are_pixels():

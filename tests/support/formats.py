@@ -1,7 +1,6 @@
 """Write TFDS folders and encoded images, and lay data sets out as other tools do."""
 
 import hashlib
-import io
 import json
 import os
 import struct
@@ -9,13 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from support import need
+from support import data_sets, need
 
 
 def encoded(seed, kind="JPEG", size=(12, 16)):
     pixels = np.random.default_rng(seed).integers(0, 256, (*size, 3), "uint8")
-    need("PIL.Image").fromarray(pixels).save(file := io.BytesIO(), kind)
-    return file.getvalue()
+    return data_sets.encoded(pixels, kind)
 
 
 def _varint(number):

@@ -33,6 +33,9 @@ _MOST_LEAVES = 100_000  # of one nest
 _MOST_EPISODE_ENDS = 10**7
 
 
+NO_DATA = Refused("it is no array and no group", "type")  # as HDF5's named datatypes
+
+
 class Group(Protocol):
     @property
     def identity(self) -> Hashable:
@@ -126,6 +129,8 @@ def leaves_of(root: Group) -> dict[Path, Stored]:
                 child = group.child(name)
             except Refusal as refusal:
                 leaves[(*path, name)] = Refused(str(refusal))
+                continue
+            if child is NO_DATA:
                 continue
             if isinstance(child, Stored):
                 leaves[(*path, name)] = child

@@ -12,7 +12,7 @@ from specnest._base.bounds import Array
 from specnest._base.errors import brief
 from specnest._base.versions import require
 from specnest._io.place import Place, Refusal, Remote
-from specnest.datasets._formats.groups import open_groups
+from specnest.datasets._formats.groups import NO_DATA, open_groups
 from specnest.datasets._protocol import Allowance, DataSet, Refused, Selection, Stored
 
 SUFFIXES = (".h5", ".hdf5")
@@ -62,7 +62,9 @@ class Hdf5Group:
         h5py, found = self._h5py, self._follow(name.encode(errors="surrogateescape"))
         if isinstance(found, h5py.h5g.GroupID):
             return Hdf5Group(h5py, found, self._allowance)
-        if not isinstance(found, h5py.h5d.DatasetID) or (shape := found.shape) is None:
+        if not isinstance(found, h5py.h5d.DatasetID):
+            return NO_DATA
+        if (shape := found.shape) is None:
             return Refused("it has no shape and no values; `exclude` leaves it out", "shape")
         settings, dtype = found.get_create_plist(), found.dtype
         self._require_own_values(found, settings, ())

@@ -1,6 +1,7 @@
 """Tell images that are stored as bytes from numbers. Only their headers are read here."""
 
 import functools
+import itertools
 import math
 import struct
 from collections.abc import Iterator, Sequence
@@ -41,8 +42,10 @@ def _recognised(array: LazyArray) -> LazyArray | Encoded:
     outer = array.shape[: len(array.shape) - (array.dtype == np.uint8)]
     if 0 in outer or len(outer) > 2:
         return array
-    rows = range(min(outer[0], _SAMPLED_FRAMES) if outer else 1)
-    samples = array.take(rows) if outer else _whole(array)
+    if outer:
+        samples = array.take(range(min(outer[0], _SAMPLED_FRAMES)))
+    else:  # it may be one image, whose header is then in the first piece
+        samples = itertools.islice(array.pieces(), 1)
     for sample in samples:
         if sample is not None and len(outer) == 2:  # several cameras in one array
             sample = sample[0, ...] if len(sample) else None
@@ -56,7 +59,7 @@ def _recognised(array: LazyArray) -> LazyArray | Encoded:
 def as_images(array: LazyArray, frame: Encoded) -> Encoded:
     """`frame` says what one image is."""
     if len(array.shape) == int(array.dtype == np.uint8):
-        return frame._replace(frames=lambda rows: map(_as_bytes, _whole(array) if rows else ()))
+        return frame._replace(frames=functools.partial(_only_frame, array))
     return frame._replace(rows=array.shape[0], frames=functools.partial(_frames, array))
 
 
@@ -64,8 +67,8 @@ def _frames(array: LazyArray, rows: Sequence[int]) -> Iterator[bytes | None]:
     return map(_as_bytes, array.take(rows))
 
 
-def _whole(array: LazyArray) -> Iterator[Array]:
-    return array.pieces(array.shape)
+def _only_frame(array: LazyArray, rows: Sequence[int]) -> Iterator[bytes | None]:
+    return map(_as_bytes, array.pieces(array.shape) if len(rows) else ())
 
 
 def _as_bytes(row: Array | None) -> bytes | None:
