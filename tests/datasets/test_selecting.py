@@ -8,6 +8,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import support
 from specnest import Spec, datasets
@@ -75,6 +77,19 @@ def test_each_episode_is_checked_alone(layout, tiny_pieces):
 )
 def test_episode_ends_that_disagree_with_the_data(ends, words):
     assert words in str(datasets.check(write_joined(write_zarr, episodes(), ends), SPEC))
+
+
+@settings(max_examples=30)
+@given(lengths=st.lists(st.integers(1, 12), min_size=1, max_size=5), chunk=st.integers(1, 9))
+def test_joined_episodes_have_their_own_rows_whatever_the_chunks(tiny_pieces, lengths, chunk):
+    ends = np.cumsum(lengths)
+    values = np.arange(2.0 * ends[-1]).reshape(-1, 2)
+    with support.need("h5py").File("a.h5", "w") as file:
+        file.create_dataset("data/x", data=values, chunks=(min(chunk, len(values)), 1))
+        file["meta/episode_ends"] = ends
+    summaries = datasets.summarize("a.h5", by_episode=True).values()
+    for summary, rows in zip(summaries, np.split(values, ends[:-1]), strict=True):
+        np.testing.assert_allclose(summary.mean["x"], rows.mean(axis=0))
 
 
 def test_frames_are_parted_by_episode_ends():
