@@ -5,6 +5,7 @@ Numbers and offsets are viewed in Arrow's buffers, as its own `to_numpy` imports
 
 import abc
 import collections
+import functools
 import math
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -21,15 +22,30 @@ Column = Any  # a pyarrow.Array; pyarrow has no type annotations
 
 
 class ArrowColumn(LazyArray):
-    """A column that comes in batches. `head` is its first rows."""
+    """A column that comes in batches. `empty` is one of the same type, without rows."""
 
-    def __init__(self, rows: int, head: Column) -> None:
-        self.shape = (rows,)
-        while _is_list(head := _unwrapped(tensor := head)):
-            self.shape += _fixed_shape(tensor, head) or (_usual_length(head),)
-            self.may_be_ragged |= not _fixed_shape(tensor, head)
-            head = _items(head)
-        self.dtype = _to_numpy(head.slice(0, 0)).dtype
+    def __init__(self, rows: int, empty: Column) -> None:
+        self._rows, self._empty = rows, empty
+        while _is_list(empty := _unwrapped(tensor := empty)):
+            self.may_be_ragged |= not _fixed_shape(tensor, empty)
+            empty = _items(empty)
+        self.dtype = _to_numpy(empty).dtype
+
+    @functools.cached_property
+    def shape(self) -> tuple[int, ...]:  # type: ignore[override]
+        """Only the values tell the lengths of most lists, and many columns are never read."""
+        shape, level = (
+            [self._rows],
+            self.head() if self.may_be_ragged and self._rows else self._empty,
+        )
+        while _is_list(level := _unwrapped(tensor := level)):
+            shape += _fixed_shape(tensor, level) or (_usual_length(level),)
+            level = _items(level)
+        return tuple(shape)
+
+    @abc.abstractmethod
+    def head(self) -> Column:
+        """The first rows."""
 
     @abc.abstractmethod
     def batches(self, rows: int) -> Iterable[Column]:
@@ -52,9 +68,12 @@ class ArrowArray(ArrowColumn):
     """A column in memory, or mapped into it."""
 
     def __init__(self, column: Any) -> None:
-        self._chunks = getattr(column, "chunks", [column])
-        head = column.slice(0, SAMPLED_ROWS)
-        super().__init__(len(column), head.combine_chunks() if hasattr(head, "chunks") else head)
+        self._column, self._chunks = column, getattr(column, "chunks", [column])
+        super().__init__(len(column), self.head().slice(0, 0))
+
+    def head(self) -> Column:
+        head = self._column.slice(0, SAMPLED_ROWS)
+        return head.combine_chunks() if hasattr(head, "chunks") else head
 
     def batches(self, rows: int) -> Iterator[Column]:
         for chunk in self._chunks:

@@ -115,18 +115,18 @@ class _ParquetColumn(ArrowColumn):
     def __init__(self, file: Any, path: Path, empty: Column) -> None:
         self._file, self._path = file, path
         self._is_binary = "binary" in str(empty.type)
-        rows = file.metadata.num_rows
-        super().__init__(rows, empty)
-        if self.may_be_ragged and rows:  # only the values tell the lengths of such lists
-            sampled = min(self._rows_by_row_groups(), base.SAMPLED_ROWS)
-            super().__init__(rows, next(self.batches(sampled)))
+        super().__init__(file.metadata.num_rows, empty)
+
+    def head(self) -> Column:
+        return next(self.batches(min(self._rows_by_row_groups, base.SAMPLED_ROWS)))
 
     def rows_in_a_piece(self) -> int:
         """The first rows can be far shorter than the others, so go by the row groups too."""
         most = super().rows_in_a_piece()
         is_of_any_size = self.may_be_ragged or self.dtype == object
-        return min(most, self._rows_by_row_groups()) if is_of_any_size else most
+        return min(most, self._rows_by_row_groups) if is_of_any_size else most
 
+    @functools.cached_property
     def _rows_by_row_groups(self) -> int:
         # Files that are all alike are stored once, so their size says nothing of the memory.
         most, metadata = _MOST_FILES if self._is_binary else base.PIECE_BYTES, self._file.metadata
@@ -155,8 +155,8 @@ class _ParquetColumn(ArrowColumn):
                 batch = (members_of(batch) or {})[name]
             done += len(batch)
             yield batch
-        if done != self.shape[0]:
-            raise ValueError(f"{brief(self._path[-1])} has {done:,} rows of {self.shape[0]:,}")
+        if done != self._rows:
+            raise ValueError(f"{brief(self._path[-1])} has {done:,} rows of {self._rows:,}")
 
 
 class Reshaped(LazyArray):
