@@ -83,16 +83,11 @@ def invert(source: Plan, target: Plan, routes: Sequence[Route]) -> list[Route]:
         for place, feed in enumerate(route.feeds):
             if feed is None:
                 continue
-            back, known = (
-                Feed(leaf, None if route.is_whole else place, feed.is_by_name),
-                fed[feed.leaf],
-            )
-            # A whole leaf holds each of its places.
-            if known and (
-                other := known.get(feed.place)
-                or known.get(None)
-                or (route.is_whole and next(iter(known.values())))
-            ):
+            back = Feed(leaf, None if route.is_whole else place, feed.is_by_name)
+            known = fed[feed.leaf]
+            # A leaf that was passed whole clashes with any other use of it.
+            is_whole = route.is_whole or None in known
+            if other := next(iter(known.values()), None) if is_whole else known.get(feed.place):
                 both = [format_element(target, it.leaf, it.place) for it in (other, back)]
                 element = format_element(source, feed.leaf, feed.place)
                 raise ValueError(f"{element}: has two sources, {both[0]} and {both[1]}")
