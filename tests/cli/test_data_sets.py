@@ -156,6 +156,21 @@ if __name__ == "__main__":
             child.kill()
 
 
+def test_a_worker_that_is_killed_is_a_message():
+    np.savez("a.npz", x=np.zeros((1, 2), "float32"))
+    Path("dying.py").write_text(
+        """
+import os, sys, zipfile
+zipfile.ZipFile.open = lambda *_: os._exit(9)
+if __name__ == "__main__":
+    from specnest.cli import main
+    sys.exit(main(["check", "spec.json", "a.npz", "--jobs", "2"]))
+"""
+    )
+    done = subprocess.run([sys.executable, "dying.py"], capture_output=True, text=True, timeout=60)
+    assert (done.returncode, "a worker was killed" in done.stderr) == (2, True)
+
+
 def test_every_data_set_that_is_named_is_checked(robot):
     status, out, _ = run(f"check robot {write_arm('good', [np.eye(2)], ['pan', 'lift'])}")
     assert (status, "is NaN" in out, "good: ok" in out) == (1, True, True)

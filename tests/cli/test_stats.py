@@ -281,7 +281,7 @@ def test_lerobots_own_statistics_are_reproduced(folder):
 
 def test_a_leaf_too_large_for_quantiles_is_still_in_the_file():
     np.savez("a.npz", image=np.full((2, 64, 64, 3), 51, "uint8"), state=np.eye(2))
-    assert run("stats a.npz --format lerobot -o stats.json").status == 0
+    assert "no quantiles: image" in run("stats a.npz --format lerobot -o stats.json").out
     stored = json.loads(Path("stats.json").read_text())
     assert np.allclose(stored["image"]["mean"], 0.2) and stored["state"]["q99"] == [1, 1]
 

@@ -10,7 +10,7 @@ import numpy as np
 from specnest._base.atomic import write_atomically
 from specnest._base.bounds import Array
 from specnest._base.dims import Shape
-from specnest._base.errors import Path, SpecError
+from specnest._base.errors import Path, SpecError, locate
 from specnest._ops.summary import Summary
 from specnest._plan.frozen import plan_of
 from specnest._plan.plan import Plan, build
@@ -84,6 +84,9 @@ def _stats(args: Namespace, rows: Rows, has_spec: bool) -> Result:
     fields |= terminal.report_fields(report)
     lines = [figures.as_text(leaves), *(f"left out: {line}" for line in fault_lines(report))]
     lines += unchecked_lines(report)
+    for leaf in leaves if args.quantiles or args.format else ():
+        if size_of(leaf.kind) > _MOST_WITH_QUANTILES:
+            lines.append(f"no quantiles: {locate(leaf.path)} (too many elements)")
     if args.format and not report.ok:
         error = f"{args.output} is not written, since it would lack some of the data:"
         return Result(1, fields, "", "\n".join([error, *fault_lines(report)]))
