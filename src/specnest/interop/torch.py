@@ -9,6 +9,7 @@ import torch
 
 from specnest._backends import backend_named
 from specnest._base.errors import Path, SpecError, Violation
+from specnest._base.tracing import skip_autograph
 from specnest._ops.summary import Summary, summarize
 from specnest._ops.summary.contents import Contents, require_figures, require_single
 from specnest._ops.summary.moments import (
@@ -72,6 +73,7 @@ class RunningNormalizer(torch.nn.Module):
                 empty = of_nothing(_TORCH, layout, device, float_dtype_on(_TORCH, device))
                 self._register(leaf, empty)
 
+    @skip_autograph
     def forward(self, value: NestT, *, mask: object = None) -> NestT:
         """The standardized value. In training mode, the statistics first take it in.
 

@@ -82,6 +82,8 @@ def summarize(
 
     def of_leaf(kind: LeafKind, x: Tensor, layout: Layout | None) -> Figures:
         if layout is None:
+            if not kind.holds_nests:
+                require_readable(kind.backend_within(xp).dtype(x), kind.dtype)
             return None, None
         is_one_table = layout.is_table and layout.dtype not in READ_AS and not layout.is_complex
         if is_one_table and rows is None and not quantiles:
