@@ -195,7 +195,9 @@ def test_results_share_no_array_with_a_sequence_or_a_choice(method):
     assert not any(np.shares_memory(a, b) for a in arrays[0] for b in arrays[1])
 
 
-@pytest.mark.parametrize("value", [{"x": np.ones(3, "f4")}, {"x": np.ones(2, "c8")}, {"n": 0.5}, {"s": 1}])
+@pytest.mark.parametrize(
+    "value", [{"x": np.ones(3, "f4")}, {"x": np.ones(2, "c8")}, {"n": 0.5}, {"s": 1}]
+)
 def test_a_wrong_shape_or_dtype_is_a_spec_error(backend, value):
     spec = {"x": Spec((2,), "float32"), "n": Spec((), "int32"), "s": Spec((), "string")}
     good = {"x": np.ones(2, "float32"), "n": np.int32(1), "s": "a"}

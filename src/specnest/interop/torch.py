@@ -36,7 +36,7 @@ class _ForeignStateError(SpecError, RuntimeError):
     """Also a `RuntimeError`, like all else that `load_state_dict` raises."""
 
 
-class RunningNormalizer(torch.nn.Module):
+class RunningNormalizer(torch.nn.Module):  # type: ignore[misc]
     """Standardizes a nest by the statistics of all that it has been given in training mode.
 
     Its state is in buffers. They follow `.to(device)`, but keep their dtypes under `.half()`.
@@ -150,7 +150,7 @@ class RunningNormalizer(torch.nn.Module):
         def keeping_dtype(buffer: torch.Tensor) -> torch.Tensor:
             return new if (new := fn(buffer)).dtype == buffer.dtype else buffer.to(device)
 
-        super()._apply(keeping_dtype, recurse)  # type: ignore[no-untyped-call]
+        super()._apply(keeping_dtype, recurse)
         return self
 
     def _load_from_state_dict(
@@ -160,7 +160,7 @@ class RunningNormalizer(torch.nn.Module):
         state = {name: state_dict.get(prefix + name) for name in self._buffers}
         if any(tensor is not None for tensor in state.values()) and (faults := self._faults(state)):
             raise _ForeignStateError(faults)
-        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)  # type: ignore[no-untyped-call]
+        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
 
     def _described_leaves(self) -> dict[str, dict[str, Any]]:
         plan = plan_of(self.spec)

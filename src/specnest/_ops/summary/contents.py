@@ -30,6 +30,9 @@ class Gaps(NamedTuple):
     levels: tuple[float, ...] = ()  # the only quantiles that it has, as the columns of its sketch
 
 
+StoredLeaf = tuple[Moments | None, Sketch | None, Gaps]
+
+
 class Contents(NamedTuple):
     """An entry for each leaf of the plan, which is `None` if the leaf has no such figures."""
 
@@ -41,6 +44,13 @@ class Contents(NamedTuple):
     @property
     def has_all_quantiles(self) -> bool:
         return self.sketches is not None and self.gaps is None
+
+
+def from_stored_leaves(plan: Plan, leaves: Sequence[StoredLeaf], has_sketches: bool) -> Contents:
+    sketches = [sample for _, sample, _ in leaves] if has_sketches else None
+    gaps = tuple([gaps for _, _, gaps in leaves])
+    has_gaps = any(leaf.lacks for leaf in gaps)
+    return Contents(plan, [it for it, _, _ in leaves], sketches, gaps if has_gaps else None)
 
 
 def by_path(source: Plan, entries: Sequence[T], target: Plan) -> Sequence[T | None]:

@@ -18,7 +18,13 @@ from specnest._base.dtypes import FORMATS
 from specnest._base.errors import Path, Violation, brief, locate, misfit, raise_for
 from specnest._ops.summary import sketch
 from specnest._ops.summary.bounds import as_integers
-from specnest._ops.summary.contents import Contents, Gaps, quantile_on_host
+from specnest._ops.summary.contents import (
+    Contents,
+    Gaps,
+    StoredLeaf,
+    from_stored_leaves,
+    quantile_on_host,
+)
 from specnest._ops.summary.moments import COUNTS, Layout, Moments, layouts_of
 from specnest._ops.summary.sketch import Sketch
 from specnest._ops.summary.stored import moments_from, named_figures
@@ -119,9 +125,7 @@ def load(path: FilePath, plan: Plan) -> Contents:
     detail = f"{source} has no statistics for it, but for {brief(tuple(entries))}"
     raise_for([Violation(at, "missing", detail) for at, vital in absent if vital or not any(names)])
 
-    def of_leaf(
-        kind: LeafKind, layout: Layout | None, name: str | None
-    ) -> tuple[Moments | None, Sketch | None, Gaps]:
+    def of_leaf(kind: LeafKind, layout: Layout | None, name: str | None) -> StoredLeaf:
         if layout is None or name is None:
             return None, None, Gaps()
         figures = {
@@ -134,8 +138,7 @@ def load(path: FilePath, plan: Plan) -> Contents:
         return _leaf_from(layout, figures)
 
     found = each_leaf(plan, of_leaf, layouts, names)
-    moments, sketches, gaps = ([leaf[i] for leaf in found] for i in range(3))
-    return Contents(plan, moments, sketches, tuple(gaps))
+    return from_stored_leaves(plan, found, has_sketches=True)
 
 
 def _find_entry(path: Path, entries: Mapping[str, Entry]) -> str | None:

@@ -12,7 +12,7 @@ from specnest._base.dtypes import FORMATS, is_masked
 from specnest._base.errors import Path, brief, misfit, no_array, raise_for
 from specnest._nest.containers import canonical_key
 from specnest._ops.summary import sketch
-from specnest._ops.summary.contents import Contents, Gaps
+from specnest._ops.summary.contents import Contents, Gaps, StoredLeaf, from_stored_leaves
 from specnest._ops.summary.moments import (
     COUNTS,
     DIGIT,
@@ -133,9 +133,7 @@ def read(arrays: Mapping[str, Any], plan: Plan) -> Contents:
     if STACK_KEY in remaining:
         stack = tuple(_pop(remaining, STACK_KEY, "int64", None).ravel().tolist())
 
-    def of_leaf(
-        kind: LeafKind, path: Path, layout: Layout | None
-    ) -> tuple[Moments | None, Sketch | None, Gaps]:
+    def of_leaf(kind: LeafKind, path: Path, layout: Layout | None) -> StoredLeaf:
         if layout is None:
             return None, None, Gaps()
         prefix = stored_path(path)
@@ -154,11 +152,7 @@ def read(arrays: Mapping[str, Any], plan: Plan) -> Contents:
     if remaining:
         detail = f"the array {brief(next(iter(remaining)))} belongs to no leaf of the spec"
         raise misfit("extra", detail)
-    moments, sketches, gaps = ([leaf[i] for leaf in found] for i in range(3))
-    has_gaps = any(leaf.lacks for leaf in gaps)
-    return Contents(
-        plan, moments, sketches if has_quantiles else None, tuple(gaps) if has_gaps else None
-    )
+    return from_stored_leaves(plan, found, has_quantiles)
 
 
 def _as_numpy(x: Any) -> Array:

@@ -279,8 +279,12 @@ def _measure_with_numpy(table: Array, layout: Layout) -> Moments:
     for block in arithmetic.column_blocks(layout.elements):
         columns = table[:, block]
         width, step = columns.shape[1], _PLAIN_VALUES // columns.shape[1]
-        bounds = {"low": pack(low[block], layout.dtype), "high": pack(high[block], layout.dtype)}
-        flat = layout._replace(dims=(width,), shape=(width,), elements=width, **bounds)
+        flat = layout._replace(
+            dims=(width,),
+            elements=width,
+            low=pack(low[block], layout.dtype),
+            high=pack(high[block], layout.dtype),
+        )
         parts = (
             arithmetic.measure(NUMPY_BACKEND, columns[start : start + step], None, flat, "float64")
             for start in range(0, len(table), step)

@@ -49,7 +49,7 @@ def _figure(name: str, doc: str) -> property:
         contents = contents_of(summary)
         require_figures(contents, name)
         pairs = zip(cached(contents.plan, layouts_of), contents.moments, strict=True)
-        leaves = [None if it is None else figure(name, layout, it) for layout, it in pairs]
+        leaves = [figure(name, layout, it) if layout and it else None for layout, it in pairs]
         return build(contents.plan, leaves)
 
     return property(get, doc=doc)
@@ -352,7 +352,8 @@ def contents_of(summary: Summary) -> Contents:
 
 @precomputed
 def _packed(summary: Summary, leaf: int, field: int) -> Packed:
-    array = summary._contents.moments[leaf][field]  # type: ignore[index]
+    moments: Any = summary._contents.moments[leaf]
+    array = moments[field]
     return pack(array, array.dtype.name)
 
 
