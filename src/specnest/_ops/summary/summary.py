@@ -49,7 +49,9 @@ def _figure(name: str, doc: str) -> property:
         contents = contents_of(summary)
         require_figures(contents, name)
         pairs = zip(cached(contents.plan, layouts_of), contents.moments, strict=True)
-        leaves = [figure(name, layout, it) if layout and it else None for layout, it in pairs]
+        leaves = [
+            None if x is None or layout is None else figure(name, layout, x) for layout, x in pairs
+        ]
         return build(contents.plan, leaves)
 
     return property(get, doc=doc)
