@@ -180,8 +180,10 @@ def write_data_set(root: Path, case: Case) -> None:
 
 def run(command: list[str], must_pass: bool) -> tuple[float, float]:
     """Seconds on the clock, and the peak memory in MB."""
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}  # an installed package is compiled
     started = time.perf_counter()
-    status, peak = subprocess.check_output([sys.executable, "-SIc", LAUNCH, *command]).split()
+    launch = [sys.executable, "-SIc", LAUNCH, *command]
+    status, peak = subprocess.check_output(launch, env=environment).split()
     assert int(status) == 0 or (int(status) == 1 and not must_pass), command
     return time.perf_counter() - started, int(peak) * (
         1 if sys.platform == "darwin" else 1024

@@ -156,6 +156,15 @@ def test_a_rule_without_its_columns_is_unchecked():
     assert report.unchecked.keys() == {("time",), ("indices",)}
 
 
+def test_lines_as_an_editor_saves_them():
+    file = Path(write_lerobot("robot", 2.1), "meta/episodes.jsonl")
+    for each in file.parent.glob("*.jsonl"):
+        each.write_bytes(b"\xef\xbb\xbf" + each.read_bytes().replace(b"\n", b"\r\n\r\n"))
+    assert str(datasets.check("robot")) == "ok"
+    file.write_bytes(file.read_bytes() + b"# the end")
+    assert "line 9, column 1: not valid JSON: JSON has no comments" in str(datasets.check("robot"))
+
+
 def test_without_episodes():
     root = Path(write_lerobot("robot", 2))
     shutil.rmtree(root / "data")

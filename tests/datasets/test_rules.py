@@ -307,6 +307,16 @@ def test_ordinary_episodes_are_no_outliers(seed):
     assert str(datasets.check(write_hdf5("many", episodes), spec, episodes="*")) == "ok"
 
 
+@pytest.mark.parametrize("rows", [81, 130, 1000])
+def test_a_wild_value_is_found_in_any_row(rows):
+    spec = {"x": Spec((3,), "float64")}
+    for row in (0, rows // 2, rows - 1):
+        episodes = {str(n): {"x": np.sin(np.arange(rows * 3.0)).reshape(-1, 3)} for n in range(3)}
+        episodes["1"]["x"][row, 2] = -50
+        (warning,) = datasets.check(write_hdf5("a", episodes), spec, episodes="*").warnings
+        assert warning.detail.startswith("element [2] ranges from -50 to ")
+
+
 def test_an_optional_entry_may_be_absent_but_not_half_there():
     number = Spec((), "float64")
     spec = {"x": number, "hand": sn.OptionalSpec({"grip": number, "force": number})}

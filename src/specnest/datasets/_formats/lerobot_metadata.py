@@ -135,9 +135,10 @@ def read_lines(place: Place, parse: Callable[[bytes], object] = text.parse) -> I
             text.require_small(len(line))
             if line.strip(b"\xef\xbb\xbf \t\r\n"):
                 try:
-                    yield Field(parse(line), (f"line {number}",))
-                except ValueError:
-                    raise ValueError(f"line {number} is not valid JSON in UTF-8") from None
+                    document = parse(line)
+                except ValueError:  # again, so that the error has the number of the line
+                    document = parse(b"\n" * (number - 1) + line)
+                yield Field(document, (f"line {number}",))
 
 
 def _list_from_lines(metadata: Metadata, faults: list[Fault]) -> None:

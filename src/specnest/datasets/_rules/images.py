@@ -2,7 +2,6 @@
 
 import io
 import itertools
-import warnings
 from collections.abc import Hashable, Iterator, Sequence
 
 import numpy as np
@@ -171,9 +170,7 @@ def _decoded(data: bytes | None, shapes: Sequence[Shape]) -> Array:
         raise _BadFrame("the frame is missing: the row holds no image")
     pillow = require("PIL.Image", "images")
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", pillow.DecompressionBombWarning)  # our limit is lower
-            image = pillow.open(io.BytesIO(data), formats=_FORMATS)
+        image = pillow.open(io.BytesIO(data), formats=_FORMATS)
         size = image.height, image.width, None if image.mode == "P" else len(image.getbands())
         for shape in shapes:
             if len(shape) > 1 and not size_fits(size, shape):

@@ -2,7 +2,6 @@
 
 import functools
 import re
-import warnings
 from collections.abc import Iterator
 
 import numpy as np
@@ -32,8 +31,7 @@ def check_outliers(survey: Survey) -> Iterator[Finding]:
     for figures in survey.figures.values():
         key = str(figures.path[-1]).lower() if figures.path else ""
         if len(figures.sources) >= _FEWEST_EPISODES and not _COUNTERS.search(key):
-            with np.errstate(all="ignore"), warnings.catch_warnings():
-                warnings.simplefilter("ignore", RuntimeWarning)  # for a column that is all NaN
+            with np.errstate(all="ignore"):
                 found = list(_odd_episodes(figures, may_be_still=bool(_OUTCOMES.search(key))))
             yield from found
 
@@ -42,7 +40,7 @@ def _odd_episodes(figures: Figures, may_be_still: bool) -> Iterator[Finding]:
     low, high = figures.low, figures.high
     moved, reach = high - low, np.maximum(abs(low), abs(high))
     usual_low, usual_high, usual_move, usual_reach = (
-        np.nanmedian(each, axis=0) for each in (low, high, moved, reach)
+        _median(each) for each in (low, high, moved, reach)
     )
     is_long = (figures.rows >= _FEWEST_ROWS[figures.is_float])[:, None] & (not may_be_still)
     far = _far(figures, usual_low, usual_high, usual_move, usual_reach)
@@ -62,7 +60,7 @@ def _odd_episodes(figures: Figures, may_be_still: bool) -> Iterator[Finding]:
             first = places[0]
             got = float(low[episode, first]), float(high[episode, first])
             usual = float(usual_low[first]), float(usual_high[first])
-            ratio = float(np.nanmedian(reach[episode, places] / usual_reach[places]))
+            ratio = float(_median(reach[episode, places] / usual_reach[places]))
             verb = "is" if places.size == 2 else "are"
             others = f", and so {verb} {name_elements(figures, places[1:])}" * (places.size > 1)
             detail = (
@@ -87,17 +85,24 @@ def _far(
     """Well beyond the usual range, and cut off by a gap from all episodes that are not."""
     low, high = figures.low, figures.high
     # An element that hardly moves is measured by its neighbours, and a constant by its size.
-    least = np.maximum(np.nanmedian(usual_move), np.where(usual_move > 0, size / 10, size * 3))
+    least = np.maximum(_median(usual_move), np.where(usual_move > 0, size / 10, size * 3))
     width = np.maximum(usual_high - usual_low, least)
     beyond = np.maximum(usual_low - low, high - usual_high) > _FAR * width
-    ordinary_low = np.nanmin(np.where(beyond, np.nan, low), axis=0)
-    ordinary_high = np.nanmax(np.where(beyond, np.nan, high), axis=0)
+    ordinary_low = np.fmin.reduce(np.where(beyond, np.nan, low))
+    ordinary_high = np.fmax.reduce(np.where(beyond, np.nan, high))
     gap = np.maximum(ordinary_low - low, high - ordinary_high)
     # A constant of each episode is a label if it is an integer, and else may be drawn at random.
     is_telling = figures.is_float & ((high > low) | (len(low) >= _FEWEST_CONSTANTS))
     is_measured = (width > 0) & ((usual_move > 0) | is_telling)
     far: Array = beyond & (gap > _GAP * (ordinary_high - ordinary_low)) & is_measured
     return far
+
+
+def _median(values: Array) -> Array:
+    """Down the first axis, without NaN. NumPy's own warns, and takes long to import numpy.ma."""
+    ordered, known = np.sort(values, axis=0), (values == values).sum(axis=0, keepdims=True)
+    low, high = (np.take_along_axis(ordered, at, 0)[0] for at in ((known - 1) // 2, known // 2))
+    return low / 2 + high / 2
 
 
 def _rare(odd: Array, known: Array) -> Array:

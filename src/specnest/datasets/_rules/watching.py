@@ -171,6 +171,17 @@ class WatchedImages(_Watched):
             look.finish()
 
 
+def _down(function: np.ufunc, table: Array) -> Array:
+    """Reduce each column. NumPy is slow down many short rows, so they are first made long ones."""
+    rows, width = table.shape
+    fold = math.isqrt(rows)
+    if width > 1 and fold > 8:
+        whole = rows // fold * fold
+        folded = function.reduce(table[:whole].reshape(-1, fold * width)).reshape(fold, width)
+        table = np.concatenate([folded, table[whole:]])
+    return function.reduce(table)
+
+
 class WatchedNumbers(_Watched):
     def __init__(self, array: LazyArray, starts: Sequence[int], with_sums: bool) -> None:
         super().__init__(array, starts)
@@ -189,15 +200,13 @@ class WatchedNumbers(_Watched):
         if not values.size:
             return
         table = values.reshape(-1, self._low.shape[1])
-        if len(table) > table.shape[1] and table.shape[1] < 32:
-            table = np.asfortranarray(table)  # NumPy is slow down many short rows
         self._counted[span] += values.size
         with np.errstate(all="ignore"):
-            self._low[span] = np.minimum(self._low[span], table.min(axis=0))
-            self._high[span] = np.maximum(self._high[span], table.max(axis=0))
+            self._low[span] = np.minimum(self._low[span], _down(np.minimum, table))
+            self._high[span] = np.maximum(self._high[span], _down(np.maximum, table))
             if self._with_sums:
                 wide = table.astype(np.float64)
-                self._sums[span] += wide.sum(axis=0), (wide * wide).sum(axis=0)
+                self._sums[span] += _down(np.add, wide), _down(np.add, wide * wide)
 
     def figures(
         self, path: Path, names: Sequence[str] | None, sources: list[Source], finite: bool
