@@ -178,9 +178,10 @@ def test_a_mask_that_could_be_read_in_two_ways_is_refused():
         sn.sample_spec_nest(spec, 0, 2, mask=np.int8([row] * 2))
 
 
-def test_a_masked_array_is_no_mask():
+def test_a_masked_array_is_no_mask(backend):
+    mask = np.ma.array([True, True], mask=[0, 1])
     with pytest.raises(TypeError, match=r"numpy\.ma"):
-        sn.sample_spec_nest(Spec((), "int8", 0, 1), 0, mask=np.ma.array([1, 1], mask=[0, 1]))
+        sn.sample_spec_nest(Spec((), "int8", 0, 1), 0, mask=mask, backend=backend)
 
 
 def _saved(space, tmp_path):

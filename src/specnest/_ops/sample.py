@@ -95,7 +95,15 @@ def sample_spec_nest(
     is_compiling = compiling()
     if is_compiling and xp is NUMPY_BACKEND:  # Dynamo would misread NumPy
         return outside_graph(sample_spec_nest)(
-            plan, key, outer, minimum, maximum, backend="numpy", start=start, sizes=sizes, mask=mask
+            structure,
+            key,
+            outer,
+            minimum,
+            maximum,
+            backend="numpy",
+            start=start,
+            sizes=sizes,
+            mask=mask,
         )
 
     plan = as_storable(xp, plan, place)
