@@ -1,7 +1,8 @@
-"""The compiled loops behind clip, normalize, flatten and convert give the plain code's answers."""
+"""The compiled loops behind clip, normalize and flatten give the Python code's answers."""
 
 import contextlib
 import hashlib
+import itertools
 import math
 from unittest import mock
 
@@ -13,8 +14,8 @@ from hypothesis import strategies as st
 import specnest as sn
 from specnest import Spec
 from specnest._native import native, requested
-from specnest._ops import fast_values
-from specnest._ops.flatten import fast_paths as fast_flatten
+from specnest._ops import scale
+from specnest._ops.flatten import decode, encode
 from support import BACKENDS, INTEGERS, assert_same, corpus, leaves, need, to_backend, to_numpy
 
 SERVED = ["bool", *INTEGERS, "float32", "float64"]
@@ -33,33 +34,33 @@ def best_and_portable_loops(request):
 
 
 class Watcher:
-    """Stands for the extension. Its loops decline every call, or run and are recorded."""
+    """Stands for the extension. Its loops get no steps, or theirs; and it notes what they leave."""
 
     def __init__(self, declines):
-        self.declines, self.answers = declines, []
+        self.declines, self.left, self.walk = declines, [], native.walk
 
     def __getattr__(self, name):
-        if name == "gather":
-            return native.gather
-
         def call(*arguments):
-            self.answers.append(None if self.declines else getattr(native, name)(*arguments))
-            return self.answers[-1]
+            at = 1 if name == "map_values" else 2
+            steps = (None,) * len(arguments[at]) if self.declines else arguments[at]
+            answer = getattr(native, name)(*arguments[:at], steps, *arguments[at + 1 :])
+            self.left.append(bool(answer[1]))
+            return answer
 
         return call
 
 
 def _outcome(call, declines):
-    """The result or the error's text, and whether the loops gave it."""
+    """The result or the error's text, and whether the loops gave all of it."""
     watcher = Watcher(declines)
     with contextlib.ExitStack() as stack, np.errstate(all="ignore"):
-        for module in (fast_values, fast_flatten):
+        for module in (scale, encode, decode):
             stack.enter_context(mock.patch.object(module, "native", watcher))
         try:
             result = call()
         except (TypeError, ValueError) as error:
             result = np.array(repr(error))
-    return result, any(answer is not None for answer in watcher.answers)
+    return result, watcher.left == [False]
 
 
 def assert_agree(call):
@@ -118,9 +119,8 @@ def test_on_awkward_values(host, nest, outer, data):
     need(host)
     value = [data.draw(spoilt(x, SERVED)) for x in sn.sample_spec_nest(nest, 0, outer)]
     value = to_backend(value, host)
-    for function in (sn.clip, sn.normalize, sn.denormalize, sn.convert, sn.flatten):
+    for function in (sn.clip, sn.normalize, sn.denormalize, sn.flatten):
         assert_agree(lambda function=function: function(value, nest))
-    assert_agree(lambda: sn.convert(value, nest, backend=HOSTS[HOSTS.index(host) - 1]))
     layout = sn.FlatLayout(
         nest,
         one_hot=[_has_few_values(spec) and data.draw(st.booleans()) for spec in nest],
@@ -162,10 +162,10 @@ def test_the_loops_serve_ordinary_data(host):
     vector, features = sn.flatten(value, nest), layout.flatten(value)
     calls = [
         *[lambda f=f: f(value, nest) for f in (sn.clip, sn.normalize, sn.denormalize, sn.flatten)],
-        lambda: sn.convert(doubles, nest),
+        lambda: sn.clip(doubles, nest),
         lambda: sn.flatten(value, nest, one_hot=True),
         lambda: sn.unflatten(vector, nest),
-        lambda: layout.flatten(doubles),
+        lambda: layout.flatten(value | {"wide": doubles["wide"]}),
         lambda: layout.unflatten(features, mask={"gear": np.int8([[1, 0, 1]] * 50)}),
     ]
     assert all(map(assert_agree, calls))
@@ -179,18 +179,27 @@ def test_a_zero_on_a_bound_gets_the_sign_that_the_framework_gives_it(host):
     assert assert_agree(lambda: sn.clip(zeros, Spec((), "float32", 0, 1)))
 
 
+def _as_released(spec, one_hot, normalize):
+    """The layout that unpickling gives for what the release stored."""
+    layout = object.__new__(sn.FlatLayout)
+    options = {"order": "sorted", "dtype": "float32", "sizes": None}
+    layout.__setstate__({"spec": spec, "one_hot": one_hot, "normalize": normalize} | options)
+    return layout
+
+
 def _released_results():
     """Every operation on values within and outside their bounds, for many kinds of bounds."""
     for spec in [*corpus.EDGES.values(), *corpus.EVERY_DTYPE.values()]:
         inside = sn.sample_spec_nest(spec, 0, 20)
         anywhere = sn.sample_spec_nest(Spec(spec.shape, "float32", -3, 3), 0, 20)
-        for value in (inside, anywhere):
-            yield from (f(value, spec) for f in (sn.clip, sn.normalize, sn.denormalize))
-        for one_hot in (False, True):
+        yield from (sn.clip(value, spec) for value in (inside, anywhere))
+        for value in (inside, anywhere)[: 1 if spec.dtype.kind in "biu" else 2]:
+            yield from (f(value, spec) for f in (sn.normalize, sn.denormalize))
+        for one_hot, normalize in itertools.product([False, True], repeat=2):
             with contextlib.suppress(ValueError):  # too many values, or too large ones
-                vector = sn.flatten(inside, spec, dtype="float64", one_hot=one_hot)
-                scores = sn.sample_spec_nest(Spec(vector.shape[1:], "float32", -300, 300), 0, 20)
-                yield from (vector, sn.unflatten(scores, spec, one_hot=one_hot))
+                layout = _as_released(spec, one_hot, normalize)
+                scores = sn.sample_spec_nest(Spec((layout.size,), "float32", -300, 300), 0, 20)
+                yield from (layout.unflatten(scores), layout.flatten(inside))
 
 
 def test_the_released_results_stay():
@@ -198,4 +207,4 @@ def test_the_released_results_stay():
     with np.errstate(all="ignore"):
         for array in _released_results():
             digest.update(f"{array.dtype}{array.shape}".encode() + array.tobytes())
-    assert digest.hexdigest()[:16] == "ec171a10759988a1"
+    assert digest.hexdigest()[:16] == "1c786d2229b441fd"

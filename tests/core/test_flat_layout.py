@@ -126,7 +126,10 @@ def test_normalized_integers_far_from_zero(mode):
 @pytest.mark.parametrize("dtype", INTEGERS)
 def test_normalized_integers_keep_their_ends(dtype):
     least, greatest = int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
-    assert FlatLayout(Spec((), dtype), normalize=True).flatten(greatest) == 1
+    if dtype.endswith(("32", "64")):  # whose limits are no bounds
+        least, greatest = least + (least < 0), greatest - 1
+    else:
+        assert FlatLayout(Spec((), dtype), normalize=True).flatten(greatest) == 1
     for ends in [
         (least, greatest),
         (least, least + 3),
@@ -136,6 +139,147 @@ def test_normalized_integers_keep_their_ends(dtype):
         layout, value = FlatLayout(Spec((), dtype, *ends), normalize=True), np.array(ends, dtype)
         assert_same(layout.flatten(value), np.float32([[-1], [1]]))
         assert_same(layout.unflatten(np.float32([[-1], [1]])), value)
+
+
+UNBOUNDED = [
+    *[Spec((), dtype) for dtype in ("int32", "uint32", "int64", "uint64")],
+    Spec((), "int32", 0),
+    Spec((), "int32", None, 100),
+    Spec((), "int64", 0, 2**31 - 1),
+    Spec((), "int64", -(2**31), 100),
+    Spec((), "uint64", 0, 2**32 - 1),
+    Spec((), "uint64", 0, 2**63 - 1),
+    Spec((), "float64", np.finfo("float32").min, np.finfo("float32").max),
+    Spec((), "float64", 0, 3.4028235e38),
+]
+
+
+@quick_modes
+def test_the_limit_of_a_wide_dtype_is_no_bound(mode):
+    layout = FlatLayout(UNBOUNDED, normalize=True)
+    value = [np.array([0, 3, 100], spec.dtype) for spec in UNBOUNDED]
+    vector = np.float32([[0], [3], [100]]).repeat(len(UNBOUNDED), 1)
+    got = mode.run(lambda x, y: (layout.flatten(x), layout.unflatten(y)), value, vector)
+    assert_same(got, (vector, value))
+
+
+@quick_modes
+def test_bounded_elements_beside_unbounded_ones_still_scale(mode):
+    nest = [
+        Spec((3,), "int32", 0, [4, np.inf, 2]),
+        Spec((2,), "int64", [2**40, 0], [2**40 + 4, np.inf]),
+        Spec((), "uint32", 0, 4),
+        Spec((), "uint8"),
+    ]
+    layout = FlatLayout(nest, normalize=True)
+    value = [np.int32([1, 100, 2]), np.int64([2**40 + 3, 7]), np.uint32(3), np.uint8(255)]
+    vector = np.float32([-0.5, 100, 1, 0.5, 7, 0.5, 1])
+    got = mode.run(lambda x, y: (layout.flatten(x), layout.unflatten(y)), value, vector)
+    assert_same(got, (vector, value))
+
+
+@pytest.mark.parametrize("maximum", [None, [2**30, np.inf]])
+def test_an_unscaled_integer_is_not_rounded(backend, maximum):
+    layout = FlatLayout({"n": Spec((2,), "int64", 0, maximum)}, normalize=True)
+    assert float(layout.flatten(to_backend({"n": np.int64([0, 2**30])}, backend))[1]) == 2**30
+    for large in (2**24 + 1, 2**63 - 1):
+        with pytest.raises(ValueError, match=rf"^n: {large} at \[1\] would be rounded"):
+            layout.flatten(to_backend({"n": np.int64([0, large])}, backend))
+
+
+def test_one_hot_for_a_container_leaves_out_what_is_no_choice():
+    image, gear = Spec((84, 84, 3), "uint8"), Spec((), "int64", 1, 3)
+    others = [Spec((), "uint8", 0, 255), Spec((), "int16"), Spec((), "int32"), Spec((), "int64", 0)]
+    nest, plain = {"seen": {"image": image, "others": others}, "gear": gear}, 84 * 84 * 3 + 4
+    assert FlatLayout(nest, one_hot=True).size == plain + 3
+    assert FlatLayout(nest, one_hot={"seen": True}).size == plain + 1
+    assert sn.flat_slices(nest, one_hot=True) == FlatLayout(nest, one_hot=True).slices
+    assert FlatLayout({"byte": others[0]}, one_hot={"byte": True}).size == 256
+    assert FlatLayout(others[0], one_hot=True).size == 256
+    assert sn.flatten(np.uint8(9), others[0], one_hot=True).shape == (256,)
+
+
+@pytest.mark.parametrize("rows", [1, 2, 3])
+def test_a_tuple_of_masks_means_the_same_for_any_batch(backend, rows):
+    layout = FlatLayout(Spec((2,), "int64", 0, 1), one_hot=True)
+    mask = to_backend((np.array([[1, 0]] * rows), np.array([[0, 1]] * rows)), backend)
+    scores = to_backend(np.zeros((rows, 4), "float32"), backend)
+    assert to_numpy(layout.unflatten(scores, mask=mask)).tolist() == [[0, 1]] * rows
+    assert to_numpy(layout.split(scores, mask=mask)).argmax(-1).tolist() == [[0, 1]] * rows
+
+
+def test_gymnasiums_mask_of_a_multi_binary():
+    layout = FlatLayout(need("gymnasium").spaces.MultiBinary(3), one_hot=True)
+    scores = np.float32([9, 0, 0, 9, 0, 9])
+    for each in (
+        layout,
+        pickle.loads(pickle.dumps(layout)),
+        FlatLayout.from_json(layout.to_json()),
+    ):
+        assert each.unflatten(scores, mask=np.int8([1, 0, 2])).tolist() == [1, 0, 1]
+
+
+def test_a_mask_for_elements_whose_bounds_lie_far_apart():
+    layout = FlatLayout(Spec((2,), "int64", [0, 2**40], [1, 2**40 + 2]), one_hot=True)
+    assert layout.unflatten(np.ones(5), mask=[0, 1, 0, 0, 1]).tolist() == [1, 2**40 + 2]
+
+
+@pytest.mark.parametrize(
+    ("call", "also", "path", "kind"),
+    [
+        (lambda: LAYOUT.flatten(VALUE | {"gear": [[2]]}), ValueError, ("gear",), None),
+        (lambda: LAYOUT.flatten(VALUE | {"speed": np.ones(2)}), ValueError, None, "outer_shape"),
+        (lambda: LAYOUT.flatten(VALUE | {"speed": np.ones((2, 3))}), ValueError, None, "shape"),
+        (lambda: LAYOUT.flatten(VALUE | {"speed": 1j * np.eye(2)}), TypeError, ("speed",), "dtype"),
+        (lambda: LAYOUT.flatten(VALUE | {"pixels": np.eye(2)}), TypeError, ("pixels",), "dtype"),
+        (lambda: LAYOUT.flatten(VALUE | {"gear": np.ones(2)}), TypeError, ("gear",), "dtype"),
+        (lambda: LAYOUT.flatten(VALUE | {"done": np.int8([2, 0])}), TypeError, ("done",), "dtype"),
+        (lambda: LAYOUT.flatten(VALUE | {"gear": np.int32([0, 1])}), ValueError, None, "bounds"),
+        (lambda: LAYOUT.flatten(list(VALUE)), TypeError, (), "container"),
+        (lambda: sn.flatten([np.array("a")], [Spec((), "int8")]), TypeError, (0,), "dtype"),
+        (
+            lambda: FlatLayout(Spec(["T"], "bool"), sizes={"T": 2}).flatten(VALUE["done"][:1]),
+            ValueError,
+            (),
+            "shape",
+        ),
+        *[
+            case
+            for read in (LAYOUT.unflatten, LAYOUT.split)
+            for case in [
+                (lambda read=read: read(VECTOR[:, 1:]), ValueError, (), "shape"),
+                (lambda read=read: read(np.float32(1)), ValueError, (), "shape"),
+                (lambda read=read: read(VECTOR * 1j), TypeError, (), "dtype"),
+                (lambda read=read: read(VECTOR.astype(str)), TypeError, (), "dtype"),
+                (lambda read=read: read(VECTOR.tolist()), TypeError, (), "type"),
+                (lambda read=read: read(np.ma.masked_less(VECTOR, 0)), TypeError, (), "type"),
+            ]
+        ],
+        (lambda: LAYOUT.split(VECTOR.astype(int)), TypeError, (), "dtype"),
+        (lambda: sn.flatten([np.ma.ones(2)], [Spec((), "float64")]), TypeError, (0,), "type"),
+    ],
+)
+def test_data_that_does_not_fit_is_a_spec_error(call, also, path, kind):
+    with pytest.raises(sn.SpecError) as caught:
+        call()
+    fault = caught.value.violations[0]
+    assert isinstance(caught.value, also)
+    assert path in (None, fault.path) and kind in (None, fault.kind)
+
+
+def test_an_absent_entry_points_to_pad(backend):
+    nest = {"a": sn.OptionalSpec({"n": Spec((), "int8", 0, 1)}), "b": Spec((), "float32")}
+    layout = FlatLayout(nest, one_hot={"a": {"n": True}})
+    whole = to_backend({"a": {"n": np.int8(1)}, "b": np.float32(5)}, backend)
+    part = {"b": whole["b"]}
+    for flatten in (layout.flatten, lambda value: sn.flatten(value, nest, one_hot=True)):
+        with pytest.raises(sn.SpecError, match=r"^a\.n: is absent.*`pad`"):
+            flatten(part)
+        vectors = flatten(sn.pad([whole, part], nest)[0])
+        assert_same(vectors, np.float32([[0, 1, 5], [1, 0, 5]]))
+    assert_same(layout.unflatten(layout.flatten(whole)), whole)
+    assert FlatLayout.from_json(layout.to_json()) == pickle.loads(pickle.dumps(layout)) == layout
+    assert eval(repr(layout), vars(sn) | {"OptionalSpec": sn.OptionalSpec}) == layout
 
 
 def test_a_value_outside_far_bounds_does_not_wrap():
@@ -257,6 +401,7 @@ def _masked(**mask):
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
+        (lambda: FlatLayout(NEST, sizes={"T": 1}), ValueError, "no leaf has a dim of that name"),
         (lambda: FlatLayout(NEST, order="own"), ValueError, "order must be"),
         (lambda: FlatLayout(NEST, normalize={"speed": True}), TypeError, "must be a bool"),
         (lambda: FlatLayout(NEST, dtype="int32"), TypeError, "float dtype"),
@@ -266,7 +411,7 @@ def _masked(**mask):
         (lambda: FlatLayout(NEST, one_hot=["gear"]), ValueError, "the spec has a mapping"),
         (lambda: FlatLayout({"s": Spec((), "string")}), TypeError, "^s: a string"),
         (lambda: FlatLayout({"t": Spec(("T",), "int8")}), ValueError, "^t: .*needs a size"),
-        (lambda: FlatLayout([Spec((), "int32")], one_hot=True), ValueError, "too many values"),
+        (lambda: FlatLayout([Spec((), "int32")], one_hot=[True]), ValueError, "too many values"),
         (
             lambda: FlatLayout(Spec(2, "int64", 0, [1, np.inf]), one_hot=True),
             ValueError,

@@ -32,13 +32,27 @@ def test_layout_and_round_trip(mode, outer):
 
 
 def test_one_hot(mode):
-    nest = {"a": NEST["action"], "u": Spec((), "uint32", 2**32 - 2), "x": Spec((), "float32")}
-    value = {"a": np.int64([[1, 0]]), "u": np.uint32([2**32 - 1]), "x": np.float32([9])}
+    nest = {
+        "a": NEST["action"],
+        "u": Spec((), "uint32", 2**32 - 3, 2**32 - 2),
+        "x": Spec((), "float32"),
+    }
+    value = {"a": np.int64([[1, 0]]), "u": np.uint32([2**32 - 2]), "x": np.float32([9])}
     vector = mode.run(lambda value: sn.flatten(value, nest, one_hot=True), value)
-    assert vector.tolist() == [[0, 0, 1, 0, 0, 1, 0, 0, 0, 1, 9]]
-    # The highest score of each element is for a value outside its own bounds.
-    scores = np.float32([[0, 0.1, 0.2, 0.9, 0.9, -np.inf, -np.inf, -np.inf, 0.1, 0.9, 9]])
+    assert vector.tolist() == [[0, 0, 1, 1, 0, 0, 0, 1, 9]]
+    scores = np.float32([[0, 0.1, 0.2, -np.inf, -np.inf, -np.inf, 0.1, 0.9, 9]])
     assert_same(mode.run(lambda x: sn.unflatten(x, nest, one_hot=True), scores), value)
+
+
+@pytest.mark.parametrize("one_hot", [False, True, {"a": True, "b": False}, {"b": True}])
+def test_the_functions_are_a_layout_with_its_defaults(one_hot):
+    nest = {"b": Spec((), "int8", 0, 3), "a": Spec(("T", 2), "int64", 0, [2, 4])}
+    layout = sn.FlatLayout(nest, one_hot=one_hot, sizes={"T": 3})
+    value = sn.sample_spec_nest(nest, 0, 5, sizes={"T": 3})
+    vector = sn.flatten(value, nest, one_hot=one_hot)
+    assert_same(vector, layout.flatten(value))
+    assert_same(sn.unflatten(vector, nest, one_hot=one_hot, sizes={"T": 3}), value)
+    assert sn.flat_slices(nest, one_hot=one_hot, sizes={"T": 3}) == layout.slices
 
 
 def test_unflatten_takes_the_nearest_value(mode):

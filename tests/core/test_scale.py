@@ -7,7 +7,7 @@ from hypothesis import given
 
 import specnest as sn
 from specnest import Spec
-from support import FLOATS, NUMBERS, assert_same, corpus, to_backend
+from support import FLOATS, NUMBERS, assert_same, corpus, need, to_backend
 
 
 def test_clip_every_dtype(mode):
@@ -160,3 +160,65 @@ def test_the_values_inside_a_sequence():
         (sn.denormalize, [4, 20]),
     ]:
         assert [item["x"] for item in function(value, spec)] == expected
+
+
+def test_the_limit_of_float32_is_no_bound_in_float64(mode):
+    largest = np.finfo("float32").max
+    spec, value = Spec((2,), "float64", [-largest, 0], [largest, 4]), np.float64([100, 1])
+    assert_same(mode.run(lambda x: sn.normalize(x, spec), value), np.float64([100, -0.5]))
+
+
+@pytest.mark.parametrize(
+    ("function", "value"),
+    [
+        *[(f, np.array("a")) for f in (sn.clip, sn.normalize, sn.denormalize)],
+        *[(f, np.complex64(1)) for f in (sn.clip, sn.normalize, sn.denormalize)],
+        *[(f, np.float32(0.5)) for f in (sn.normalize, sn.denormalize)],
+    ],
+)
+def test_a_dtype_that_means_something_else(function, value):
+    with pytest.raises(sn.SpecError, match=r"^x: expected int8 values") as caught:
+        function({"x": value}, {"x": Spec((), "int8", 0, 9)})
+    assert isinstance(caught.value, TypeError) and caught.value.violations[0].kind == "dtype"
+
+
+_GRADED = [
+    Spec((3,), "float64", [-1, 0, 0], [2, np.inf, 0.5]),
+    Spec((), "float64"),
+    Spec((), "int32", 0, 2),
+    Spec((2,), "float64", -1e200, 1e200),  # for which there is no compiled step
+    Spec((), "float64", -3, 1),
+]
+_LAYOUT = sn.FlatLayout(_GRADED, one_hot=True, normalize=True, dtype="float64")
+
+
+@pytest.mark.parametrize("name", ["clip", "normalize", "denormalize", "flatten", "unflatten"])
+def test_gradients_of_first_and_second_order(name):
+    torch = need("torch")
+    torch.manual_seed(0)
+
+    def call(a, b, d, e):
+        value = [a, b, torch.tensor([0, 2], dtype=torch.int32), d, e]
+        if name == "flatten":
+            return _LAYOUT.flatten(value) ** 2
+        if name == "unflatten":
+            result = _LAYOUT.unflatten(torch.cat([a, b[:, None], a * 0, d, e[:, None]], 1))
+        else:
+            result = getattr(sn, name)(value, _GRADED)
+        return result[0] ** 2, result[1], result[3] / 1e200, result[4]
+
+    shapes = [(2, 3), (2,), (2, 2), (2,)]
+    inputs = [torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in shapes]
+    assert torch.autograd.gradcheck(call, inputs) and torch.autograd.gradgradcheck(call, inputs)
+    # Under a transform, tensors from outside it are plain, and need their gradient all the same.
+    inside = torch.func.vmap(lambda x: x * call(*inputs)[0].sum())(torch.ones(1))
+    gradients = [torch.autograd.grad(y.sum(), inputs[0])[0] for y in (inside, call(*inputs)[0])]
+    torch.testing.assert_close(*gradients)
+
+
+def test_each_leaf_has_a_backward_pass_of_its_own():
+    torch = need("torch")
+    a, b = (torch.tensor([0.25, 3], requires_grad=True) for _ in range(2))
+    for leaf in sn.clip([a.square(), b.square()], [Spec((), "float32", 0, 1)] * 2):
+        leaf.sum().backward()
+    assert a.grad.tolist() == b.grad.tolist() == [0.5, 0]

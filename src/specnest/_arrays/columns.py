@@ -21,17 +21,6 @@ class Columns(NamedTuple):
     groups: tuple[int, ...] = ()
 
 
-class Choices(NamedTuple):
-    """What sampling under a mask needs to know of a leaf."""
-
-    columns: Columns
-    shape: tuple[int, ...]  # of the choices that make one value
-    # The first and the last column of each choice, before minimum= and maximum=. One pair, if all
-    # are the same.
-    spans: tuple[tuple[int, int], ...]
-    compiled: tuple[Any, ...]  # as loops/choose.h reads it
-
-
 def columns_of(bounds: tuple[Array, Array], narrowed: tuple[Array, Array]) -> Columns:
     """A column for each integer within `bounds`. Elements may take only those within `narrowed`."""
     dtype, least, greatest = name_of(bounds[0].dtype), int(bounds[0].min()), int(bounds[1].max())
@@ -45,20 +34,6 @@ def columns_of(bounds: tuple[Array, Array], narrowed: tuple[Array, Array]) -> Co
     if int(low.max()) == least and int(high.min()) == greatest:
         return Columns(values, None)
     return Columns(values, (pack(low[..., None], dtype), pack(high[..., None], dtype)))
-
-
-def choices_of(whole: Columns, narrowed: Columns, shape: tuple[int, ...]) -> Choices:
-    least, width = whole.values.unpack()[0], whole.values.shape[0]
-
-    def spans(columns: Columns) -> Array:
-        if columns.limits is None:
-            return np.array([[0, width - 1]], np.uint32)
-        # Unsigned, so that the difference of two narrow integers does not wrap.
-        ends = [np.broadcast_to(end.unpack(), (*shape, 1)).reshape(-1, 1) for end in columns.limits]
-        return np.hstack(ends).astype(np.uint32) - least.astype(np.uint32)
-
-    compiled = least.dtype, int(least), width, spans(narrowed).tobytes(), bool(whole.groups)
-    return Choices(narrowed, shape, tuple(map(tuple, spans(whole).tolist())), compiled)
 
 
 def within_bounds(xp: Backend, columns: Columns, device: Any) -> Any:

@@ -30,11 +30,21 @@ def working_dtype(*dtypes: str) -> str:
     return "float64" if "float64" in dtypes else "float32"
 
 
-def scale_of_floats(bounds: tuple[Array, Array], dtype: str) -> Scale | None:
-    """The scale of a float leaf, in `dtype`; `None` unless some element has two finite bounds."""
+def scale_of_floats(
+    bounds: tuple[Array, Array], dtype: str, by_limits: bool = False
+) -> Scale | None:
+    """The scale of a float leaf, in `dtype`; `None` unless some element has two finite bounds.
+
+    The largest number of its dtype is no bound. Nor, unless `by_limits`, is that of float32, which
+    environments give for "no bound" in float64 too.
+    """
     low, high = (end.astype(dtype) for end in bounds)
     largest = FORMATS[name_of(bounds[0].dtype)].largest
     bounded = (low > -largest) & (high < largest)
+    if not by_limits:
+        with np.errstate(over="ignore"):
+            largest = FORMATS["float32"].largest
+            bounded &= (low.astype("float32") != -largest) & (high.astype("float32") != largest)
     if not bounded.any():
         return None
     scale = scale_between(np.where(bounded, low, -1), np.where(bounded, high, 1), dtype)
@@ -49,6 +59,15 @@ def scale_between(low: Array, high: Array, dtype: str) -> Scale:
     half_width = np.where(low == high, 1, (high * unit - low * unit) / 2)
     constants = (low, high, -1, 1, unit, low * unit, half_width, low != high)
     return Scale(None, *(pack(compact(np.asarray(constant)), dtype) for constant in constants))
+
+
+def slopes_of(scale: Scale, is_inverse: bool) -> Packed:
+    """The derivative of `to_unit_range`, or of `from_unit_range`."""
+    unit, half_width, shift = (it.unpack() for it in (scale.unit, scale.half_width, scale.shift))
+    with np.errstate(over="ignore"):
+        slopes = half_width * shift / unit if is_inverse else unit / half_width
+    bounded = True if scale.bounded is None else scale.bounded.unpack()
+    return pack(np.where(bounded, slopes, 1), scale.low.dtype)
 
 
 def to_unit_range(xp: Backend, x: Any, scale: Scale) -> Any:

@@ -2,6 +2,7 @@
 
 import abc
 import contextlib
+from collections.abc import Callable
 from typing import Any, Literal
 
 from specnest._base.bounds import Array
@@ -142,6 +143,14 @@ class Computing(abc.ABC):
     def runs_plainly(self) -> bool:
         """Whether nothing is recording or transforming the framework's operations."""
         return True
+
+    def attach_gradients(self, step: tuple[Any, Callable[..., Any], bool], *inputs: Any) -> Any:
+        """What the loops made from the inputs' memory, as a function of those inputs.
+
+        `step` has that result, or a tuple of them; its derivative; and whether that needs the
+        inputs. The derivative takes each result's gradient, then those, and gives each input's.
+        """
+        return step[0]
 
     def share_host(self, array: Array) -> Any:
         """A new NumPy array as one of this framework, with no copy."""

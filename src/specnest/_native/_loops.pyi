@@ -87,9 +87,30 @@ def choose(bits: _Array, mask: object, choices: tuple[Any, ...], /) -> _Array | 
 
 # Scaling and flattening
 
-def map_values(*arguments: Any) -> Any: ...
-def flatten(*arguments: Any) -> Any: ...
-def unflatten(*arguments: Any) -> Any: ...
+_Steps: TypeAlias = tuple[tuple[Any, ...] | None, ...]  # of _ops/steps.py, one for each leaf
+# As `_Done`, and the positions of the results that still need their gradient attached.
+_Tracked: TypeAlias = tuple[list[Any], Sequence[int], Sequence[int]]
+
+def map_values(leaves: list[Any], steps: _Steps, /) -> _Tracked:
+    """Each leaf cast, copied, clipped or scaled."""
+
+def flatten(
+    leaves: list[Any], outer: _Dims, steps: _Steps, order: tuple[int, ...], dtype: object, /
+) -> tuple[Any, list[tuple[int, int] | None] | None, Sequence[int]]:
+    """Vectors of the leaves that it could write, where those are, and which need a gradient.
+
+    The second is `None` if nothing is left to do.
+    """
+
+def unflatten(
+    vectors: object,
+    shapes: tuple[_Dims, ...],
+    steps: _Steps,
+    spans: tuple[tuple[int, int], ...],
+    masks: tuple[_Array | None, ...] | None,
+    /,
+) -> _Tracked:
+    """Each leaf from its span of the vectors."""
 
 # Summaries
 

@@ -12,6 +12,7 @@ from specnest._base.tracing import skip_autograph
 from specnest._nest.containers import LEAF, same_type
 from specnest._nest.match import describe_form
 from specnest._nest.tree import Node
+from specnest._ops.flatten import FlatLayout, layout_changes
 from specnest._plan.base_spec import BaseSpec
 from specnest._plan.frozen import plan_of
 from specnest._plan.leaf import LeafKind
@@ -24,8 +25,8 @@ class Change(NamedTuple):
     Attributes:
         path: The keys, field names and positions that lead to it.
         kind: `added`, `removed` or `changed` for a leaf, and `changed` for an entry that became
-            optional or required; `container` for a container that changed
-            type, or an empty one that came or went.
+            optional or required; `container` for a container that changed type, or an empty one
+            that came or went. A place in a layout is `added`, `removed`, `moved` or `scaled`.
         detail: The difference in words.
         old: The old leaf, or `None`.
         new: The new leaf, or `None`.
@@ -98,10 +99,11 @@ def diff(old: Any, new: Any) -> Diff:
 
     What `validate` cannot tell apart is no change: key order, the type of a mapping, a leaf's
     `name`, or how a bound is broadcast. Where element names or units differ, data fits in neither
-    direction; where only one side has them, it still fits.
+    direction; where only one side has them, it still fits. Of two `FlatLayout`s it gives the places
+    that moved or are scaled otherwise.
 
     Args:
-        old: A nest of specs: plain, frozen or another library's.
+        old: A nest of specs: plain, frozen or another library's. Or a `FlatLayout`.
         new: Likewise.
 
     Example:
@@ -113,6 +115,8 @@ def diff(old: Any, new: Any) -> Diff:
         >>> changes.old_fits_new, changes[0].path
         (True, ('gear',))
     """
+    if isinstance(old, FlatLayout) or isinstance(new, FlatLayout):
+        return Diff(Change(*fields) for fields in layout_changes(old, new))
     return Diff(_changes(plan_of(old), plan_of(new), ()))
 
 

@@ -155,11 +155,11 @@ def _read(xp: Backend, mask: Any, form: MaskForm, outer: Dims, device: Any) -> t
 def _lies_in_places(given: Dims, form: MaskForm, outer: Dims) -> bool:
     """The last dim tells. No size of a batch turns one meaning into the other."""
     in_columns, in_places = (*outer, *form.shape, form.columns), (*outer, form.places)
-    fits_columns = _broadcasts(given, in_columns)
     has_places = len(given) > 0 and isinstance(given[-1], int) and given[-1] == form.places
     if has_places and form.places != form.columns:
         _require_shape(given, in_places, "outer_dims + (the values of all elements,)")
         return True
+    fits_columns = _broadcasts(given, in_columns)
     # With one element, or with ranges that do not overlap, places are as many as columns.
     if has_places and form.shape and len(given) == len(in_places) and _same(given, in_places):
         if not fits_columns:

@@ -6,29 +6,29 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from specnest._arrays.scaling import Scale
-from specnest._base.bounds import Array, as_runs
+from specnest._backends import Backend
+from specnest._base.bounds import Array, Packed, as_runs
 from specnest._base.dims import Shape, is_static
-from specnest._base.dtypes import NUMPY
 from specnest._plan.leaf import LeafKind
 
 # steps.h has the same numbers. The rows of each action's table are:
-CAST = 0  # none
-CLIP = 1  # the minima and the maxima
-NORMALIZE, DENORMALIZE = 2, 3  # see `scale_step`
-ONE_HOT = 4  # each element's least value, and its number of values
-GROUPS = 5  # zeros, and each group's number of places
+CAST, COPY = 0, 1  # none. A copy keeps the dtype that the data has
+CLIP = 2  # the minima and the maxima
+NORMALIZE, DENORMALIZE = 3, 4  # see `scale_step`
+ONE_HOT = 5  # each element's least value, and its number of values
+GROUPS = 6  # zeros, and each group's number of places
 
 
 class Step(NamedTuple):
     action: int
-    dtype: np.dtype[Any] | None  # the leaf's, or None for whichever the data has
+    dtype: np.dtype[Any]  # the leaf's
     table_dtype: np.dtype[Any] | None = None
     repeat: int = 1  # as in bounds.as_runs
     table: bytes | None = None
 
 
-def cast_step(dtype: str | None) -> Step:
-    return Step(CAST, None if dtype is None else NUMPY[dtype])
+def cast_step(kind: LeafKind) -> Step:
+    return Step(CAST, kind.numpy_dtype)
 
 
 def clip_step(kind: LeafKind) -> Step | None:
@@ -60,6 +60,11 @@ def scale_step(action: int, kind: LeafKind, shape: Shape, scale: Scale) -> Step 
     return _table_step(
         action, kind, shape, [np.where(bounded, *row).astype(low.dtype) for row in rows]
     )
+
+
+def times_slopes(xp: Backend, gradient: Any, slopes: Packed | None) -> Any:
+    """A gradient, taken back through a step that scaled by these slopes or not at all."""
+    return gradient if slopes is None else gradient * xp.constant(slopes, xp.device_of(gradient))
 
 
 def _table_step(action: int, kind: LeafKind, shape: Shape, rows: Sequence[Array]) -> Step | None:

@@ -6,6 +6,7 @@ import torch
 
 from specnest._backends.base import Backend, Dims
 from specnest._backends.torch.arrays import DTYPES, upload, wrap
+from specnest._backends.torch.gradients import attach_gradients
 from specnest._backends.torch.versions import (
     is_sealed_view,
     runs_plainly,
@@ -16,6 +17,7 @@ from specnest._native import Torch, native
 
 # PyTorch stores the wide unsigned types but computes little with them, so we go through these.
 _SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
+_NOT_IN_ONNXRUNTIME = (torch.bool, torch.int8, torch.int16, torch.uint16)  # for `where`
 
 
 class TorchComputing(Backend):
@@ -124,6 +126,7 @@ class TorchComputing(Backend):
         return _restore(torch.constant_pad_nd(_signed(x), widths), x.dtype)
 
     runs_plainly = staticmethod(runs_plainly)
+    attach_gradients = staticmethod(attach_gradients)
     share_host = staticmethod(wrap)
 
     def share_all(self, arrays: list[Any]) -> list[Any]:
@@ -137,6 +140,8 @@ class TorchComputing(Backend):
         return not torch.overrides.has_torch_function_unary(None)
 
     def where(self, condition: Any, a: Any, b: Any) -> Any:
+        if a.dtype in _NOT_IN_ONNXRUNTIME and self.tracing():
+            return torch.where(condition, a.int(), b.int()).to(a.dtype)
         return _restore(torch.where(condition, _signed(a), _signed(b)), a.dtype)
 
     def at_most(self, a: Any, b: Any) -> Any:

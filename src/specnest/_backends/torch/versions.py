@@ -22,7 +22,10 @@ def runs_plainly() -> bool:
     torch = sys.modules["torch"]
     # A tensor with a forward-mode tangent does not say that it requires grad.
     has_tangents = getattr(torch.autograd.forward_ad, "_current_level", 0) >= 0
-    return not (has_tangents or torch.jit.is_tracing() or is_recording_or_faking())
+    is_in_transform = torch._C._are_functorch_transforms_active()
+    return not (
+        has_tangents or is_in_transform or torch.jit.is_tracing() or is_recording_or_faking()
+    )
 
 
 def is_fake(tensor: Any) -> bool:

@@ -1,117 +1,154 @@
-/* Between the leaves of a nest and one vector for each row, as _ops/flatten/ does it. */
+/* The steps of _ops/flatten/ for host memory. A leaf that has no step, or whose step fails, is left
+   to the Python code, which does it or names its fault. */
 #pragma once
 #include "places.h"
 
-/* Give a leaf the next places. Its first `outer_rank` dims are the vectors'. */
-static bool place_leaf(Part *part, Vectors *vectors, PyArrayObject *leaf, int outer_rank) {
-    part->element = element_of(PyArray_DESCR(leaf));
-    part->data = PyArray_BYTES(leaf);
+/* Whether the step fits the leaf, whose first `outer_rank` dims are the vectors'. */
+static bool describe_part(Part *part, int outer_rank) {
+    part->element = element_of(PyArray_DESCR(part->array));
+    part->data = PyArray_BYTES(part->array);
     part->elements = 1;
-    for (int axis = outer_rank; axis < PyArray_NDIM(leaf); axis++) {
-        part->elements *= (size_t)PyArray_DIM(leaf, axis);
+    for (int axis = outer_rank; axis < PyArray_NDIM(part->array); axis++) {
+        part->elements *= (size_t)PyArray_DIM(part->array, axis);
     }
-    if (part->element.family == OF_OTHER || !count_places(part)) return false;
+    return part->element.family != OF_OTHER && count_places(part);
+}
+
+static void free_parts(Part *parts, Py_ssize_t count) {
+    for (Py_ssize_t i = 0; i < count; i++) Py_XDECREF(parts[i].array);
+    PyMem_Free(parts);
+}
+
+/* Give a leaf the next places, if it can be written here. On false an error may be set. */
+static bool place_leaf(Part *part, Vectors *vectors, PyObject *leaf, PyObject *step,
+                       const npy_intp *outer, int rank) {
+    if (step == Py_None || !read_step(&part->step, step) || part->step.action == GROUPS) {
+        return false;
+    }
+    if (!(part->array = host_numbers(leaf)) || PyArray_NDIM(part->array) < rank ||
+        !same_dims(outer, PyArray_DIMS(part->array), rank) || !describe_part(part, rank) ||
+        !means_the_same(part->element, element_of(part->step.dtype))) {
+        return false;
+    }
     part->first = vectors->size;
     vectors->size += part->places;
     return true;
 }
 
-/* Read the step of the leaf that has the i-th places. Returns its position, or -1 with an error. */
-static Py_ssize_t read_part(Part *part, PyObject *steps, PyObject *order, Py_ssize_t i) {
-    size_t position = PyLong_AsSize_t(PyTuple_GET_ITEM(order, i));
-    if (position >= (size_t)PyTuple_GET_SIZE(steps)) {
-        PyErr_SetString(PyExc_ValueError, "no such leaf");
-        return -1;
+/* Where each leaf was written, or None for one that was not. */
+static PyObject *list_spans(const Part *parts, Py_ssize_t count) {
+    PyObject *spans = PyList_New(count);
+    for (Py_ssize_t i = 0; spans && i < count; i++) {
+        Py_ssize_t first = (Py_ssize_t)parts[i].first, end = first + (Py_ssize_t)parts[i].places;
+        PyObject *span = parts[i].is_done ? Py_BuildValue("nn", first, end) : Py_NewRef(Py_None);
+        if (span) PyList_SET_ITEM(spans, i, span);
+        else Py_CLEAR(spans);
     }
-    part->mask = NULL;
-    return read_step(&part->step, PyTuple_GET_ITEM(steps, position)) ? (Py_ssize_t)position : -1;
+    return spans;
 }
 
-static inline bool holds_floats(const Vectors *vectors) {
-    return vectors->element.family == OF_F32 || vectors->element.family == OF_F64;
-}
-
-/* flatten(arrays, outer, steps, order, dtype) -> the vectors, or None.
-   `order` has the positions of the leaves, from the first places to the last. */
+/* flatten(leaves, outer, steps, order, dtype) -> (vectors, spans, tracked)
+   `order` has the positions of the leaves, from the first places to the last, and `tracked` those
+   that were written and need a gradient. `spans` is None if nothing is left to do. */
 static PyObject *flatten(PyObject *module, PyObject *const *args, Py_ssize_t given) {
     if (!has_arguments(given, 5) || !are_parallel(args[0], args[2]) || !is_plain_dtype(args[4])) {
         return NULL;
     }
+    PyObject *leaves = args[0], *tracked = NULL;
+    Py_ssize_t count = PyList_GET_SIZE(leaves);
     npy_intp dims[NPY_MAXDIMS + 1];
     int rank = append_dims(dims, 0, args[1]);
-    PyObject *leaves = rank < 0 ? NULL : PyList_AsTuple(args[0]), *result = NULL;
-    if (!leaves) return NULL;
-    Py_ssize_t count = PyTuple_GET_SIZE(leaves);
-    Part *parts = is_tuple(args[3], count) ? PyMem_New(Part, count + 1) : NULL;
-    if (!parts) goto end;
+    if (rank < 0 || !is_tuple(args[3], count)) return NULL;
+    Part *parts = PyMem_Calloc((size_t)count + 1, sizeof *parts);
+    if (!parts) return PyErr_NoMemory();
     Vectors vectors = {element_of((PyArray_Descr *)args[4]), .manner = {KEEPING_INTEGERS, false}};
-    if (!holds_floats(&vectors)) goto end;
-    for (Py_ssize_t i = 0; i < count; i++) {
-        Py_ssize_t position = read_part(&parts[i], args[2], args[3], i);
-        if (position < 0 || position >= count) goto end;
-        if (!is_plain_array(PyTuple_GET_ITEM(leaves, position))) goto end;
-        PyArrayObject *leaf = (PyArrayObject *)PyTuple_GET_ITEM(leaves, position);
-        if (PyArray_NDIM(leaf) < rank || !same_dims(dims, PyArray_DIMS(leaf), rank)) goto end;
-        if (parts[i].step.action == GROUPS || !place_leaf(&parts[i], &vectors, leaf, rank)) {
-            goto end;
+    for (Py_ssize_t i = 0; is_float(vectors.element) && !PyErr_Occurred() && i < count; i++) {
+        size_t at = PyLong_AsSize_t(PyTuple_GET_ITEM(args[3], i));
+        if (at >= (size_t)count || parts[at].array) {
+            PyErr_SetString(PyExc_ValueError, "malformed order");
+            break;
         }
+        parts[at].is_done = place_leaf(&parts[at], &vectors, PyList_GET_ITEM(leaves, at),
+                                       PyTuple_GET_ITEM(args[2], at), dims, rank);
     }
     dims[rank] = (npy_intp)vectors.size;
-    if (!(result = new_array(args[4], rank + 1, dims))) goto end;
-    vectors.data = PyArray_BYTES((PyArrayObject *)result);
-    vectors.rows = (size_t)PyArray_MultiplyList(dims, rank);
-    if (!move_all(parts, (size_t)count, &vectors, true)) Py_CLEAR(result);
-end:
-    PyMem_Free(parts);
-    Py_DECREF(leaves);
-    return result || PyErr_Occurred() ? result : Py_NewRef(Py_None);
+    PyObject *array = PyErr_Occurred() ? NULL : new_array(args[4], rank + 1, dims), *spans = NULL;
+    if (array) {
+        vectors.data = PyArray_BYTES((PyArrayObject *)array);
+        vectors.rows = (size_t)PyArray_MultiplyList(dims, rank);
+        bool is_whole = move_all(parts, (size_t)count, &vectors, true), ok = true;
+        for (Py_ssize_t i = 0; ok && i < count; i++) {
+            bool carries = parts[i].is_done && is_float(parts[i].element);
+            if (carries && needs_gradient(PyList_GET_ITEM(leaves, i))) ok = leave(&tracked, i);
+        }
+        if (ok) spans = is_whole && !tracked ? Py_NewRef(Py_None) : list_spans(parts, count);
+        array = as_result(array, count && is_tensor(PyList_GET_ITEM(leaves, 0)));
+    }
+    free_parts(parts, count);
+    return Py_BuildValue("NNN", array, spans, tracked ? tracked : PyTuple_New(0));
 }
 
+/* A mask has one bool for each of the leaf's places in each row. */
 static bool read_mask(Part *part, const Vectors *vectors, PyObject *mask) {
     if (mask == Py_None) return true;
     PyArrayObject *array = (PyArrayObject *)mask;
-    if (!is_plain_array(mask) || part->step.action < ONE_HOT || PyArray_ITEMSIZE(array) != 1) {
+    if (!is_plain_array(mask) || part->step.action < ONE_HOT || PyArray_TYPE(array) != NPY_BOOL) {
         return false;
     }
     part->mask = PyArray_DATA(array);
     return (size_t)PyArray_SIZE(array) == vectors->rows * part->places;
 }
 
-/* unflatten(vectors, shapes, steps, order, masks) -> a list of leaves, or None.
-   `masks` is None, or a tuple with None or one byte for each place of each row, for each leaf. */
+/* Make the array for a leaf, if it can be read here. On false an error may be set. */
+static bool make_leaf(Part *part, const Vectors *vectors, PyObject *step, PyObject *shape,
+                      PyObject *span, npy_intp *dims, int rank) {
+    if (step == Py_None || !read_step(&part->step, step)) return false;
+    int leaf_rank = append_dims(dims, rank, shape);
+    if (leaf_rank < 0 || !is_tuple(span, 2)) return false;
+    part->array = (PyArrayObject *)new_array((PyObject *)part->step.dtype, leaf_rank, dims);
+    if (!part->array || !describe_part(part, rank)) return false;
+    part->first = PyLong_AsSize_t(PyTuple_GET_ITEM(span, 0));
+    return part->first <= vectors->size && part->places <= vectors->size - part->first;
+}
+
+/* unflatten(vectors, shapes, steps, spans, masks) -> (leaves, left, tracked), as `map_values` does.
+   `masks` is None, or a tuple with None or a mask for each leaf. */
 static PyObject *unflatten(PyObject *module, PyObject *const *args, Py_ssize_t given) {
     if (!has_arguments(given, 5) || !is_tuple(args[2], 0)) return NULL;
     Py_ssize_t count = PyTuple_GET_SIZE(args[2]);
+    PyObject *masks = args[4], *left = NULL, *tracked = NULL;
     if (!is_tuple(args[1], count) || !is_tuple(args[3], count)) return NULL;
-    if (args[4] != Py_None && !is_tuple(args[4], count)) return NULL;
-    PyArrayObject *array = (PyArrayObject *)args[0];
-    if (!is_plain_array(args[0]) || !PyArray_NDIM(array)) Py_RETURN_NONE;
-    int rank = PyArray_NDIM(array) - 1;
-    npy_intp dims[NPY_MAXDIMS];
-    memcpy(dims, PyArray_DIMS(array), (size_t)rank * sizeof *dims);
-    Vectors vectors = {element_of(PyArray_DESCR(array)), PyArray_BYTES(array),
-                       (size_t)PyArray_MultiplyList(dims, rank), 0, {TO_NEAREST, false}};
-    Part *parts = PyMem_New(Part, count + 1);
-    PyObject *leaves = parts ? PyList_New(count) : PyErr_NoMemory();
-    bool done = leaves && holds_floats(&vectors);
-    for (Py_ssize_t i = 0; done && i < count; i++) {
-        Py_ssize_t position = read_part(&parts[i], args[2], args[3], i);
-        done = position >= 0 && parts[i].step.dtype && !PyList_GET_ITEM(leaves, position);
-        int leaf_rank = done ? append_dims(dims, rank, PyTuple_GET_ITEM(args[1], position)) : -1;
-        PyObject *leaf =
-            leaf_rank < 0 ? NULL : new_array((PyObject *)parts[i].step.dtype, leaf_rank, dims);
-        if (leaf) PyList_SET_ITEM(leaves, position, leaf);
-        done = leaf && place_leaf(&parts[i], &vectors, (PyArrayObject *)leaf, rank) &&
-               (args[4] == Py_None ||
-                read_mask(&parts[i], &vectors, PyTuple_GET_ITEM(args[4], position)));
+    if (masks != Py_None && !is_tuple(masks, count)) return NULL;
+    Part *parts = PyMem_Calloc((size_t)count + 1, sizeof *parts);
+    if (!parts) return PyErr_NoMemory();
+    PyArrayObject *array = host_numbers(args[0]);
+    if (array && PyArray_NDIM(array) && is_float(element_of(PyArray_DESCR(array)))) {
+        int rank = PyArray_NDIM(array) - 1;
+        npy_intp dims[NPY_MAXDIMS];
+        memcpy(dims, PyArray_DIMS(array), (size_t)rank * sizeof *dims);
+        Vectors vectors = {element_of(PyArray_DESCR(array)), PyArray_BYTES(array),
+                           (size_t)PyArray_MultiplyList(dims, rank),
+                           (size_t)PyArray_DIM(array, rank), {TO_NEAREST, false}};
+        for (Py_ssize_t i = 0; i < count && !PyErr_Occurred(); i++) {
+            parts[i].is_done =
+                make_leaf(&parts[i], &vectors, PyTuple_GET_ITEM(args[2], i),
+                          PyTuple_GET_ITEM(args[1], i), PyTuple_GET_ITEM(args[3], i), dims, rank) &&
+                (masks == Py_None || read_mask(&parts[i], &vectors, PyTuple_GET_ITEM(masks, i)));
+        }
+        if (!PyErr_Occurred()) move_all(parts, (size_t)count, &vectors, false);
     }
-    done = done && vectors.size == (size_t)PyArray_DIM(array, rank) &&
-           move_all(parts, (size_t)count, &vectors, false);
-    PyMem_Free(parts);
-    if (done) return leaves;
-    Py_XDECREF(leaves);
-    PyErr_Clear(); /* the Python code meets the same fault, and names its leaf */
-    Py_RETURN_NONE;
+    PyObject *leaves = PyErr_Occurred() ? NULL : PyList_New(count);
+    bool is_for_torch = is_tensor(args[0]), is_tracked = leaves && needs_gradient(args[0]);
+    for (Py_ssize_t i = 0; leaves && i < count; i++) {
+        const Part *part = &parts[i];
+        PyObject *leaf = part->is_done ? as_result(Py_NewRef(part->array), is_for_torch) : NULL;
+        bool carries = is_tracked && is_float(part->element) && part->step.action < ONE_HOT;
+        PyList_SET_ITEM(leaves, i, leaf ? leaf : Py_NewRef(Py_None));
+        if (leaf ? carries && !leave(&tracked, i) : !leave(&left, i)) Py_CLEAR(leaves);
+    }
+    Py_XDECREF(array);
+    free_parts(parts, count);
+    return with_positions(leaves, left, tracked);
 }
 
 #define FLAT_METHODS METHOD(flatten), METHOD(unflatten),

@@ -8,11 +8,13 @@
 /* One leaf and its places. */
 typedef struct {
     Step step;
+    PyArrayObject *array; /* owned */
     Element element;
     char *data;
     size_t elements; /* in each row of the leaf */
     size_t first, places;
     const uint8_t *mask; /* `places` for each row, or NULL */
+    bool is_done;        /* before the move: whether to try */
 } Part;
 
 typedef struct {
@@ -22,14 +24,18 @@ typedef struct {
     Manner manner;
 } Vectors;
 
-/* A ONE_HOT or GROUPS table has the least value and the count of each choice, or of all alike. */
+/* A ONE_HOT or GROUPS table has the least value and the count of each choice in a run, which
+   repeats along the leaf. */
 static inline int64_t least_of(const Step *step, size_t choice) {
-    return ((const int64_t *)step->table)[step->runs.columns > 1 ? choice : 0];
+    return ((const int64_t *)step->table)[choice];
 }
 
 static inline size_t count_of(const Step *step, size_t choice) {
-    size_t columns = step->runs.columns;
-    return (size_t)((const int64_t *)step->table)[columns + (columns > 1 ? choice : 0)];
+    return (size_t)((const int64_t *)step->table)[step->runs.columns + choice];
+}
+
+static inline size_t next_choice(const Step *step, size_t choice) {
+    return choice + 1 < step->runs.columns ? choice + 1 : 0;
 }
 
 /* Whether the table fits the leaf, so that nothing is read or written out of place. */
@@ -42,11 +48,9 @@ static bool count_places(Part *part) {
         if (count_of(step, choice) - 1 >= INT32_MAX) return false;
         sum += count_of(step, choice);
     }
-    if (step->action == GROUPS) {
-        return columns == 1 ? part->elements % sum == 0 : sum == part->elements;
-    }
-    part->places = columns == 1 ? sum * part->elements : sum;
-    return columns == 1 ? part->elements < INT32_MAX : columns == part->elements;
+    if (step->action == GROUPS) return part->elements % sum == 0;
+    part->places = part->elements / columns * sum;
+    return part->elements % columns == 0 && part->elements < INT32_MAX && sum < INT32_MAX;
 }
 
 #define COPY_ROWS(bytes)                                                                           \
@@ -86,7 +90,7 @@ static bool move_numbers(const Part *part, const Vectors *vectors, size_t row, s
 }
 
 static bool write_one_hot(const Part *part, const Vectors *vectors, size_t row, size_t end) {
-    size_t size = vectors->element.size, last = end * part->elements, element = 0;
+    size_t size = vectors->element.size, last = end * part->elements, element = 0, choice = 0;
     char *places = NULL;
     int64_t values[CHUNK];
     for (size_t index = row * part->elements, count; index < last; index += count) {
@@ -100,11 +104,12 @@ static bool write_one_hot(const Part *part, const Vectors *vectors, size_t row, 
                 places = vectors->data + (row++ * vectors->size + part->first) * size;
                 memset(places, 0, part->places * size);
             }
-            uint64_t place = (uint64_t)values[i] - (uint64_t)least_of(&part->step, element);
-            if (place >= count_of(&part->step, element)) return false;
+            uint64_t place = (uint64_t)values[i] - (uint64_t)least_of(&part->step, choice);
+            if (place >= count_of(&part->step, choice)) return false;
             if (size == sizeof(float)) ((float *)places)[place] = 1;
             else ((double *)places)[place] = 1;
-            places += count_of(&part->step, element) * size;
+            places += count_of(&part->step, choice) * size;
+            choice = next_choice(&part->step, choice);
             if (++element == part->elements) element = 0;
         }
     }
@@ -144,35 +149,39 @@ static bool read_most_likely(const Part *part, const Vectors *vectors, size_t ro
         const uint8_t *mask = part->mask ? part->mask + row * part->places : NULL;
         char *leaf = part->data + row * part->elements * leaf_size;
         if (part->step.action == GROUPS) memset(leaf, 0, part->elements * leaf_size);
-        for (size_t choice = 0, place = 0, count; place < part->places; choice++, place += count) {
-            count = count_of(&part->step, choice);
+        for (size_t element = 0, choice = 0, place = 0; place < part->places; element++) {
+            size_t count = count_of(&part->step, choice);
             size_t best = arg_max(scores + place * size, size, mask ? mask + place : NULL, count);
             if (best == count) return false;
             /* Little-endian, so the first bytes are the narrower integer. */
             uint64_t value = (uint64_t)least_of(&part->step, choice) + best;
-            char *to = leaf + (part->step.action == GROUPS ? place + best : choice) * leaf_size;
+            char *to = leaf + (part->step.action == GROUPS ? place + best : element) * leaf_size;
             if (part->step.action == GROUPS) memcpy(to, one, leaf_size);
             else if (leaf_size == sizeof value) memcpy(to, &value, sizeof value);
             else memcpy(to, &value, leaf_size);
+            place += count;
+            choice = next_choice(&part->step, choice);
         }
     }
     return true;
 }
 
-static bool move_all(const Part *parts, size_t count, const Vectors *vectors, bool is_in) {
-    if (!vectors->size) return true;
-    size_t block = BLOCK_BYTES / (vectors->size * vectors->element.size) + LEAST_BLOCK_ROWS;
+/* Whether all leaves were moved. One that fails is marked, and the others go on. */
+static bool move_all(Part *parts, size_t count, const Vectors *vectors, bool is_in) {
+    size_t block = BLOCK_BYTES / (vectors->size * vectors->element.size + 1) + LEAST_BLOCK_ROWS;
     PyThreadState *thread = PAUSE_IF_LONG(vectors->rows * vectors->size);
-    bool done = true;
-    for (size_t row = 0; done && row < vectors->rows; row += block) {
+    for (size_t row = 0; vectors->size && row < vectors->rows; row += block) {
         size_t end = MIN(row + block, vectors->rows);
-        for (const Part *part = parts; done && part < parts + count; part++) {
-            if (!part->places) continue;
-            done = part->step.action < ONE_HOT ? move_numbers(part, vectors, row, end, is_in)
-                   : is_in                     ? write_one_hot(part, vectors, row, end)
-                                               : read_most_likely(part, vectors, row, end);
+        for (Part *part = parts; part < parts + count; part++) {
+            if (!part->is_done || !part->places) continue;
+            bool is_numbers = part->step.action < ONE_HOT;
+            part->is_done = is_numbers ? move_numbers(part, vectors, row, end, is_in)
+                            : is_in    ? write_one_hot(part, vectors, row, end)
+                                       : read_most_likely(part, vectors, row, end);
         }
     }
     RESUME(thread);
-    return done;
+    bool is_whole = true;
+    for (size_t i = 0; i < count; i++) is_whole &= parts[i].is_done;
+    return is_whole;
 }

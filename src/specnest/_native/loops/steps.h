@@ -3,15 +3,16 @@
 #pragma once
 #include "arrays.h"
 #include "casts.h"
+#include "tensors.h"
 
 /* _ops/steps.py has the same numbers, and says what the tables hold. */
-typedef enum { CAST, CLIP, NORMALIZE, DENORMALIZE, ONE_HOT, GROUPS, ACTIONS } Action;
-static const size_t table_rows[ACTIONS] = {0, 2, 3, 4, 2, 2};
+typedef enum { CAST, COPY, CLIP, NORMALIZE, DENORMALIZE, ONE_HOT, GROUPS, ACTIONS } Action;
+static const size_t table_rows[ACTIONS] = {0, 0, 2, 3, 4, 2, 2};
 
 /* What to do with the elements of one leaf. */
 typedef struct {
     Action action;
-    PyArray_Descr *dtype; /* the leaf's; NULL if it keeps its own */
+    PyArray_Descr *dtype; /* the leaf's */
     Element work;         /* the table's */
     const char *table;
     Runs runs;
@@ -26,13 +27,12 @@ static bool read_step(Step *step, PyObject *tuple) {
         PyErr_SetString(PyExc_ValueError, "no such action");
         return false;
     }
-    if (field[1] != Py_None && !is_plain_dtype(field[1])) return false;
-    *step = (Step){.action = (Action)action};
-    step->dtype = field[1] == Py_None ? NULL : (PyArray_Descr *)field[1];
-    if (action == CAST) return true;
+    if (!is_plain_dtype(field[1])) return false;
+    *step = (Step){.action = (Action)action, .dtype = (PyArray_Descr *)field[1]};
+    if (action <= COPY) return true;
     if (!is_plain_dtype(field[2])) return false;
     step->work = element_of((PyArray_Descr *)field[2]);
-    if (!step->dtype || !step->work.size || (action >= ONE_HOT && step->work.family != OF_I64)) {
+    if (!step->work.size || (action >= ONE_HOT && step->work.family != OF_I64)) {
         PyErr_SetString(PyExc_ValueError, "malformed step");
         return false;
     }
@@ -134,7 +134,7 @@ typedef struct {
 /* Cast `total` elements to the step's working dtype, map them, and cast them to `target`. */
 static bool run_step(const Step *step, Manner manner, char *to, Element target, const char *from,
                      Element source, size_t index, size_t total) {
-    if (step->action == CAST) return cast(to, target, from, source, total, manner.rule);
+    if (step->action <= COPY) return cast(to, target, from, source, total, manner.rule);
     if (step->work.family == OF_OTHER) return false;
     bool casts_in = !is_alike(source, step->work), casts_out = !is_alike(target, step->work);
     double before[CHUNK], after[CHUNK];
@@ -163,65 +163,79 @@ static inline bool is_plain_array(PyObject *obj) {
            !PyDataType_REFCHK(PyArray_DESCR(array)) && !PyArray_ISFLEXIBLE(array);
 }
 
-/* A new array, None if declined, or NULL on an error. */
-static PyObject *map_leaf(PyObject *leaf, const Step *step, Manner manner) {
-    if (!is_plain_array(leaf)) Py_RETURN_NONE;
-    PyArrayObject *array = (PyArrayObject *)leaf;
-    PyArray_Descr *dtype = step->dtype ? step->dtype : PyArray_DESCR(array);
+/* A new reference to the leaf's numbers, contiguous and with no gradient; NULL if it has none that
+   these loops can read. */
+static PyArrayObject *host_numbers(PyObject *leaf) {
+    PyArrayObject *array = host_array(leaf);
+    if (array && !PyArray_ISNOTSWAPPED(array)) Py_CLEAR(array);
+    if (array && element_of(PyArray_DESCR(array)).family == OF_OTHER) Py_CLEAR(array);
+    array = contiguous(array);
+    if (!array && PyErr_Occurred() && PyErr_ExceptionMatches(PyExc_Exception)) PyErr_Clear();
+    return array;
+}
+
+static inline bool is_float(Element element) {
+    return element.family == OF_F32 || element.family == OF_F64;
+}
+
+/* As `reads_as` in _arrays/casting.py. The other dtypes that have steps are floats or complex. */
+static inline bool means_the_same(Element given, Element wanted) {
+    if (given.family == OF_BOOL || is_float(wanted) || wanted.family == OF_OTHER) return true;
+    return !is_float(given) && wanted.family != OF_BOOL;
+}
+
+/* The new array, or NULL to leave the leaf to Python. */
+static PyObject *map_array(PyArrayObject *array, const Step *step, Manner manner) {
+    PyArray_Descr *dtype = step->action == COPY ? PyArray_DESCR(array) : step->dtype;
+    Element source = element_of(PyArray_DESCR(array)), target = element_of(dtype);
+    bool takes_any_real = step->action == CAST || step->action == CLIP;
+    if (!takes_any_real && !means_the_same(source, element_of(step->dtype))) return NULL;
     PyObject *result = new_array((PyObject *)dtype, PyArray_NDIM(array), PyArray_DIMS(array));
     if (!result) return NULL;
     size_t total = (size_t)PyArray_SIZE(array);
-    Element source = element_of(PyArray_DESCR(array)), target = element_of(dtype);
     PyThreadState *thread = PAUSE_IF_LONG(total);
-    /* Even an empty leaf may have a dtype that the Python code refuses. */
-    bool done = (source.family != OF_OTHER || is_alike(source, target)) &&
-                run_step(step, manner, PyArray_BYTES((PyArrayObject *)result), target,
+    bool done = run_step(step, manner, PyArray_BYTES((PyArrayObject *)result), target,
                          PyArray_BYTES(array), source, 0, total);
     RESUME(thread);
-    if (!done) Py_SETREF(result, Py_NewRef(Py_None));
+    if (!done) Py_CLEAR(result);
     return result;
 }
 
-/* The list with item i replaced. If that item is None or NULL, so is the result. Steals both. */
-static PyObject *with_result(PyObject *results, Py_ssize_t i, PyObject *result) {
-    if (result && result != Py_None) PyList_SetItem(results, i, result);
-    else Py_SETREF(results, result);
-    return results;
+static PyObject *map_leaf(PyObject *leaf, const Step *step) {
+    if (is_text(step->dtype)) {
+        bool has_text = PyArray_CheckExact(leaf) && is_text(PyArray_DESCR((PyArrayObject *)leaf));
+        return has_text ? PyArray_NewCopy((PyArrayObject *)leaf, NPY_CORDER) : NULL;
+    }
+    Manner manner = {TO_NEAREST, .ties_to_bound = !is_tensor(leaf)};
+    PyArrayObject *array = host_numbers(leaf);
+    PyObject *result = array ? map_array(array, step, manner) : NULL;
+    Py_XDECREF(array);
+    return result;
 }
 
-/* map_values(arrays, steps, ties_to_bound) -> a new array for each, or None */
+/* The results and two lists of positions, which are NULL if empty. Steals all three. */
+static PyObject *with_positions(PyObject *results, PyObject *left, PyObject *tracked) {
+    return Py_BuildValue("NNN", results, left ? left : PyTuple_New(0),
+                         tracked ? tracked : PyTuple_New(0));
+}
+
+/* map_values(leaves, steps) -> (results, left, tracked)
+   `left` has the positions of the results that are None, and `tracked` of those that still need
+   their gradient. */
 static PyObject *map_values(PyObject *module, PyObject *const *args, Py_ssize_t given) {
-    if (!has_arguments(given, 3) || !are_parallel(args[0], args[1])) return NULL;
-    Manner manner = {TO_NEAREST, args[2] == Py_True};
-    PyObject *results = PyList_GetSlice(args[0], 0, PyTuple_GET_SIZE(args[1]));
-    for (Py_ssize_t i = 0; results && results != Py_None && i < PyList_GET_SIZE(results); i++) {
+    if (!has_arguments(given, 2) || !are_parallel(args[0], args[1])) return NULL;
+    PyObject *results = PyList_New(PyList_GET_SIZE(args[0])), *left = NULL, *tracked = NULL;
+    for (Py_ssize_t i = 0; results && i < PyList_GET_SIZE(results); i++) {
+        PyObject *leaf = PyList_GET_ITEM(args[0], i), *tuple = PyTuple_GET_ITEM(args[1], i);
         Step step;
-        bool is_read = read_step(&step, PyTuple_GET_ITEM(args[1], i));
-        PyObject *leaf = PyList_GET_ITEM(results, i);
-        results = with_result(results, i, is_read ? map_leaf(leaf, &step, manner) : NULL);
+        bool has_step = tuple != Py_None && read_step(&step, tuple);
+        PyObject *result = has_step ? map_leaf(leaf, &step) : NULL;
+        bool carries = result && PyArray_ISFLOAT((PyArrayObject *)result) && needs_gradient(leaf);
+        result = as_result(result, is_tensor(leaf));
+        PyList_SET_ITEM(results, i, result ? result : Py_NewRef(Py_None));
+        if (result ? carries && !leave(&tracked, i) : !leave(&left, i)) Py_CLEAR(results);
     }
-    return results;
+    return with_positions(results, left, tracked);
 }
 
-/* cast_values(arrays, dtypes, for_tensors) -> each array in its dtype, itself if it has that; or
-   None. With `for_tensors` each must be fit to be a tensor's memory. */
-static PyObject *cast_values(PyObject *module, PyObject *const *args, Py_ssize_t given) {
-    if (!has_arguments(given, 3) || !are_parallel(args[0], args[1])) return NULL;
-    PyObject *results = PyList_GetSlice(args[0], 0, PyTuple_GET_SIZE(args[1]));
-    for (Py_ssize_t i = 0; results && results != Py_None && i < PyList_GET_SIZE(results); i++) {
-        PyObject *leaf = PyList_GET_ITEM(results, i), *dtype = PyTuple_GET_ITEM(args[1], i);
-        PyArrayObject *array = (PyArrayObject *)leaf;
-        if (PyArray_CheckExact(leaf) && (PyObject *)PyArray_DESCR(array) == dtype) {
-            bool will_do = args[2] != Py_True || PyArray_ISCARRAY(array);
-            if (!will_do) results = with_result(results, i, Py_NewRef(Py_None));
-            continue;
-        }
-        Step step = {CAST, (PyArray_Descr *)dtype};
-        Manner manner = {ONLY_FITTING, false};
-        results =
-            with_result(results, i, is_plain_dtype(dtype) ? map_leaf(leaf, &step, manner) : NULL);
-    }
-    return results;
-}
-
-#define STEPS_METHODS METHOD(map_values), METHOD(cast_values),
+#define STEPS_METHODS METHOD(map_values),

@@ -1,78 +1,203 @@
-"""From vectors to a nest."""
+"""From vectors to a nest: of values, or of scores for the user's own distributions."""
 
-import math
+from collections.abc import Container, Sequence
 from typing import Any
 
 import numpy as np
 
 from specnest._arrays.casting import cast_to_nearest, clip_to
-from specnest._arrays.columns import Choices, Columns, choices_of, within_bounds
-from specnest._arrays.mask import read_mask
 from specnest._arrays.scaling import Scale, from_unit_range
 from specnest._backends import Backend, backend_of_array
 from specnest._backends.base import Dims
 from specnest._base.bounds import Packed, first_index, pack
-from specnest._base.dtypes import COMPLEX_PARTS, FORMATS
-from specnest._base.errors import brief
-from specnest._base.tracing import precomputed
-from specnest._ops.flatten.plan import Coding, Options, Shift, Unequal, make_plan, plan_for
-from specnest._ops.flatten.segments import Segments, best_places, reduce_each, spread
-from specnest._plan.batch import as_backend_array
+from specnest._base.dtypes import COMPLEX_PARTS, FORMATS, LIMITS
+from specnest._base.errors import brief, misfit
+from specnest._base.tracing import compiling, trace_safe_cache
+from specnest._native import NO_LOOPS, native
+from specnest._ops.flatten.one_hot import (
+    OneHot,
+    best_values,
+    mark_values,
+    padded_places,
+    reduce_each,
+    runs_in,
+    shape_of_choices,
+)
+from specnest._ops.flatten.plan import (
+    Coding,
+    HostSteps,
+    Options,
+    Shift,
+    host_slopes,
+    host_steps,
+    stored_vector_plan,
+    vector_plan,
+)
+from specnest._ops.masks import MaskForm, allowed_places, mask_form, masks_by_leaf
+from specnest._ops.steps import times_slopes
+from specnest._plan.batch import Batch, as_backend_array, build_like, loops_for
 from specnest._plan.leaf import LeafKind
-from specnest._plan.plan import Plan, build, cached, each_leaf, to_user_values
+from specnest._plan.plan import Plan, build, cached, each_leaf
 from specnest._plan.storable import as_storable
 
 
-def decode(vector: Any, spec: Plan, options: Options, masks: list[Any] | None) -> Any:
-    """`masks` has each leaf's mask, or `None`."""
+def decode(vector: object, spec: Plan, options: Options, mask: object) -> Any:
+    batch, host = _read_vector(vector, spec, options)
+    masks = None if mask is None else _read_masks(batch, spec, options, mask)
+    if host is None:
+        leaves = _decode_rest(batch, spec, options, masks, [None] * len(spec.paths))
+    else:
+        plan, flags = host.plan, masks and tuple([_as_host_flags(batch.xp, it) for it in masks])
+        leaves, left, tracked = native.unflatten(
+            batch.leaves[0], plan.shapes, host.decode, plan.spans, flags or None
+        )
+        if tracked:
+            _attach_gradients(batch, spec, options, leaves, tracked)
+        if left:
+            leaves = _decode_rest(batch, spec, options, masks, leaves)
+    return build_like(batch.xp, spec, leaves, None)
+
+
+def _decode_rest(
+    batch: Batch, spec: Plan, options: Options, masks: list[Any] | None, leaves: list[Any]
+) -> list[Any]:
+    """Have the backend make each leaf that is still `None`."""
+    xp, vector = batch.xp, batch.leaves[0]
+    _require_dtype(xp.dtype(vector), LIMITS, "real numbers")
+    stored = as_storable(xp, spec, batch.device)
+    plan = stored_vector_plan(spec, stored, options)
+
+    def decode_leaf(
+        kind: LeafKind, coding: Coding, shape: Dims, span: Any, allowed: Any, leaf: Any
+    ) -> Any:
+        if leaf is not None:
+            return leaf
+        places = vector[..., span[0] : span[1]]
+        if coding.one_hot is None:
+            return xp.as_array(_from_numbers(xp, kind, places, shape, coding))
+        return xp.as_array(_most_likely(xp, kind, places, shape, coding.one_hot, allowed))
+
+    masks = masks or [None] * len(leaves)
+    with xp.broadcasting():
+        return each_leaf(stored, decode_leaf, plan.codings, plan.shapes, plan.spans, masks, leaves)
+
+
+def _attach_gradients(
+    batch: Batch, spec: Plan, options: Options, leaves: list[Any], tracked: Sequence[int]
+) -> None:
+    xp, outer, device = batch.xp, batch.outer, batch.device
+    dtype = xp.dtype(batch.leaves[0])
+
+    def derivative(*gradients: Any) -> list[Any]:
+        plan, slopes = cached(spec, vector_plan, options), cached(spec, host_slopes, options, True)
+        by_leaf, pieces = dict(zip(tracked, gradients, strict=True)), []
+        for position in plan.order:
+            width = plan.spans[position][1] - plan.spans[position][0]
+            if position in by_leaf:
+                piece = times_slopes(xp, by_leaf[position], slopes[position])
+                pieces.append(xp.cast(xp.reshape(piece, (*outer, width)), dtype))
+            else:
+                pieces += xp.zeros((dtype,), ((width,),), outer, device)
+        return [xp.concat(pieces)]
+
+    results = tuple([leaves[position] for position in tracked])
+    attached = xp.attach_gradients((results, derivative, False), batch.leaves[0])
+    for position, leaf in zip(tracked, attached, strict=True):
+        leaves[position] = leaf
+
+
+def split(vector: object, spec: Plan, options: Options, mask: object) -> Any:
+    batch, plan = _read_vector(vector, spec, options)[0], cached(spec, vector_plan, options)
+    xp, scores, outer, device = batch.xp, batch.leaves[0], batch.outer, batch.device
+    _require_dtype(xp.dtype(scores), FORMATS, "floats")
+    masks = _read_masks(batch, spec, options, mask)
+
+    def split_leaf(
+        _: LeafKind, coding: Coding, shape: Dims, span: Any, allowed: Any, padding: Any
+    ) -> Any:
+        places, one_hot = scores[..., span[0] : span[1]], coding.one_hot
+        if one_hot is None:
+            return xp.reshape(places, (*outer, *shape, *((2,) if coding.is_complex else ())))
+        lowest = xp.constant(_extremes(xp.dtype(scores))[1], device)
+        if allowed is not None:
+            _require_a_choice(xp, allowed, shape, one_hot)
+            places = xp.where(allowed, places, lowest)
+        if padding is not None:
+            columns, is_own = xp.constant(padding[0], device), xp.constant(padding[1], device)
+            padded = xp.take_columns(_as_runs(xp, places, shape, one_hot), columns)
+            places = xp.where(is_own, padded, lowest)
+        return xp.reshape(places, (*outer, *shape_of_choices(one_hot, shape), one_hot.largest))
+
+    paddings = cached(spec, _paddings, options)
+    with xp.broadcasting():
+        parts = each_leaf(spec, split_leaf, plan.codings, plan.shapes, plan.spans, masks, paddings)
+    return build(spec, parts, outer)
+
+
+def _paddings(spec: Plan, options: Options) -> tuple[tuple[Packed, Packed] | None, ...]:
+    def padding(_: LeafKind, coding: Coding) -> tuple[Packed, Packed] | None:
+        return padded_places(coding.one_hot) if coding.one_hot and coding.one_hot.uneven else None
+
+    return tuple(each_leaf(spec, padding, cached(spec, vector_plan, options).codings))
+
+
+def _read_vector(vector: Any, spec: Plan, options: Options) -> tuple[Batch, HostSteps | None]:
+    """The vector as a batch of one leaf, and the steps for it if the loops may touch it."""
+    host = cached(spec, host_steps, options) if native and not compiling() else None
+    if host is None or not (batch := native.walk(host.vector, host.table, vector, 0)):
+        batch = _read_any_vector(vector, spec, cached(spec, vector_plan, options).size)
+    return batch, None if batch.loops is NO_LOOPS else host
+
+
+def _read_any_vector(vector: Any, spec: Plan, size: int) -> Batch:
+    if isinstance(vector, np.ma.MaskedArray):
+        detail = "the vector is a masked array, whose mask would be lost; fill it, or pass mask="
+        raise misfit("type", detail, type(vector).__name__)
     if (xp := backend_of_array(vector)) is None:
-        raise TypeError(f"vector must be an array, got {brief(vector)}")
+        detail = f"the vector must be an array, got {brief(vector)}"
+        raise misfit("type", detail, type(vector).__name__)
     device = xp.device_of(vector)
-    nest = as_storable(xp, spec, device)
-    plan = plan_for(xp, spec, nest, options)
     vector = as_backend_array(xp, vector, xp.dtype(vector), device)
     dims = xp.dims(vector)
-    if not dims or (isinstance(dims[-1], int) and dims[-1] != plan.size):
-        raise ValueError(f"vector must have {plan.size} numbers in its last dim, got shape {dims}")
-    outer = dims[:-1]
-    vector = xp.reshape(vector, (*outer, plan.size))  # checks a last dim unknown while tracing
+    if dims and not isinstance(dims[-1], int):
+        vector = xp.reshape(vector, (*dims[:-1], size))  # checks it when the graph runs
+    elif not dims or dims[-1] != size:
+        detail = f"the vector must have {size} numbers in its last dim, got shape {dims}"
+        raise misfit("shape", detail, dims, (size,))
+    return Batch(xp, spec, [vector], dims[:-1], device, loops_for(xp))
 
-    def decode_leaf(kind: LeafKind, coding: Coding, shape: Any, span: Any, mask: Any) -> Any:
-        places = vector[..., span[0] : span[1]]
-        if coding.columns is not None:
-            leaf = _most_likely(xp, places, shape, coding.columns, mask)
-        elif coding.unequal is not None:
-            leaf = _most_likely_unequal(xp, places, shape, coding.unequal, mask)
-        elif coding.groups is not None:
-            leaf = xp.cast(_one_in_each_group(xp, places, shape, coding.groups, mask), kind.dtype)
-        elif mask is not None:
+
+def _require_dtype(dtype: str, allowed: Container[str], words: str) -> None:
+    if dtype not in allowed:
+        raise misfit("dtype", f"the vector must hold {words}, got {dtype}", dtype, of_type=True)
+
+
+def _read_masks(batch: Batch, spec: Plan, options: Options, mask: object) -> list[Any]:
+    """For each leaf, `None` or a bool for each of its places."""
+    xp, outer, device = batch.xp, batch.outer, batch.device
+
+    def read(_: LeafKind, mask: Any, form: MaskForm | None) -> Any:
+        return None if form is None else allowed_places(xp, mask, form, outer, device)
+
+    masks = masks_by_leaf(spec.tree, mask)
+    are_masked = tuple([it is not None for it in masks])
+    return each_leaf(spec, read, masks, cached(spec, _mask_forms, options, are_masked))
+
+
+def _mask_forms(spec: Plan, options: Options, are_masked: tuple[bool, ...]) -> tuple[Any, ...]:
+    def form(kind: LeafKind, coding: Coding, shape: Dims, is_masked: bool) -> MaskForm | None:
+        if is_masked and coding.one_hot is None:
             raise ValueError("it has a mask, but is not one-hot in this layout")
-        else:
-            leaf = _from_numbers(xp, kind, places, shape, coding)
-        return xp.as_array(leaf)
+        return mask_form(kind, shape) if is_masked else None
 
-    def join_mask(kind: LeafKind, shape: Any, mask: Any, choices: Choices | None) -> Any:
-        """One array from Gymnasium's tuple, with a mask for each element or group."""
-        if choices is None:
-            return mask
-        columns = () if choices.columns.groups else choices.columns.values.shape
-        return read_mask(xp, mask, (*outer, *shape, *columns), device, choices)
-
-    masks = masks or [None] * len(plan.codings)
-    if any(are_tuples := tuple([isinstance(mask, tuple) for mask in masks])):
-        choices = cached(nest, _choices, options, are_tuples)
-        masks = each_leaf(nest, join_mask, plan.shapes, masks, choices)
-    with xp.broadcasting():
-        leaves = each_leaf(nest, decode_leaf, plan.codings, plan.shapes, plan.spans, masks)
-    return build(nest, to_user_values(xp, nest, leaves), outer)
+    plan = cached(spec, vector_plan, options)
+    return tuple(each_leaf(spec, form, plan.codings, plan.shapes, are_masked))
 
 
-def _choices(plan: Plan, options: Options, wanted: tuple[bool, ...]) -> tuple[Any, ...]:
-    def choices(kind: LeafKind, shape: Any, is_wanted: bool) -> Choices | None:
-        columns = kind.columns() if is_wanted else None
-        return columns and choices_of(columns, columns, kind.choices_in(shape))
-
-    return tuple(each_leaf(plan, choices, cached(plan, make_plan, *options).shapes, wanted))
+def _as_host_flags(xp: Backend, allowed: Any) -> Any:
+    if allowed is None or not xp.on_host(allowed):
+        return allowed
+    return np.ascontiguousarray(xp.to_host(allowed))
 
 
 def _from_numbers(xp: Backend, kind: LeafKind, places: Any, shape: Dims, coding: Coding) -> Any:
@@ -96,83 +221,45 @@ def _denormalized(xp: Backend, kind: LeafKind, x: Any, scale: Scale, shift: Shif
     return xp.bitcast(shifted + xp.constant(shift.by, xp.device_of(x)), kind.dtype)
 
 
-def _most_likely(xp: Backend, places: Any, shape: Dims, columns: Columns, mask: Any) -> Any:
-    device, outer = xp.device_of(places), xp.dims(places)[:-1]
-    full = (*outer, *shape, columns.values.shape[0])
-    scores, allowed = _as_floats(xp, xp.reshape(places, full)), within_bounds(xp, columns, device)
-    if mask is not None:
-        allowed = _read_mask(xp, mask, places, full)
-        _require_a_choice(xp, xp.sum(xp.cast(allowed, "int32")))
-        scores = _nan_first(xp, scores)
+def _most_likely(
+    xp: Backend, kind: LeafKind, places: Any, shape: Dims, one_hot: OneHot, allowed: Any
+) -> Any:
+    scores = places if xp.dtype(places) in FORMATS else cast_to_nearest(xp, places, "float32")
     if allowed is not None:
+        _require_a_choice(xp, allowed, shape, one_hot)
         scores = _only_allowed(xp, scores, allowed)
-    return xp.take(xp.constant(columns.values, device), xp.argmax(scores))
+    best = best_values(xp, _as_runs(xp, scores, shape, one_hot), one_hot)
+    if one_hot.is_groups:
+        best = xp.cast(mark_values(xp, best, one_hot), kind.dtype)
+    return xp.reshape(best, (*xp.dims(places)[:-1], *shape))
 
 
-def _most_likely_unequal(xp: Backend, places: Any, shape: Dims, unequal: Unequal, mask: Any) -> Any:
-    device, outer, allowed = xp.device_of(places), xp.dims(places)[:-1], None
-    if mask is not None and _has_own_places(xp, mask, places, unequal.span):
-        allowed = _read_mask(xp, mask, places, xp.dims(places))
-    elif mask is not None:
-        if unequal.mask_places is None:
-            raise ValueError(f"its mask must have the shape of its places, {xp.dims(places)}")
-        columns = _read_mask(xp, mask, places, (*outer, *shape, unequal.span))
-        columns = xp.reshape(columns, (*outer, math.prod(shape) * unequal.span))
-        allowed = xp.take_columns(columns, xp.constant(unequal.mask_places, device))
-    best = _best_allowed(xp, places, unequal.segments, allowed)
-    return xp.reshape(xp.take(xp.constant(unequal.values, device), best), (*outer, *shape))
+def _as_runs(xp: Backend, places: Any, shape: Dims, one_hot: OneHot) -> Any:
+    outer = xp.dims(places)[:-1]
+    return xp.reshape(places, (*outer, runs_in(one_hot, shape), one_hot.values.shape[0]))
 
 
-def _one_in_each_group(xp: Backend, places: Any, shape: Dims, groups: Segments, mask: Any) -> Any:
-    full = (*xp.dims(places)[:-1], *shape)
-    allowed = None if mask is None else _read_mask(xp, mask, places, full)
-    best = _best_allowed(xp, xp.reshape(places, full), groups, allowed)
-    return xp.equal(spread(xp, best, groups), xp.constant(groups.places, xp.device_of(places)))
-
-
-def _best_allowed(xp: Backend, scores: Any, segments: Segments, allowed: Any) -> Any:
-    scores = _as_floats(xp, scores)
-    if allowed is not None:
-        _require_a_choice(xp, reduce_each(xp, xp.cast(allowed, "int32"), segments, xp.sum))
-        scores = _only_allowed(xp, _nan_first(xp, scores), allowed)
-    return best_places(xp, scores, segments)
-
-
-def _has_own_places(xp: Backend, mask: Any, places: Any, columns: int) -> bool:
-    """Whether a mask lies as the leaf does in the vector, rather than as for sampling."""
-    owner, width = backend_of_array(mask), xp.dims(places)[-1]
-    return owner is not None and width != columns and owner.dims(mask)[-1:] == (width,)
-
-
-def _read_mask(xp: Backend, mask: Any, places: Any, shape: Dims) -> Any:
-    given = xp.dims(places) if _has_own_places(xp, mask, places, shape[-1]) else shape
-    allowed = read_mask(xp, mask, given, xp.device_of(places))
-    return xp.reshape(xp.broadcast_to(allowed, given), shape)
-
-
-def _require_a_choice(xp: Backend, counts: Any) -> None:
-    if not xp.is_traced(counts) and not xp.all(counts > 0):
-        index = list(first_index(xp.to_host(counts) == 0))
+def _require_a_choice(xp: Backend, allowed: Any, shape: Dims, one_hot: OneHot) -> None:
+    if xp.is_traced(allowed):
+        return
+    flags = _as_runs(xp, xp.cast(allowed, "int32"), shape, one_hot)
+    has_choice = reduce_each(xp, flags, one_hot, xp.sum) > 0
+    if not xp.all(has_choice):
+        dims = (*xp.dims(allowed)[:-1], *shape_of_choices(one_hot, shape))
+        index = list(first_index(~np.reshape(xp.to_host(has_choice), dims)))
         raise ValueError(f"the mask allows no value{f' in row {index}' * bool(index)}")
 
 
-def _as_floats(xp: Backend, scores: Any) -> Any:
-    return scores if xp.dtype(scores) in FORMATS else cast_to_nearest(xp, scores, "float32")
-
-
-def _nan_first(xp: Backend, scores: Any) -> Any:
-    """TensorFlow's arg-max passes over NaN, and might then take a value that is not allowed."""
-    highest = xp.constant(_extremes(xp.dtype(scores))[2], xp.device_of(scores))
-    return xp.where(xp.equal(scores, scores), scores, highest)
-
-
 def _only_allowed(xp: Backend, scores: Any, allowed: Any) -> Any:
-    never, low, high = _extremes(xp.dtype(scores))
-    scores = clip_to(xp, scores, low, high)
-    return xp.where(allowed, scores, xp.constant(never, xp.device_of(scores)))
+    """Scores whose arg-max is an allowed place, whatever they were."""
+    device = xp.device_of(scores)
+    never, _, low, highest = _extremes(xp.dtype(scores))
+    # TensorFlow's arg-max passes over NaN, and takes the least float for no candidate.
+    scores = xp.where(xp.equal(scores, scores), scores, xp.constant(highest, device))
+    return xp.where(allowed, clip_to(xp, scores, low, highest), xp.constant(never, device))
 
 
-@precomputed
+@trace_safe_cache
 def _extremes(dtype: str) -> tuple[Packed, ...]:
-    # Half the least float, since TensorFlow's arg-max takes the least one for no candidate.
-    return tuple(pack(x, dtype) for x in (-np.inf, -FORMATS[dtype].largest / 2, np.inf))
+    lowest = -FORMATS[dtype].largest
+    return tuple(pack(x, dtype) for x in (-np.inf, lowest, lowest / 2, np.inf))

@@ -1,68 +1,135 @@
 """From a nest to vectors."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
+
+import numpy as np
 
 from specnest._arrays.casting import cast_to_nearest, clip_to, is_between, limits_in, reads_as
 from specnest._arrays.checked_cast import may_not_fit, require_all, require_fit
-from specnest._arrays.columns import Columns
 from specnest._arrays.scaling import Scale, to_unit_range
 from specnest._backends import Backend
+from specnest._backends.base import Dims
+from specnest._base.bounds import first_index
 from specnest._base.dtypes import INTEGERS, LIMITS
+from specnest._base.errors import SpecError, Violation, misfit, raise_for
+from specnest._native import NO_LOOPS, native
+from specnest._ops.flatten.one_hot import OneHot, mark_values, runs_in
 from specnest._ops.flatten.plan import (
     Coding,
     Options,
     Shift,
-    Unequal,
+    VectorPlan,
     exact_up_to,
-    parse_vector_dtype,
-    plan_for,
+    host_slopes,
+    host_steps,
+    stored_vector_plan,
+    vector_plan,
 )
-from specnest._ops.flatten.segments import reduce_each, spread
-from specnest._plan.batch import read_batch
+from specnest._ops.steps import times_slopes
+from specnest._plan.batch import Batch, read_batch
 from specnest._plan.leaf import LeafKind
-from specnest._plan.plan import Plan, each_leaf
+from specnest._plan.plan import Plan, cached, each_leaf
 from specnest._plan.shapes import agree
 
 
 def encode(value: object, spec: Plan, options: Options) -> Any:
-    xp, nest, leaves, outer, device, _ = read_batch(value, spec)
-    dtype = parse_vector_dtype(options[0])
-    if dtype == "float64" and xp.index_dtype() == "int32":
-        raise TypeError(f"{xp.name} holds no float64 while its 64-bit mode is off")
-    plan = plan_for(xp, spec, nest, (dtype, *options[1:]))
+    batch = read_batch(value, spec)
+    if spec.optional and len(batch.leaves) != len(spec.paths):
+        raise _absent_entries(spec, batch.plan)
+    if options.sizes:
+        _require_sizes(batch, cached(spec, vector_plan, options))
+    if batch.loops is NO_LOOPS:
+        return _encode_rest(batch, spec, options, [None] * len(batch.leaves))
 
-    def encode_leaf(kind: LeafKind, x: Any, coding: Coding, shape: tuple[Any, ...]) -> Any:
-        if not agree(shape, dims := xp.dims(x)[len(outer) :]):
-            raise ValueError(f"the layout has places for shape {shape}, got {dims}")
-        if plan.shapes and not all(isinstance(dim, int) for dim in dims):
+    host = cached(spec, host_steps, options)
+    vector, spans, tracked = native.flatten(
+        batch.leaves, batch.outer, host.encode, host.plan.order, host.dtype
+    )
+    if tracked:
+        vector = _with_gradient(batch, options, vector, spans, tracked)
+    if spans is None or None not in spans:
+        return vector
+    pieces = [span and vector[..., span[0] : span[1]] for span in spans]
+    return _encode_rest(batch, spec, options, pieces)
+
+
+def _with_gradient(
+    batch: Batch, options: Options, vector: Any, spans: Any, tracked: Sequence[int]
+) -> Any:
+    xp, spec, leaves = batch.xp, batch.plan, [batch.leaves[i] for i in tracked]
+    shapes = [leaf.shape for leaf in leaves]
+
+    def derivative(gradient: Any) -> list[Any]:
+        slopes = cached(spec, host_slopes, options, False)
+        parts = [gradient[..., spans[i][0] : spans[i][1]] for i in tracked]
+        return [
+            times_slopes(xp, xp.reshape(part, shape), slopes[i])
+            for i, part, shape in zip(tracked, parts, shapes, strict=True)
+        ]
+
+    return xp.attach_gradients((vector, derivative, False), *leaves)
+
+
+def _encode_rest(batch: Batch, spec: Plan, options: Options, pieces: list[Any]) -> Any:
+    """Have the backend make each piece of the vector that is still `None`, and join them all."""
+    xp, outer = batch.xp, batch.outer
+    if options.dtype == "float64" and xp.index_dtype() == "int32":
+        raise TypeError(f"{xp.name} holds no float64 while its 64-bit mode is off")
+    plan = stored_vector_plan(spec, batch.plan, options)
+
+    def encode_leaf(kind: LeafKind, x: Any, coding: Coding, shape: Dims, piece: Any) -> Any:
+        if piece is not None:
+            return piece
+        dims = xp.dims(x)[len(outer) :]
+        if plan.spans and not all(isinstance(dim, int) for dim in dims):
             x = xp.reshape(x, (*outer, *shape))  # checks a dim that is unknown while tracing
-        if coding.unequal is not None:
-            x = xp.reshape(x, (*outer, math.prod(shape)))
-        numbers = _as_numbers(xp, kind, x, coding, dtype)
+        numbers = _as_numbers(xp, kind, x, outer, coding, plan.dtype)
         return xp.reshape(numbers, (*outer, math.prod(xp.dims(numbers)[len(outer) :])))
 
     with xp.broadcasting():
-        pieces = each_leaf(nest, encode_leaf, leaves, plan.codings, plan.shapes or nest.shapes)
+        pieces = each_leaf(batch.plan, encode_leaf, batch.leaves, plan.codings, plan.shapes, pieces)
     if not pieces:
-        return xp.zeros((dtype,), ((0,),), outer, device)[0]
+        return xp.zeros((plan.dtype,), ((0,),), outer, batch.device)[0]
     return xp.concat([pieces[position] for position in plan.order])
 
 
-def _as_numbers(xp: Backend, kind: LeafKind, x: Any, coding: Coding, dtype: str) -> Any:
-    if not reads_as(xp.dtype(x), kind.dtype if coding.is_complex else dtype):
-        raise TypeError(f"expected {kind.dtype} values, got {xp.dtype(x)}")
+def _absent_entries(spec: Plan, present: Plan) -> SpecError:
+    detail = "is absent, but has places in the vector; `pad` fills absent entries with zeros"
+    found = set(present.paths)
+    return SpecError([Violation(it, "missing", detail) for it in spec.paths if it not in found])
+
+
+def _require_sizes(batch: Batch, plan: VectorPlan) -> None:
+    """The walker lets a named dim have any size."""
+    rank, faults = len(batch.outer), []
+    for position in plan.sized:
+        shape, dims = plan.shapes[position], batch.xp.dims(batch.leaves[position])[rank:]
+        if not agree(shape, dims):
+            detail = f"the layout has places for shape {shape}, got {dims}"
+            faults.append(Violation(batch.plan.paths[position], "shape", detail, dims, shape))
+    raise_for(faults)
+
+
+def _as_numbers(
+    xp: Backend, kind: LeafKind, x: Any, outer: Dims, coding: Coding, dtype: str
+) -> Any:
+    given = xp.dtype(x)
+    if not reads_as(given, kind.dtype):
+        detail = f"expected {kind.dtype} values, got {given}"
+        raise misfit("dtype", detail, given, kind.dtype, of_type=True)
+    if coding.is_unbounded and given in INTEGERS:
+        _require_unrounded(xp, x, dtype, coding.scale)
     if coding.is_complex:
         _require_no_overflow(xp, x, kind.dtype, is_promised=False)
         x = xp.complex_parts(cast_to_nearest(xp, x, kind.dtype))
-    elif coding.columns is not None:
-        x = _one_hot(xp, kind, x, coding.columns)
-    elif coding.unequal is not None:
-        x = _one_hot_unequal(xp, kind, x, coding.unequal)
+    elif coding.one_hot is not None and not coding.one_hot.is_groups:
+        x = _one_hot(xp, kind, x, outer, coding.one_hot)
     elif coding.scale is not None:
         x = _normalized(xp, kind, x, coding.scale, coding.shift)
-    elif xp.dtype(x) in INTEGERS:
-        if xp.on_host(x) or not coding.is_exact:
+    elif given in INTEGERS:
+        if not coding.is_unbounded and (xp.on_host(x) or not coding.is_exact):
             _require_exact(xp, x, dtype)
         return xp.cast(x, dtype)
     _require_no_overflow(xp, x, dtype, coding.is_in_range)
@@ -76,39 +143,53 @@ def _require_no_overflow(xp: Backend, x: Any, dtype: str, is_promised: bool) -> 
         require_fit(xp, x, dtype)
 
 
+def _rounds_from(dtype: str) -> str:
+    return f"{dtype} holds integers exactly only up to {exact_up_to(dtype):,}"
+
+
 def _require_exact(xp: Backend, x: Any, dtype: str) -> None:
     reach = exact_up_to(dtype)
     least, greatest = LIMITS[xp.dtype(x)]
     if max(-least, greatest) <= reach:
         return
-    limit = f"{dtype} holds integers exactly only up to {reach:,}"
+    limit = _rounds_from(dtype)
     if xp.is_traced(x):
         raise ValueError(f"{limit}; give the spec bounds within that, or pass a wider dtype=")
     fits = is_between(xp, x, *limits_in(xp.dtype(x), -reach, reach))
     require_all(xp, x, fits, f"would be rounded: {limit}; pass a wider dtype=")
 
 
-def _one_hot(xp: Backend, kind: LeafKind, x: Any, columns: Columns) -> Any:
+def _require_unrounded(xp: Backend, x: Any, dtype: str, scale: Scale | None) -> None:
+    """For integers that `normalize` leaves as they are. Like floats, they pass while tracing."""
+    if xp.is_traced(x):
+        return
+    with np.errstate(over="ignore"):
+        floats = xp.cast(x, dtype)
+    fits = xp.equal(cast_to_nearest(xp, floats, xp.dtype(x)), x)
+    fits = fits & is_between(xp, floats, *limits_in(dtype, *LIMITS[xp.dtype(x)]))
+    if scale is not None and scale.bounded is not None:
+        fits = fits | xp.constant(scale.bounded, xp.device_of(x))
+    advice = "give the spec bounds to scale it by, or pass a wider dtype="
+    require_all(xp, x, fits, f"would be rounded: {_rounds_from(dtype)}; {advice}")
+
+
+def _one_hot(xp: Backend, kind: LeafKind, x: Any, outer: Dims, one_hot: OneHot) -> Any:
     integers = cast_to_nearest(xp, x, kind.dtype)
-    hot = xp.equal(integers[..., None], xp.constant(columns.values, xp.device_of(x)))
     if xp.on_host(x):
-        _require_placed(xp, x, integers, xp.sum(xp.cast(hot, "int32")))
-    return hot
+        _require_placed(xp, kind, x, integers)
+    runs = runs_in(one_hot, xp.dims(x)[len(outer) :])
+    return mark_values(xp, xp.reshape(integers, (*outer, runs, one_hot.counts.shape[0])), one_hot)
 
 
-def _one_hot_unequal(xp: Backend, kind: LeafKind, x: Any, unequal: Unequal) -> Any:
-    integers = cast_to_nearest(xp, x, kind.dtype)
-    values = xp.constant(unequal.values, xp.device_of(x))
-    hot = xp.equal(spread(xp, integers, unequal.segments), values)
-    if xp.on_host(x):
-        ones = reduce_each(xp, xp.cast(hot, "int32"), unequal.segments, xp.sum)
-        _require_placed(xp, x, integers, ones)
-    return hot
-
-
-def _require_placed(xp: Backend, x: Any, integers: Any, ones: Any) -> None:
+def _require_placed(xp: Backend, kind: LeafKind, x: Any, integers: Any) -> None:
+    assert kind.low and kind.high
     is_same = xp.equal(cast_to_nearest(xp, integers, xp.dtype(x)), x)
-    require_all(xp, x, is_same & (ones > 0), "is not one of the spec's values")
+    has_place = is_same & is_between(xp, integers, kind.low, kind.high)
+    if not xp.all(has_place):
+        index = first_index(~xp.to_host(has_place))
+        number, at = xp.to_host(x)[index].item(), f" at {list(index)}" * bool(index)
+        ends = tuple(np.broadcast_to(end, xp.dims(x))[index].item() for end in kind.bounds)
+        raise misfit("bounds", f"{number}{at} is not one of the spec's values", number, ends)
 
 
 def _normalized(xp: Backend, kind: LeafKind, x: Any, scale: Scale, shift: Shift | None) -> Any:

@@ -5,28 +5,34 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from specnest._arrays.columns import MAX_COLUMNS, Columns
-from specnest._arrays.scaling import Scale, scale_between, scale_of_floats, working_dtype
-from specnest._backends import Backend
-from specnest._base.bounds import Array, Packed, pack
-from specnest._base.dtypes import FORMATS, INTEGERS, LIMITS, parse_dtype
-from specnest._ops.arguments import Sizes, lay_out
-from specnest._ops.flatten.segments import Segments, segments_of
+from specnest._arrays.scaling import Scale, scale_between, scale_of_floats, slopes_of, working_dtype
+from specnest._base.bounds import Array, Packed, compact, pack
+from specnest._base.dims import Shape, is_static
+from specnest._base.dtypes import FORMATS, INTEGERS, LIMITS, NUMPY
+from specnest._ops import steps
+from specnest._ops.arguments import Sizes, lay_out, require_known_dims
+from specnest._ops.flatten.one_hot import OneHot, one_hot_of_groups, one_hot_of_integers, runs_in
+from specnest._plan.batch import LeafTable, table_of
+from specnest._plan.frozen import plan_of
 from specnest._plan.leaf import LeafKind
 from specnest._plan.plan import Plan, cached, each_leaf
+from specnest._specs.spec import Spec
 
-# The arguments of `make_plan` after the nest. A plain tuple, which every tracer can follow.
-Options = tuple[Any, bool | tuple[bool, ...], bool, tuple[int, ...] | None, Sizes | None]
+# People write these for "no bound", also in a wider dtype. The 0 of an unsigned dtype is a bound.
+NO_MINIMUM = (-(2**31), -(2**63))
+NO_MAXIMUM = (2**31 - 1, 2**32 - 1, 2**63 - 1, 2**64 - 1)
 
 
-class Unequal(NamedTuple):
-    """A one-hot leaf whose elements differ in their bounds."""
+class Options(NamedTuple):
+    """A layout's arguments, read."""
 
-    segments: Segments
-    values: Packed  # that each place stands for
-    # A mask has a column for each value from the least to the greatest, for every element.
-    span: int
-    mask_places: Packed | None  # where each place is in such a mask; None if it is too large
+    dtype: str
+    one_hot: bool | tuple[bool, ...]  # for the whole nest, or for each leaf
+    normalize: bool
+    order: tuple[int, ...] | None  # the leaves' positions from first to last; None if sorted
+    sizes: Sizes | None  # None leaves each value to give its own
+    # A layout that an earlier release stored takes the limit of a wide dtype for a bound.
+    scales_by_limits: bool = False
 
 
 class Shift(NamedTuple):
@@ -38,14 +44,13 @@ class Shift(NamedTuple):
 
 
 class Coding(NamedTuple):
-    """How one leaf is written. With none of the first five, each element is one number."""
+    """How one leaf is written. With none of the first three, each element is one number."""
 
     is_complex: bool = False
-    columns: Columns | None = None  # one-hot, with the same places for every element
-    unequal: Unequal | None = None
-    groups: Segments | None = None  # one-hot already
+    one_hot: OneHot | None = None
     scale: Scale | None = None
     shift: Shift | None = None  # before the scale
+    is_unbounded: bool = False  # an integer leaf that `normalize` cannot scale, or not all of
     # What the bounds promise, for values that cannot be looked at without a wait.
     is_exact: bool = True  # no integer is rounded
     is_in_range: bool = True  # no float overflows
@@ -54,80 +59,78 @@ class Coding(NamedTuple):
 class VectorPlan(NamedTuple):
     dtype: str
     codings: tuple[Coding, ...]
-    order: tuple[int, ...]  # the leaves' positions, from the first places to the last
+    order: tuple[int, ...]
+    shapes: tuple[Any, ...]
+    sized: tuple[int, ...]  # the leaves whose shapes come from `sizes`
     # The rest needs a size for every dim, and is empty without.
-    shapes: tuple[tuple[int, ...], ...] = ()
     spans: tuple[tuple[int, int], ...] = ()  # where each leaf's places begin and end
     size: int = 0
 
 
-def parse_vector_dtype(dtype: object) -> str:
-    if (name := parse_dtype(dtype)) not in FORMATS:
-        raise TypeError(f"dtype must be a float dtype, got {name}")
-    return name
+def vector_plan(spec: Plan, options: tuple[Any, ...], stored: Plan | None = None) -> VectorPlan:
+    """Ask for it through `cached`. `stored` is the spec in a backend's narrower dtypes."""
+    dtype, one_hot, normalize, order, sizes, scales_by_limits = options
+    require_known_dims(spec, sizes or ())
+    shapes = spec.shapes if sizes is None else lay_out(spec, sizes).shapes
+    if not isinstance(one_hot, tuple):
+        is_named = spec.paths == ((),)
+        one_hot = each_leaf(spec, lambda kind: one_hot and expands(kind, is_named))
 
-
-def make_plan(
-    nest: Plan,
-    dtype: object,
-    one_hot: bool | tuple[bool, ...],
-    normalize: bool,
-    order: tuple[int, ...] | None,
-    sizes: Sizes | None,
-    stated: Plan | None = None,
-) -> VectorPlan:
-    """The plan for these `Options`.
-
-    `one_hot` has a flag for each leaf. The functions pass one for all, which also gives every
-    element of a leaf the same places. With no `sizes`, dims may stay unknown. `stated` is the
-    user's spec, if `nest` has narrower dtypes.
-    """
-    name, count = parse_vector_dtype(dtype), len(nest.kinds)
-    shapes = nest.shapes if sizes is None else lay_out(nest, sizes).shapes
-    flags = one_hot if isinstance(one_hot, tuple) else (one_hot,) * count
-
-    def code(kind: LeafKind, shape: Any, is_one_hot: bool, original: LeafKind) -> Coding:
+    def code(stated: LeafKind, kind: LeafKind, shape: Shape, is_one_hot: bool) -> Coding:
         form = kind.flat_form()
         if form.groups:
-            return Coding(groups=segments_of(np.array(form.groups)))
-        if is_one_hot and form.can_be_one_hot:
-            is_padded = not isinstance(one_hot, tuple)
-            return Coding(columns=kind.columns()) if is_padded else _one_hot(kind, shape)
+            return Coding(one_hot=one_hot_of_groups(form.groups))
+        if is_one_hot:
+            return Coding(one_hot=None if 0 in shape else one_hot_of_integers(kind, shape))
         if form.parts == 2:
             return Coding(is_complex=True, is_in_range=False)
-        return _scaled(kind, original, name) if normalize else _numbers(kind, name)
+        if not normalize:
+            return _numbers(kind, dtype)
+        if kind.is_scalable:
+            return _scaled_floats(kind, dtype, scales_by_limits)
+        bounded = np.True_ if scales_by_limits else has_both_bounds(stated)
+        return _scaled_integers(kind, stated, bounded, dtype)
 
-    codings = tuple(
-        each_leaf(nest, code, shapes, flags, (nest if stated is None else stated).kinds)
-    )
-    plan = VectorPlan(name, codings, tuple(range(count)) if order is None else order)
-    return plan if sizes is None else _with_places(plan, shapes)
-
-
-def plan_for(xp: Backend, spec: Plan, stored: Plan, options: Options) -> VectorPlan:
-    """The plan for `stored`, which is the spec as `xp` holds it."""
-    if xp.index_dtype() == "int32":
-        return cached(spec, _narrow_plan, stored, options)
-    return cached(stored, make_plan, *options)
+    codings = tuple(each_leaf(spec, code, (stored or spec).kinds, shapes, one_hot))
+    sized = tuple(i for i, shape in enumerate(shapes) if shape != spec.shapes[i])
+    plan = VectorPlan(dtype, codings, order or tuple(range(len(codings))), shapes, sized)
+    return _with_spans(plan) if all(map(is_static, shapes)) else plan
 
 
-def _narrow_plan(spec: Plan, stored: Plan, options: Options) -> VectorPlan:
-    return make_plan(stored, *options, stated=spec)
+def stored_vector_plan(spec: Plan, stored: Plan, options: Options) -> VectorPlan:
+    """The plan for `stored`, which is the spec as a backend holds it."""
+    if stored is spec:
+        return cached(spec, vector_plan, options)
+    return cached(spec, vector_plan, options, stored)
 
 
-def _with_places(plan: VectorPlan, shapes: Any) -> VectorPlan:
-    spans, size = [(0, 0)] * len(shapes), 0
+def _with_spans(plan: VectorPlan) -> VectorPlan:
+    spans, size = [(0, 0)] * len(plan.shapes), 0
     for position in plan.order:
-        coding, width = plan.codings[position], math.prod(shapes[position])
-        if coding.unequal:
-            width = coding.unequal.values.shape[0]
-        elif coding.columns:
-            width *= coding.columns.values.shape[0]
-        elif coding.is_complex:
-            width *= 2
+        coding, shape = plan.codings[position], plan.shapes[position]
+        width = math.prod(shape) * (2 if coding.is_complex else 1)
+        if coding.one_hot:
+            width = runs_in(coding.one_hot, shape) * coding.one_hot.values.shape[0]
         spans[position] = size, size + width
         size += width
-    return plan._replace(shapes=shapes, spans=tuple(spans), size=size)
+    return plan._replace(spans=tuple(spans), size=size)
+
+
+def expands(kind: LeafKind, is_named: bool) -> bool:
+    """Whether `one_hot=True` applies to a leaf, if said of it or only of a container around it."""
+    if not kind.flat_form().can_be_one_hot:
+        return False
+    # Pixels fill their dtype, and counters have no bound. Neither is a choice among a few.
+    return is_named or (not kind.is_open and bool(has_both_bounds(kind).all()))
+
+
+def has_both_bounds(kind: LeafKind) -> Array:
+    """For each element of an integer or bool leaf."""
+    low, high = kind.bounds
+    least, greatest = LIMITS[kind.dtype]
+    no_minimum = np.array([end for end in NO_MINIMUM if end >= least], low.dtype)
+    no_maximum = np.array([end for end in NO_MAXIMUM if end <= greatest], high.dtype)
+    return np.asarray(~np.isin(low, no_minimum) & ~np.isin(high, no_maximum))
 
 
 def exact_up_to(dtype: str) -> int:
@@ -149,51 +152,81 @@ def _numbers(kind: LeafKind, dtype: str) -> Coding:
     return Coding(is_in_range=max(-float(low.min()), float(high.max())) <= FORMATS[dtype].largest)
 
 
-def _one_hot(kind: LeafKind, shape: tuple[int, ...]) -> Coding:
-    if 0 in shape:
-        return Coding()
-    if not any(end.ndim for end in kind.bounds):
-        return Coding(columns=kind.columns())
-    low, high = (np.broadcast_to(end, shape).ravel() for end in kind.bounds)
-    if (gaps := _distance(low, high)).max() >= MAX_COLUMNS:
-        widest = gaps.argmax()
-        raise ValueError(
-            f"[{low[widest]}, {high[widest]}] has too many values for a column each; "
-            f"the limit is {MAX_COLUMNS:,}, so give the spec tighter bounds"
-        )
-    segments = segments_of(gaps.astype(np.int64) + 1)
-    owners = segments.owners.unpack()
-    steps = segments.places.unpack() - segments.starts.unpack()[owners]
-    values = low[owners] + steps.astype(kind.dtype)
-    span, mask_places = int(high.max()) - int(low.min()) + 1, None
-    if span * len(low) <= LIMITS["int32"][1]:
-        columns = _distance(low.min(keepdims=True), values).astype(np.int32)
-        mask_places = pack(owners * span + columns, "int32")
-    return Coding(unequal=Unequal(segments, pack(values, kind.dtype), span, mask_places))
+def _scaled_floats(kind: LeafKind, dtype: str, by_limits: bool) -> Coding:
+    scale = scale_of_floats(kind.bounds, working_dtype(kind.dtype, dtype), by_limits)
+    if scale is None:
+        return _numbers(kind, dtype)
+    return Coding(scale=scale, is_in_range=scale.bounded is None)
 
 
-def _distance(low: Array, high: Array) -> Array:
-    """`high - low` for integers, which may be too large for their own dtype."""
-    return high.astype(np.uint64) - low.astype(np.uint64)
-
-
-def _scaled(kind: LeafKind, original: LeafKind, dtype: str) -> Coding:
-    """Integers are scaled by the bounds of `original`, so that every backend gives one vector."""
+def _scaled_integers(kind: LeafKind, stated: LeafKind, bounded: Any, dtype: str) -> Coding:
+    """They are scaled by the bounds that were `stated`, so that every backend gives one vector."""
+    if not bounded.any():
+        return Coding(is_unbounded=True)
     work = working_dtype(kind.dtype, dtype)
-    if kind.is_scalable:
-        if not kind.is_scalable or (scale := scale_of_floats(kind.bounds, work)) is None:
-            return _numbers(kind, dtype)
-        return Coding(scale=scale, is_in_range=scale.bounded is None)
-    low, high = kind.bounds
-    reach, (least, greatest) = exact_up_to(work), LIMITS[kind.dtype]
-    # A bound that floats round could be overstepped, unless the dtype ends there anyway.
+    shift = _shift(kind, bounded, work)
+    by = 0 if shift is None else shift.by.unpack().view(kind.dtype).astype(stated.dtype)
+    low, high = (np.asarray(end - by) for end in stated.bounds)
+    if bounded.all():
+        return Coding(scale=scale_between(low, high, work), shift=shift)
+    low, high = np.where(bounded, low.astype(work), -1), np.where(bounded, high.astype(work), 1)
+    scale = scale_between(low, high, work)._replace(bounded=pack(bounded, "bool"))
+    return Coding(scale=scale, shift=shift, is_unbounded=True)
+
+
+def _shift(kind: LeafKind, bounded: Any, work: str) -> Shift | None:
+    """Needed where floats would round a bound, unless the dtype ends there anyway."""
+    least, greatest = np.array(LIMITS[kind.dtype], kind.dtype)
+    low = compact(np.where(bounded, kind.bounds[0], least))
+    high = compact(np.where(bounded, kind.bounds[1], greatest))
     ends = np.concatenate([low[low != least], high[high != greatest]])
-    if not ends.size or max(-int(ends.min()), int(ends.max())) <= reach:
-        return Coding(scale=scale_between(*original.bounds, work))
+    if not ends.size or max(-int(ends.min()), int(ends.max())) <= exact_up_to(work):
+        return None
     by = np.minimum(np.maximum(np.zeros(1, kind.dtype), low), high)
     by = by.reshape(np.broadcast_shapes(low.shape, high.shape))
-    low, high = np.asarray(low - by), np.asarray(high - by)
     signed = kind.dtype.removeprefix("u")
-    shift = Shift(pack(by.view(signed), signed), pack(low, kind.dtype), pack(high, kind.dtype))
-    low, high = (np.asarray(end - by.astype(original.dtype)) for end in original.bounds)
-    return Coding(scale=scale_between(low, high, work), shift=shift)
+    ends_after = pack(low - by, kind.dtype), pack(high - by, kind.dtype)
+    return Shift(pack(by.view(signed), signed), *ends_after)
+
+
+class HostSteps(NamedTuple):
+    """The plan as loops/flat.h reads it. A leaf with no step is left to the backend."""
+
+    plan: VectorPlan
+    dtype: np.dtype[Any]
+    vector: Plan  # of the vector as one leaf
+    table: LeafTable  # likewise
+    encode: tuple[steps.Step | None, ...]
+    decode: tuple[steps.Step | None, ...]
+
+
+def host_steps(spec: Plan, options: Options) -> HostSteps:
+    """Ask for them through `cached`."""
+    plan = cached(spec, vector_plan, options)
+    leaves = list(zip(spec.kinds, plan.codings, plan.shapes, strict=True))
+    encode = tuple(_step(*leaf, is_encoding=True) for leaf in leaves)
+    decode = tuple(_step(*leaf, is_encoding=False) for leaf in leaves)
+    vector = plan_of(Spec((plan.size,), plan.dtype))
+    return HostSteps(plan, NUMPY[plan.dtype], vector, table_of(vector), encode, decode)
+
+
+def host_slopes(spec: Plan, options: Options, is_decoding: bool) -> tuple[Packed | None, ...]:
+    """The derivative of each leaf's step, where that scales. Ask for them through `cached`."""
+    codings = cached(spec, vector_plan, options).codings
+    return tuple(coding.scale and slopes_of(coding.scale, is_decoding) for coding in codings)
+
+
+def _step(kind: LeafKind, coding: Coding, shape: Shape, is_encoding: bool) -> steps.Step | None:
+    if coding.is_complex or coding.shift or (coding.scale and coding.is_unbounded and is_encoding):
+        return None
+    if coding.scale:
+        action = steps.NORMALIZE if is_encoding else steps.DENORMALIZE
+        return steps.scale_step(action, kind, shape, coding.scale)
+    if (one_hot := coding.one_hot) is None or (one_hot.is_groups and is_encoding):
+        return steps.cast_step(kind)
+    least = one_hot.values.unpack()[one_hot.starts.unpack()]
+    if int(least.max()) >= 2**62:  # the table is of int64
+        return None
+    table = np.stack([least.astype(np.int64), one_hot.counts.unpack().astype(np.int64)])
+    action = steps.GROUPS if one_hot.is_groups else steps.ONE_HOT
+    return steps.Step(action, kind.numpy_dtype, table.dtype, 1, table.tobytes())
