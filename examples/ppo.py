@@ -1,55 +1,42 @@
-"""PPO in PyTorch, on a vector environment with a dict observation and a masked, mixed action.
+"""PPO in PyTorch, for agents that share a policy, have masked and mixed actions, and may leave.
 
-Specs size the network and the buffer, and move, store and shuffle the data. No line walks a nest.
+Specs size the network and the buffer, and move, scale and shuffle the data. No line walks a nest.
 """
 
-import gymnasium
-import numpy as np
+import io
+
 import torch
-from gymnasium import spaces
 from torch.distributions import Categorical, Normal
+from workshop import (
+    AGENTS,
+    GAMES,
+    STEPS,
+    action_spec,
+    flag,
+    number,
+    observation_spec,
+    reset_games,
+    step_games,
+)
 
 import specnest as sn
+from specnest.interop.torch import RunningNormalizer
 
-ENVS, STEPS, ROUNDS, EPOCHS, MINIBATCH = 32, 16, 30, 4, 128
+ROUNDS, EPOCHS, MINIBATCHES = 24, 4, 4
 DISCOUNT, TRACE_DECAY, CLIP = 0.8, 0.9, 0.2
 
-
-class Workbench(gymnasium.Env):
-    """Steer an arm to a part, and pick that part's tool. A busy tool must not be used."""
-
-    observation_space = spaces.Dict(
-        offset=spaces.Box(-2, 2, (2,)), part=spaces.Discrete(3), free=spaces.MultiBinary(3)
-    )
-    action_space = spaces.Dict(move=spaces.Box(-1, 1, (2,)), tool=spaces.Discrete(3))
-
-    def reset(self, *, seed=None, options=None):
-        super().reset(seed=seed)
-        self.offset, self.steps = self.np_random.uniform(-2, 2, 2).astype(np.float32), 0
-        return self.observe(), {}
-
-    def step(self, action):
-        assert self.free[action["tool"]] and self.action_space.contains(action)
-        self.offset, self.steps = np.clip(self.offset - action["move"] / 2, -2, 2), self.steps + 1
-        reward = (action["tool"] == self.part) - np.linalg.norm(self.offset)
-        return self.observe(), reward, False, self.steps == STEPS, {}
-
-    def observe(self):
-        self.part, busy = self.np_random.integers(3, size=2)
-        self.free = np.int8(np.arange(3) != busy)
-        return {"offset": self.offset, "part": self.part, "free": self.free}
-
-
-envs = gymnasium.vector.SyncVectorEnv([Workbench] * ENVS)
-observation_spec = sn.freeze(envs.single_observation_space)
-action_spec = sn.freeze(envs.single_action_space)
-number = sn.Spec((), "float32")
-step_spec = sn.freeze(
-    {"observation": observation_spec, "action": action_spec, "log_prob": number, "value": number}
-)
-rollout_spec = sn.freeze({"step": step_spec, "reward": number, "advantage": number})
-inputs = sn.FlatLayout(observation_spec, one_hot={"part": True}, normalize=True)
+# The normalizer scales the floats, so the layout must not scale them again.
+inputs = sn.FlatLayout(observation_spec, one_hot={"part": True})
 outputs = sn.FlatLayout(action_spec, one_hot=True)
+rollout_spec = sn.freeze(
+    {
+        "features": inputs.flat_spec,
+        "legal": sn.Spec((5,), "bool"),
+        "action": action_spec,
+        "acted": flag,
+        **dict.fromkeys(["log_prob", "value", "reward", "advantage"], number),
+    }
+)
 
 
 def network(size):
@@ -61,63 +48,54 @@ def network(size):
 class Agent(torch.nn.Module):
     def __init__(self):
         super().__init__()
+        self.normalizer = RunningNormalizer(observation_spec, clip=5)
         self.actor, self.critic = network(outputs.size), network(1)
         self.log_std = torch.nn.Parameter(torch.tensor(-0.5))
 
-    def forward(self, observation, action=None):
-        """One step of the policy: a new action, or the given one, and what PPO needs of it."""
-        features = inputs.flatten(observation)
-        vector = self.actor(features)
-        move = Normal(vector[..., outputs.slices["move"]], self.log_std.exp())
-        logits = vector[..., outputs.slices["tool"]]
-        tool = Categorical(logits=logits.masked_fill(observation["free"] == 0, -torch.inf))
-        action = action or {"move": move.sample(), "tool": tool.sample()}
-        return {
-            "observation": observation,
-            "action": action,
-            "log_prob": move.log_prob(action["move"]).sum(-1) + tool.log_prob(action["tool"]),
-            "value": self.critic(features).squeeze(-1),
-        }
+    def observe(self, observation, present):
+        """The network's input, and the legal tools. The zeros of absent agents do not count."""
+        observation = sn.convert(observation, observation_spec, backend="torch")
+        present = torch.as_tensor(present)
+        features = inputs.flatten(self.normalizer(observation, mask=present))
+        return features, observation["free"].bool() | ~present[..., None]
 
-    def best_action(self, observation):
-        vector = self.actor(inputs.flatten(observation))
-        return outputs.unflatten(vector, mask={"tool": observation["free"].bool()})
-
-
-def as_tensors(observation):
-    return sn.convert(observation, observation_spec, backend="torch")
-
-
-def step_envs(action):
-    return envs.step(sn.convert(sn.clip(action, action_spec), action_spec, backend="numpy"))[:2]
+    def forward(self, features, legal, action=None):
+        """A new action, or the given one, and what PPO needs of it."""
+        heads = outputs.split(self.actor(features), mask={"tools": legal})
+        move, tools = Normal(heads["move"], self.log_std.exp()), Categorical(logits=heads["tools"])
+        action = action or {"move": move.sample(), "tools": tools.sample()}
+        log_prob = move.log_prob(action["move"]).sum(-1) + tools.log_prob(action["tools"]).sum(-1)
+        return {"action": action, "log_prob": log_prob, "value": self.critic(features)[..., 0]}
 
 
 @torch.no_grad()
-def collect(agent, rollout):
-    """Fill the rollout with one episode from each environment."""
-    observation, _ = envs.reset()
+def collect(agent, seed):
+    """One episode of each game."""
+    rollout = sn.zero_spec_nest(rollout_spec, (STEPS, len(AGENTS), GAMES), backend="torch")
+    observation, present = reset_games(seed)
     for t in range(STEPS):
-        step = agent(as_tensors(observation))
-        observation, reward = step_envs(step["action"])
-        sn.put(rollout["step"], step_spec, t, step)
-        sn.put(rollout["reward"], number, t, reward)
+        features, legal = agent.observe(observation, present)
+        step = agent(features, legal)
+        observation, present, reward, acted = step_games(step["action"])
+        step |= {"features": features, "legal": legal, "reward": reward, "acted": acted}
+        sn.put(rollout, rollout_spec, t, step, partial=True)
     advantage = next_value = 0
     for t in reversed(range(STEPS)):
-        value = rollout["step"]["value"][t]
+        value = rollout["value"][t] * rollout["acted"][t]  # nothing comes after an agent has left
         surprise = rollout["reward"][t] + DISCOUNT * next_value - value
         advantage, next_value = surprise + DISCOUNT * TRACE_DECAY * advantage, value
         rollout["advantage"][t] = advantage
+    return rollout
 
 
 def learn(agent, optimizer, rollout):
-    rows = sn.reshape_outer(rollout, rollout_spec, (-1,))
+    rows = sn.take(rollout, rollout_spec, rollout["acted"])
     for _ in range(EPOCHS):
-        for index in torch.randperm(STEPS * ENVS).split(MINIBATCH):
-            batch = sn.take(rows, rollout_spec, index)
-            old, advantage = batch["step"], batch["advantage"]
-            new = agent(old["observation"], old["action"])
-            value_loss = (new["value"] - old["value"] - advantage).square().mean()
-            advantage = (advantage - advantage.mean()) / advantage.std()
+        for index in torch.randperm(len(rows["acted"])).chunk(MINIBATCHES):
+            old = sn.take(rows, rollout_spec, index)
+            new = agent(old["features"], old["legal"], old["action"])
+            value_loss = (new["value"] - old["value"] - old["advantage"]).square().mean()
+            advantage = (old["advantage"] - old["advantage"].mean()) / old["advantage"].std()
             ratio = (new["log_prob"] - old["log_prob"]).exp()
             gain = torch.minimum(ratio * advantage, ratio.clamp(1 - CLIP, 1 + CLIP) * advantage)
             optimizer.zero_grad()
@@ -125,26 +103,50 @@ def learn(agent, optimizer, rollout):
             optimizer.step()
 
 
-@torch.no_grad()
-def evaluate(agent):
-    """The mean reward for a step. No policy can reach 2/3: the right tool is busy one time in 3."""
-    observation, total = envs.reset(seed=0)[0], 0
-    for _ in range(STEPS):
-        observation, reward = step_envs(agent.best_action(as_tensors(observation)))
-        total += reward.mean()
-    return total / STEPS
+def start():
+    agent = Agent()
+    return agent, torch.optim.Adam(agent.parameters(), 5e-3)
+
+
+def train(agent, optimizer, rounds):
+    """Each round's mean return. A round is seeded by its number, so a run can be taken up again."""
+    returns = []
+    for seed in rounds:
+        torch.manual_seed(seed)
+        rollout = collect(agent, seed)
+        learn(agent, optimizer, rollout)
+        returns.append(rollout["reward"].sum(0).mean().item())
+    return returns
+
+
+def save(agent, optimizer, file):
+    state = {"agent": agent.state_dict(), "optimizer": optimizer.state_dict()}
+    torch.save(state | {"inputs": inputs.to_json(), "outputs": outputs.to_json()}, file)
+
+
+def resume(file):
+    state, (agent, optimizer) = torch.load(file, weights_only=True), start()
+    changes = sn.diff(sn.FlatLayout.from_json(state["inputs"]), inputs)
+    changes = changes or sn.diff(sn.FlatLayout.from_json(state["outputs"]), outputs)
+    if changes:
+        raise ValueError(f"the checkpoint was trained on other vectors:\n{changes}")
+    agent.load_state_dict(state["agent"])
+    optimizer.load_state_dict(state["optimizer"])
+    return agent, optimizer
 
 
 torch.manual_seed(0)
 torch.set_num_threads(1)
-agent = Agent()
-optimizer = torch.optim.Adam(agent.parameters(), 3e-3)
-rollout = sn.zero_spec_nest(rollout_spec, (STEPS, ENVS), backend="torch")
+agent, optimizer = start()
+returns = train(agent, optimizer, range(ROUNDS - 2))
+checkpoint = io.BytesIO()
+save(agent, optimizer, checkpoint)
+returns += train(agent, optimizer, range(ROUNDS - 2, ROUNDS))
+print(f"Return: {returns[0]:.1f} in the first round, {returns[-1]:.1f} in the last")
+assert returns[0] < 6 and returns[-1] > 18, "that takes both good steering and the right tools"
 
-before = evaluate(agent)
-for _ in range(ROUNDS):
-    collect(agent, rollout)
-    learn(agent, optimizer, rollout)
-after = evaluate(agent)
-print(f"Reward for a step: {before:.2f} before training, {after:.2f} after")
-assert before < 0 and after > 0.4, "that takes both good steering and the right tools"
+checkpoint.seek(0)
+resumed, optimizer = resume(checkpoint)
+assert train(resumed, optimizer, range(ROUNDS - 2, ROUNDS)) == returns[-2:]
+torch.testing.assert_close(resumed.state_dict(), agent.state_dict(), rtol=0, atol=0)
+print("Resumed from a checkpoint, it has the same weights and statistics.")
