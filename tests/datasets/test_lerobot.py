@@ -165,6 +165,11 @@ def test_lines_as_an_editor_saves_them():
     assert "line 9, column 1: not valid JSON: JSON has no comments" in str(datasets.check("robot"))
 
 
+def test_an_empty_list_of_episodes(version):
+    Robot(write_lerobot("robot", version)).change_listing(list.clear)
+    assert places(datasets.check("robot")) == [(n, (), "length", None) for n in range(4)]
+
+
 def test_without_episodes():
     root = Path(write_lerobot("robot", 2))
     shutil.rmtree(root / "data")

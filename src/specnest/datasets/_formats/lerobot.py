@@ -93,7 +93,7 @@ def open_data_set(place: Place, selection: Selection) -> DataSet:
 
 def _data_files(metadata: Metadata, selection: Selection, faults: list[Fault]) -> list[_File]:
     """Those that are there or should be, and have a chosen episode."""
-    root, is_complete = metadata.root, bool(metadata.episodes) and not faults
+    root, is_complete = metadata.root, not faults
     listed: dict[str, dict[int, int]] = defaultdict(dict)
     for episode in metadata.episodes:
         listed[episode.file][episode.number] = episode.length
