@@ -3,6 +3,7 @@
 import abc
 import bisect
 import collections
+import functools
 import itertools
 import math
 import sys
@@ -273,8 +274,13 @@ def array_of_storage(source: Any) -> LazyArray:
 def native(dtype: np.dtype[Any]) -> np.dtype[Any]:
     """In this machine's byte order. For numbers, the very object that the fast paths look for."""
     if dtype.kind in _NUMBERS:
-        return np.dtype(dtype.name)
+        return _by_name(dtype)
     return dtype if dtype.isnative else dtype.newbyteorder("=")
+
+
+@functools.lru_cache(64)
+def _by_name(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return np.dtype(dtype.name)  # which NumPy works out slowly
 
 
 def as_native(values: object, dtype: np.dtype[Any]) -> Array:

@@ -91,11 +91,12 @@ def _matching(group: Group, pattern: str, path: Path = ()) -> Iterator[Path]:
 
 def read_groups(opener: Opener, paths: Sequence[Path], place: Place) -> Iterator[Episode | Fault]:
     with opener(place) as root:
+        parent = functools.lru_cache(1)(functools.partial(descend, root))
         for path in paths:
             source = Source(place.shown, "/".join(path) or None)
             faults: list[Fault] = []
             with recording(faults, source):
-                leaves = with_images(leaves_of(descend(root, path)))
+                leaves = with_images(leaves_of(descend(parent(path[:-1]), path[-1:])))
             yield faults[0] if faults else Episode(source, leaves)
 
 
