@@ -147,6 +147,13 @@ def test_the_observed_spec_beside_a_side_array_a_flag_and_an_infinity(side):
     assert np.ravel(sn.load("seen.json")["x"].maximum)[0] == 3
 
 
+def test_an_element_that_was_seen_once_or_never_finite_has_no_observed_bounds():
+    np.savez("a.npz", x=[[1, 5], [2, np.inf]], seed=[7])
+    run("stats a.npz --observed-spec seen.json")
+    np.savez("b.npz", x=[[1.5, -9]], seed=[8])
+    assert run("check seen.json a.npz b.npz").status == 0
+
+
 def test_no_observed_spec_is_written_that_its_own_data_fails():
     np.savez("a.npz", x=np.ones(2, "float32"))
     np.savez("b.npz", x=np.ones(2))
@@ -186,13 +193,23 @@ def test_the_page_opens_with_what_is_wrong_and_marks_the_odd_episodes():
     ]
 
 
+def test_an_episodes_mean_is_of_all_its_pieces():
+    for number in range(4):
+        x = np.full(300_000, 0.5)  # more than is read at a time
+        x[:2], x[-37_000:] = (0.45, 0.55), 0.5 + (number == 3) / 5
+        np.savez(f"{number}.npz", x=x)
+    run("stats 0.npz 1.npz 2.npz 3.npz -o a.html")
+    assert [len(Page("a.html").outlines(style)) for style in ("high", "highest")] == [1, 0]
+
+
 def test_a_histogram_counts_the_values():
     np.savez("a.npz", x=np.repeat([0, 1, 4], [16, 1, 4]))
     run("stats a.npz -o a.html")
     (bars,) = Page("a.html").outlines("inside")
     places, heights = np.array(re.findall(r"M(\d+) \d+h\d+v(\d+)", bars), int).T
     assert heights / heights[0] == pytest.approx([1, 1 / 4, 1 / 2], abs=0.03)
-    assert (places[1] - places[0]) / (places[2] - places[0]) == pytest.approx(1 / 4, abs=0.01)
+    (width,) = (int(x["width"]) for tag, x in Page("a.html").tags if tag == "svg")
+    assert (places - places[0]) / width == pytest.approx([0, 0.22, 0.89], abs=0.03)
     assert "Nothing wrong was found" in Page("a.html").text
 
 
@@ -256,6 +273,15 @@ def test_a_training_set_in_another_order_is_compared_by_name():
     run("stats train --format lerobot -o train/meta/stats.json")
     write_arm("robot", actions[..., [1, 2, 0]], ["lift", "grip", "pan"])
     assert run("stats robot --against train/meta/stats.json").status == 0
+
+
+def test_one_wild_value_is_outside_openpis_range():
+    write_arm("train", actions := waves(), JOINTS)
+    run("stats train --format openpi -o norm.json")
+    actions[2, 7, 0] = 4
+    found = run(f"stats {write_arm('robot', actions, JOINTS)} --against norm.json --json").json
+    (stray,) = found["against"]["outside"]
+    assert (stray["name"], [source["episode"] for source in stray["episodes"]]) == ("pan", [2])
 
 
 def test_openpis_names_and_padding():

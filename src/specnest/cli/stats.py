@@ -192,13 +192,12 @@ def _fitting_shapes(args: Namespace, rows: Rows) -> dict[Path, Shape]:
 
 def _loosened(before: Spec, seen: Spec, count: Array, nonfinite: Array) -> Spec:
     """The observed bounds, but for the elements whose range the data does not show."""
-    if seen.minimum is None or seen.maximum is None or (count < 2).all():
+    if (count + nonfinite < 2).all():
         return before
+    if not nonfinite.any() or seen.minimum is None:
+        return before.replace(minimum=seen.minimum, maximum=seen.maximum)
     bounds = []
-    ends = seen._kind.full_bounds, before._kind.full_bounds, (-math.inf, math.inf)
-    for new, old, no_bound in zip(*ends, strict=True):
-        bound = np.where(count.reshape(new.shape) < 2, old, new)
-        if nonfinite.any():  # the range is that of the finite values
-            bound[nonfinite.reshape(new.shape) > 0] = no_bound
-        bounds.append(bound)
+    for new, no_bound in zip(seen._kind.full_bounds, (-math.inf, math.inf), strict=True):
+        # The range is that of the finite values.
+        bounds.append(np.where(nonfinite.reshape(new.shape) > 0, no_bound, new))
     return before.replace(minimum=bounds[0], maximum=bounds[1])
