@@ -96,6 +96,30 @@ def test_gradients_pass_through_the_value_alone():
     x = torch.tensor([1.0, 5.0], requires_grad=True)
     sn.summarize(x, Spec((), "float32")).standardize(x).sum().backward()
     assert x.grad.tolist() == [0.5, 0.5]
+    summary = sn.summarize(x, Spec((), "float32"))
+    assert torch.func.grad(lambda x: summary.standardize(x).sum())(x).tolist() == [0.5, 0.5]
+    assert torch.vmap(summary.standardize)(x).tolist() == [-1, 1]
+
+
+def test_gradients_in_jax_stop_at_the_clip(jax):
+    def loss(x):
+        summary = sn.summarize(x[:2], Spec((), "float32"))
+        return summary.unstandardize(3 * summary.standardize(x, clip=2)).sum()
+
+    assert jax.jit(jax.grad(loss))(np.float32([1, 5, 99])).tolist() == [3, 3, 0]
+
+
+def test_gradients_in_tensorflow():
+    tf = support.need("tensorflow")
+
+    def gradient(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            scaled = sn.summarize(x, Spec((), "float32")).standardize(x)
+        return tape.gradient(scaled, x)
+
+    for function in (gradient, tf.function(gradient)):
+        assert function(tf.constant([1.0, 5.0])).numpy().tolist() == [0.5, 0.5]
 
 
 def test_sizes_that_only_a_running_graph_knows():
@@ -105,6 +129,13 @@ def test_sizes_that_only_a_running_graph_knows():
     empty = sn.zero_spec_nest(SPEC, (0,))
     assert_close(summarize(empty), sn.summarize(empty, SPEC))
     assert_close(summarize(BATCH), sn.summarize(BATCH, SPEC))
+    masked = tf.function(
+        lambda batch, mask: sn.summarize(batch, SPEC, mask=mask),
+        input_signature=[signature, tf.TensorSpec((None,), tf.bool)],
+    )
+    assert masked(BATCH, [True, False, True]).count["n"] == 2
+    with pytest.raises(tf.errors.InvalidArgumentError, match="mask: expected"):
+        masked(BATCH, [True])
 
 
 def test_a_constant_mean_keeps_its_remainder(jax):

@@ -168,13 +168,14 @@ def test_gradients_pass_through_the_value_even_after_another_update(make, torch)
 
 
 def test_compiled_it_gives_the_same(make, torch):
-    eager, normalizer = make(SPEC, clip=2), make(SPEC, clip=2)
+    spec = {"ann": JOINTS, "bo": sn.OptionalSpec(JOINTS)}
+    eager, normalizer = make(spec, clip=2), make(spec, clip=2)
     torch.compiler.reset()
     compiled = torch.compile(normalizer, fullgraph=support.has_full_graphs(), backend="aot_eager")
     for seed in range(3):
-        mask = torch.arange(6) != seed
-        torch.testing.assert_close(*(it(batch_of(seed), mask=mask) for it in (compiled, eager)))
-    torch.testing.assert_close(normalizer.summary.std, eager.summary.std)
+        batch, mask = {"ann": batch_of(seed, spec=JOINTS)}, torch.arange(6) != seed
+        torch.testing.assert_close(*(it(batch, mask=mask) for it in (compiled, eager)))
+    torch.testing.assert_close(normalizer.summary["ann"].std, eager.summary["ann"].std)
 
 
 @pytest.mark.parametrize("strict", [True, False])

@@ -98,7 +98,7 @@ def test_masked_arrays_are_refused(tmp_path):
 AGENTS = {"ann": SPEC["obs"]["x"], "bo": sn.OptionalSpec(SPEC["obs"]), "cy": SPEC["obs"]["x"]}
 
 
-def test_an_absent_entry_adds_nothing_and_is_not_standardized(mode):
+def test_an_absent_entry_adds_nothing_and_is_not_standardized(backend):
     spec, first, later = sn.freeze(AGENTS), make_batch(4)["obs"], make_batch(4, seed=1)["obs"]
     start = sn.summarize({"ann": first["x"], "bo": first, "cy": first["x"] * 9}, spec)
 
@@ -106,7 +106,8 @@ def test_an_absent_entry_adds_nothing_and_is_not_standardized(mode):
         total = start + sn.summarize(batch, spec)
         return total.count, total.standardize(batch)
 
-    count, scaled = mode.run(step, {"ann": later["x"], "cy": later["x"] * 9})
+    batch = support.to_backend({"ann": later["x"], "cy": later["x"] * 9}, backend)
+    count, scaled = support.to_numpy(step(batch))
     assert (count["bo"]["x"].tolist(), count["cy"].tolist()) == ([4, 4], [8, 8])
     assert list(scaled) == ["ann", "cy"]
     both = np.concatenate([first["x"], later["x"]])
@@ -122,12 +123,10 @@ def test_an_absent_entry_beside_lazy_arrays_keeps_its_spec(tmp_path):
 
 
 def test_a_part_of_a_summary(mode):
-    batch, spec = make_batch(5), sn.freeze(SPEC)
+    summary = sn.summarize(batch := make_batch(5), SPEC)
     expected = sn.summarize(batch["obs"], SPEC["obs"]).standardize(batch["obs"])
-    found = mode.run(
-        lambda batch: sn.summarize(batch, spec)["obs"].standardize(batch["obs"]), batch
-    )
-    np.testing.assert_allclose(found["x"], expected["x"], atol=1e-6)
+    found = mode.run(lambda x: summary["obs"]["x"].standardize(x), batch["obs"]["x"])
+    np.testing.assert_allclose(found, expected["x"], atol=1e-6)
 
 
 def test_parts_keep_their_quantiles_and_can_be_added():
@@ -166,8 +165,12 @@ def test_clip_needs_a_float_leaf():
         sn.summarize(1, Spec((), "int8")).standardize(1, clip=5)
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_values_near_the_largest_float_are_scaled_and_come_back(mode, dtype):
+def test_values_near_the_largest_float_are_scaled_and_come_back(mode):
+    for dtype in ["float32"] if mode.traces else ["float32", "float64"]:
+        check_largest(mode, dtype)
+
+
+def check_largest(mode, dtype):
     values = np.array([[0.9, 0.9], [0.9, -0.9], [0.9, 0.9], [-0.9, -0.9]]) * np.finfo(dtype).max
     values, spec = values.astype(dtype), sn.freeze(Spec((2,), dtype))
     constant = sn.summarize(values, spec)

@@ -24,7 +24,7 @@ from specnest._ops.summary.moments import (
     stacked_shape,
     transfer,
 )
-from specnest._plan.batch import build_like, read_batch
+from specnest._plan.batch import build_like, loops_for, read_batch
 from specnest._plan.boxes import copy_inside
 from specnest._plan.entry import takes_data
 from specnest._plan.leaf import LeafKind
@@ -111,8 +111,10 @@ def _rescale(
 def _mean_rest_and_std(floats: Tensor, dtype: str) -> Tensor:
     """No wider than `dtype`, since the values' side may have no 64 bits."""
     xp = backend_of_figure(floats)
-    if xp.on_host(floats):  # where NumPy is the quickest at such small work
-        xp, floats = NUMPY_BACKEND, xp.to_host(floats)
+    # NumPy is the quickest at such small work. Inside torch.func.grad, only C can view a tensor.
+    (view,), _ = loops_for(xp).host_views([floats], False)
+    if view is not None or (not xp.is_mutable and xp.on_host(floats)):
+        xp, floats = NUMPY_BACKEND, xp.to_host(floats) if view is None else view
     mean, rest, std = floats[..., MEAN, :], floats[..., MEAN_REST, :], floats[..., STD, :]
     std = xp.where(std < LEAST_DEVIATION, xp.scalar(1.0, xp.dtype(std), xp.device_of(std)), std)
     if dtype == "float32":
@@ -122,4 +124,6 @@ def _mean_rest_and_std(floats: Tensor, dtype: str) -> Tensor:
 
 def _kept_apart(xp: Backend, x: Tensor) -> Tensor:
     """`x`, which a compiler cannot see into. XLA would add `rest` to a constant mean first."""
-    return xp.where(x == x, x, x * math.nan) if xp.is_traced(x) else x
+    if not xp.is_traced(x):
+        return x
+    return xp.where(x == x, x, xp.scalar(math.nan, xp.dtype(x), xp.device_of(x)))
