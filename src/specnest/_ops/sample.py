@@ -294,7 +294,7 @@ def _choose_on_host(xp: Backend, bits: Any, allowed: Any, leaf: _Choices, device
         return native and native.choose(bits, allowed, leaf.for_loop)
     if xp.is_mutable:
         views, rest = loops_for(xp).host_views([bits, allowed], False)
-        chosen = None if rest else native.choose(*views, leaf.for_loop)
+        chosen = None if rest else native.choose(views[0], views[1], leaf.for_loop)
         return None if chosen is None else xp.share_host(chosen)
     if native and backend_of_array(allowed) is xp and xp.on_host(bits) and xp.on_host(allowed):
         chosen = native.choose(xp.to_host(bits), xp.to_host(allowed), leaf.for_loop)

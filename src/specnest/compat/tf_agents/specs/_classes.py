@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from specnest._base.bounds import Array
 from specnest._base.dtypes import FORMATS, INTEGERS, LIMITS, name_of, parse_dtype
-from specnest._base.errors import SpecError, misfit
+from specnest._base.errors import misfit
 from specnest._base.tracing import skip_autograph
 from specnest._plan.shapes import agree
 from specnest._specs.spec import Spec
@@ -18,7 +18,7 @@ from specnest.compat.tf_agents._types import Bound, DType, Shaped, Sizes
 from specnest.compat.tf_agents.specs._original import ArrayFields, BoundedFields, mix_with_original
 
 
-def fault_of(array: object, spec: Shaped) -> SpecError | None:
+def fault_of(array: object, spec: Shaped) -> Exception | None:
     """Why an array does not conform to a spec of either family, if it does not."""
     if not isinstance(array, np.ndarray | np.generic | numbers.Number):
         got = type(array).__name__

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from specnest._base.errors import SpecError, locate, misfit
+from specnest._base.errors import locate, misfit
 from specnest._base.tracing import skip_autograph
 from specnest._plan.shapes import agree
 from specnest.compat.tf_agents._leaves import Dims, dims_of, ranked_dims, require_shaped, wrong_leaf
@@ -25,7 +25,7 @@ from specnest.compat.tf_agents.utils._arrays import rows_of
 from specnest.compat.tf_agents.utils._checks import outer_rank
 
 
-def _wrong_shape(outer: str, spec: Shaped, tensor: Composite) -> SpecError:
+def _wrong_shape(outer: str, spec: Shaped, tensor: Composite) -> Exception:
     wanted, got = dims_of(spec), dims_of(tensor)
     return misfit("outer_shape", f"expected {outer} before {wanted}, got {got}", got, wanted)
 
