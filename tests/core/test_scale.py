@@ -216,6 +216,18 @@ def test_gradients_of_first_and_second_order(name):
     torch.testing.assert_close(*gradients)
 
 
+def test_a_tracked_result_has_the_bits_of_a_plain_one_and_can_be_changed():
+    torch, spec = need("torch"), Spec((), "float32", 0.1, 0.7)
+    for function in (sn.clip, sn.normalize, sn.denormalize):
+        x = torch.linspace(-1, 1, 99, dtype=torch.float64).reshape(9, 11).T.requires_grad_()
+        with torch.inference_mode():
+            plain = function(x, spec)
+        tracked = function(x, spec)
+        assert_same(tracked, plain)
+        tracked.mul_(2).sum().backward()
+        assert x.grad.dtype == x.dtype and x.grad[5, 5] > 0
+
+
 def test_each_leaf_has_a_backward_pass_of_its_own():
     torch = need("torch")
     a, b = (torch.tensor([0.25, 3], requires_grad=True) for _ in range(2))

@@ -2,7 +2,7 @@
 
 import abc
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 from specnest._base.bounds import Array
@@ -144,13 +144,17 @@ class Computing(abc.ABC):
         """Whether nothing is recording or transforming the framework's operations."""
         return True
 
-    def attach_gradients(self, step: tuple[Any, Callable[..., Any], bool], *inputs: Any) -> Any:
-        """What the loops made from the inputs' memory, as a function of those inputs.
+    def attach_gradients(
+        self,
+        results: Sequence[Any],
+        inputs: Sequence[Any],
+        derivative: Callable[..., Sequence[Any]],
+    ) -> Sequence[Any]:
+        """What the loops made from the inputs' memory, as functions of those inputs.
 
-        `step` has that result, or a tuple of them; its derivative; and whether that needs the
-        inputs. The derivative takes each result's gradient, then those, and gives each input's.
+        `derivative` takes each result's gradient, and gives each input's.
         """
-        return step[0]
+        return results
 
     def share_host(self, array: Array) -> Any:
         """A new NumPy array as one of this framework, with no copy."""

@@ -88,11 +88,11 @@ def choose(bits: _Array, mask: object, choices: tuple[Any, ...], /) -> _Array | 
 # Scaling and flattening
 
 _Steps: TypeAlias = tuple[tuple[Any, ...] | None, ...]  # of _ops/steps.py, one for each leaf
-# As `_Done`, and the positions of the results that still need their gradient attached.
-_Tracked: TypeAlias = tuple[list[Any], Sequence[int], Sequence[int]]
 
-def map_values(leaves: list[Any], steps: _Steps, /) -> _Tracked:
-    """Each leaf cast, copied, clipped or scaled."""
+def map_values(
+    leaves: list[Any], steps: _Steps, models: tuple[Callable[..., Any], ...], /
+) -> _Done:
+    """Each leaf cast, copied, clipped or scaled. One that needs a gradient gets its model's."""
 
 def flatten(
     leaves: list[Any], outer: _Dims, steps: _Steps, order: tuple[int, ...], dtype: object, /
@@ -109,8 +109,8 @@ def unflatten(
     spans: tuple[tuple[int, int], ...],
     masks: tuple[_Array | None, ...] | None,
     /,
-) -> _Tracked:
-    """Each leaf from its span of the vectors."""
+) -> tuple[list[Any], Sequence[int], Sequence[int]]:
+    """Each leaf from its span of the vectors, as `Done`; and which of them need a gradient."""
 
 # Summaries
 

@@ -1,7 +1,6 @@
 """Clip values into their bounds, and map bounded floats to [-1, 1] and back."""
 
-from collections.abc import Callable, Sized
-from functools import partial
+from collections.abc import Callable
 from typing import Any
 
 from specnest._arrays.casting import cast_to_nearest, clip_to, reads_as
@@ -15,7 +14,7 @@ from specnest._arrays.scaling import (
 )
 from specnest._backends import Backend
 from specnest._backends.base import Dims
-from specnest._base.bounds import Packed
+from specnest._base.dtypes import FORMATS
 from specnest._base.errors import misfit
 from specnest._native import NO_LOOPS, native
 from specnest._ops import steps
@@ -66,17 +65,11 @@ def denormalize(value: NestT, spec: object) -> NestT:
 def _apply(action: int, value: NestT, spec: object, required: Dims | None = None) -> NestT:
     batch = read_batch(value, spec, required=required)
     xp, plan, leaves = batch.xp, batch.plan, batch.leaves
-
-    results: list[Any] = [None] * len(leaves)
-    left: Sized = leaves
-    if batch.loops is not NO_LOOPS:
-        results, left, tracked = native.map_values(leaves, cached(plan, _host_steps, action))
-        if tracked:
-            derivatives = cached(plan, _derivatives, action, xp)
-            for i in tracked:  # a node for each, so that no leaf's backward pass frees another's
-                results[i] = xp.attach_gradients((results[i], *derivatives[i]), leaves[i])
-    if left:
-        results = _apply_to_rest(action, batch, results)
+    if batch.loops is NO_LOOPS:
+        results = _apply_to_rest(action, batch, [None] * len(leaves))
+    else:
+        results, left = native.map_values(leaves, *cached(plan, _host_steps, action, xp))
+        results = _apply_to_rest(action, batch, results) if left else results
     built: NestT = build_like(xp, plan, results, value)
     return built
 
@@ -129,37 +122,27 @@ def _scales(plan: Plan) -> tuple[Scale | None, ...]:
     )
 
 
-def _host_steps(plan: Plan, action: int) -> tuple[steps.Step | None, ...]:
-    """A leaf with no step is left to the backend."""
+def _host_steps(plan: Plan, action: int, xp: Backend) -> tuple[Any, Any]:
+    """Each leaf's step, or `None` to leave it to the backend; and the model for its gradient."""
 
     def step(kind: LeafKind, scale: Scale | None) -> steps.Step | None:
-        if not kind.has_fixed_size:
-            is_text = not kind.holds_nests and not kind.is_sparse
-            return steps.Step(steps.COPY, kind.numpy_dtype) if is_text else None
-        if action == CLIP:
+        if kind.holds_nests or kind.is_sparse:
+            return None
+        if action == CLIP and kind.has_fixed_size:
             return steps.cast_step(kind) if kind.is_open else steps.clip_step(kind)
         if scale is None:
             return steps.Step(steps.COPY, kind.numpy_dtype)
         return steps.scale_step(action, kind, kind.shape, scale)
 
-    return tuple(map(step, plan.kinds, cached(plan, _scales)))
+    def model(kind: LeafKind, scale: Scale | None) -> Callable[[Any], Any]:
+        """One operation that has the step's derivative, where the step itself is a dozen."""
+        if action == CLIP and kind.low and kind.high and kind.dtype in FORMATS:
+            low, high = xp.constant(kind.low, host), xp.constant(kind.high, host)
+            return lambda x: x.clip(low, high)
+        if scale is None:
+            return xp.copy
+        slopes = xp.constant(slopes_of(scale, action == DENORMALIZE), host)
+        return lambda x: x * slopes
 
-
-def _derivatives(plan: Plan, action: int, xp: Backend) -> list[tuple[Callable[..., Any], bool]]:
-    """Of each leaf's host step, and whether it needs the leaf. See `Backend.attach_gradients`."""
-
-    def of_scaling(slopes: Packed | None, gradient: Any) -> list[Any]:
-        return [steps.times_slopes(xp, gradient, slopes)]
-
-    def of_clipping(low: Packed, high: Packed, gradient: Any, x: Any) -> list[Any]:
-        device = xp.device_of(x)
-        is_clipped = (x < xp.constant(low, device)) | (x > xp.constant(high, device))
-        return [xp.where(is_clipped, xp.scalar(0, xp.dtype(gradient), device), gradient)]
-
-    def derivative(kind: LeafKind, scale: Scale | None) -> tuple[Callable[..., Any], bool]:
-        if action == CLIP and kind.low and kind.high and not kind.is_open:
-            return partial(of_clipping, kind.low, kind.high), True
-        slopes = slopes_of(scale, action == DENORMALIZE) if scale and action != CLIP else None
-        return partial(of_scaling, slopes), False
-
-    return list(map(derivative, plan.kinds, cached(plan, _scales)))
+    scales, host = cached(plan, _scales), xp.parse_device("cpu")
+    return tuple(map(step, plan.kinds, scales)), tuple(map(model, plan.kinds, scales))

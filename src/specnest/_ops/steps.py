@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from specnest._arrays.scaling import Scale
-from specnest._backends import Backend
-from specnest._base.bounds import Array, Packed, as_runs
+from specnest._base.bounds import Array, as_runs
 from specnest._base.dims import Shape, is_static
 from specnest._plan.leaf import LeafKind
 
@@ -60,11 +59,6 @@ def scale_step(action: int, kind: LeafKind, shape: Shape, scale: Scale) -> Step 
     return _table_step(
         action, kind, shape, [np.where(bounded, *row).astype(low.dtype) for row in rows]
     )
-
-
-def times_slopes(xp: Backend, gradient: Any, slopes: Packed | None) -> Any:
-    """A gradient, taken back through a step that scaled by these slopes or not at all."""
-    return gradient if slopes is None else gradient * xp.constant(slopes, xp.device_of(gradient))
 
 
 def _table_step(action: int, kind: LeafKind, shape: Shape, rows: Sequence[Array]) -> Step | None:

@@ -1,22 +1,24 @@
 """Give autograd the derivative of a step that the compiled loops did behind its back."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 
 
-class _Step(torch.autograd.Function):
+class _Step(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(ctx: Any, step: tuple[Any, ...], *inputs: torch.Tensor) -> Any:
-        result, ctx.derivative, needs_inputs = step
-        if needs_inputs:
-            ctx.save_for_backward(*inputs)
-        return result
+        results, ctx.derivative = step
+        return tuple(results)
 
     @staticmethod
     def backward(ctx: Any, *gradients: torch.Tensor) -> Any:
-        return None, *ctx.derivative(*gradients, *ctx.saved_tensors)
+        return None, *ctx.derivative(*gradients)
 
 
-# `Function.apply` takes half as long again, to serve torch.func, under which the loops do not run.
-attach_gradients = super(torch.autograd.Function, _Step).apply  # type: ignore[misc]
+def attach_gradients(
+    results: Sequence[Any], inputs: Sequence[Any], derivative: Callable[..., Sequence[Any]]
+) -> Sequence[Any]:
+    attached: Sequence[Any] = _Step.apply((results, derivative), *inputs)
+    return attached

@@ -14,6 +14,9 @@ static bool describe_part(Part *part, int outer_rank) {
     return part->element.family != OF_OTHER && count_places(part);
 }
 
+/* A list that `leave` made, or nothing. Steals it. */
+static PyObject *positions(PyObject *list) { return list ? list : PyTuple_New(0); }
+
 static void free_parts(Part *parts, Py_ssize_t count) {
     for (Py_ssize_t i = 0; i < count; i++) Py_XDECREF(parts[i].array);
     PyMem_Free(parts);
@@ -85,7 +88,7 @@ static PyObject *flatten(PyObject *module, PyObject *const *args, Py_ssize_t giv
         array = as_result(array, count && is_tensor(PyList_GET_ITEM(leaves, 0)));
     }
     free_parts(parts, count);
-    return Py_BuildValue("NNN", array, spans, tracked ? tracked : PyTuple_New(0));
+    return Py_BuildValue("NNN", array, spans, positions(tracked));
 }
 
 /* A mask has one bool for each of the leaf's places in each row. */
@@ -111,7 +114,8 @@ static bool make_leaf(Part *part, const Vectors *vectors, PyObject *step, PyObje
     return part->first <= vectors->size && part->places <= vectors->size - part->first;
 }
 
-/* unflatten(vectors, shapes, steps, spans, masks) -> (leaves, left, tracked), as `map_values` does.
+/* unflatten(vectors, shapes, steps, spans, masks) -> (leaves, left, tracked)
+   `left` has the positions of the leaves that are None, and `tracked` of those that need a gradient.
    `masks` is None, or a tuple with None or a mask for each leaf. */
 static PyObject *unflatten(PyObject *module, PyObject *const *args, Py_ssize_t given) {
     if (!has_arguments(given, 5) || !is_tuple(args[2], 0)) return NULL;
@@ -148,7 +152,7 @@ static PyObject *unflatten(PyObject *module, PyObject *const *args, Py_ssize_t g
     }
     Py_XDECREF(array);
     free_parts(parts, count);
-    return with_positions(leaves, left, tracked);
+    return Py_BuildValue("NNN", leaves, positions(left), positions(tracked));
 }
 
 #define FLAT_METHODS METHOD(flatten), METHOD(unflatten),

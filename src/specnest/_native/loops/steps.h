@@ -184,58 +184,72 @@ static inline bool means_the_same(Element given, Element wanted) {
     return !is_float(given) && wanted.family != OF_BOOL;
 }
 
-/* The new array, or NULL to leave the leaf to Python. */
-static PyObject *map_array(PyArrayObject *array, const Step *step, Manner manner) {
-    PyArray_Descr *dtype = step->action == COPY ? PyArray_DESCR(array) : step->dtype;
-    Element source = element_of(PyArray_DESCR(array)), target = element_of(dtype);
-    bool takes_any_real = step->action == CAST || step->action == CLIP;
-    if (!takes_any_real && !means_the_same(source, element_of(step->dtype))) return NULL;
-    PyObject *result = new_array((PyObject *)dtype, PyArray_NDIM(array), PyArray_DIMS(array));
-    if (!result) return NULL;
-    size_t total = (size_t)PyArray_SIZE(array);
+/* Whether the step filled `to`, a contiguous array of the same size. */
+static bool map_into(PyArrayObject *to, PyArrayObject *from, const Step *step, bool is_for_torch) {
+    Manner manner = {TO_NEAREST, .ties_to_bound = !is_for_torch};
+    size_t total = (size_t)PyArray_SIZE(from);
     PyThreadState *thread = PAUSE_IF_LONG(total);
-    bool done = run_step(step, manner, PyArray_BYTES((PyArrayObject *)result), target,
-                         PyArray_BYTES(array), source, 0, total);
+    bool done = run_step(step, manner, PyArray_BYTES(to), element_of(PyArray_DESCR(to)),
+                         PyArray_BYTES(from), element_of(PyArray_DESCR(from)), 0, total);
     RESUME(thread);
+    return done;
+}
+
+/* `model` is one operation of PyTorch's that has the step's derivative. Its result is then given
+   the step's own bits, which autograd never looks at. */
+static PyObject *map_tracked(PyObject *leaf, PyArrayObject *array, const Step *step,
+                             PyArray_Descr *dtype, PyObject *model) {
+    PyObject *result = PyObject_CallOneArg(model, leaf);
+    PyArrayObject *memory = result ? host_array(result) : NULL;
+    if (memory && !same_dtype(PyArray_DESCR(memory), dtype)) {
+        Py_SETREF(result, PyObject_CallFunctionObjArgs(torch->cast, result, dtype, NULL));
+        Py_SETREF(memory, result ? host_array(result) : NULL);
+    }
+    bool fits = memory && PyArray_SIZE(memory) == PyArray_SIZE(array);
+    PyArrayObject *to = fits ? contiguous((PyArrayObject *)Py_NewRef(memory)) : NULL;
+    bool done = to && map_into(to, array, step, true) &&
+                (to == memory || PyArray_CopyInto(memory, to) == 0);
+    Py_XDECREF(to);
+    Py_XDECREF(memory);
     if (!done) Py_CLEAR(result);
     return result;
 }
 
-static PyObject *map_leaf(PyObject *leaf, const Step *step) {
-    if (is_text(step->dtype)) {
+static PyObject *map_numbers(PyObject *leaf, PyArrayObject *array, const Step *step,
+                             PyObject *model) {
+    Element given = element_of(PyArray_DESCR(array));
+    bool takes_any_real = step->action == CAST || step->action == CLIP;
+    if (!takes_any_real && !means_the_same(given, element_of(step->dtype))) return NULL;
+    PyArray_Descr *dtype = step->action == COPY ? PyArray_DESCR(array) : step->dtype;
+    if (element_of(dtype).family == OF_OTHER) return NULL;
+    if (is_float(element_of(dtype)) && needs_gradient(leaf)) {
+        return map_tracked(leaf, array, step, dtype, model);
+    }
+    PyObject *result = new_array((PyObject *)dtype, PyArray_NDIM(array), PyArray_DIMS(array));
+    if (result && !map_into((PyArrayObject *)result, array, step, is_tensor(leaf))) Py_CLEAR(result);
+    return as_result(result, is_tensor(leaf));
+}
+
+/* `context` has the steps and the models. */
+static PyObject *map_step(PyObject *leaf, Py_ssize_t position, void *context) {
+    PyObject *const *tuples = context, *tuple = PyTuple_GET_ITEM(tuples[0], position);
+    Step step;
+    if (tuple == Py_None || !read_step(&step, tuple)) return NULL;
+    if (is_text(step.dtype)) {
         bool has_text = PyArray_CheckExact(leaf) && is_text(PyArray_DESCR((PyArrayObject *)leaf));
         return has_text ? PyArray_NewCopy((PyArrayObject *)leaf, NPY_CORDER) : NULL;
     }
-    Manner manner = {TO_NEAREST, .ties_to_bound = !is_tensor(leaf)};
     PyArrayObject *array = host_numbers(leaf);
-    PyObject *result = array ? map_array(array, step, manner) : NULL;
-    Py_XDECREF(array);
+    if (!array) return NULL;
+    PyObject *result = map_numbers(leaf, array, &step, PyTuple_GET_ITEM(tuples[1], position));
+    Py_DECREF(array);
     return result;
 }
 
-/* The results and two lists of positions, which are NULL if empty. Steals all three. */
-static PyObject *with_positions(PyObject *results, PyObject *left, PyObject *tracked) {
-    return Py_BuildValue("NNN", results, left ? left : PyTuple_New(0),
-                         tracked ? tracked : PyTuple_New(0));
-}
-
-/* map_values(leaves, steps) -> (results, left, tracked)
-   `left` has the positions of the results that are None, and `tracked` of those that still need
-   their gradient. */
+/* map_values(leaves, steps, models) */
 static PyObject *map_values(PyObject *module, PyObject *const *args, Py_ssize_t given) {
-    if (!has_arguments(given, 2) || !are_parallel(args[0], args[1])) return NULL;
-    PyObject *results = PyList_New(PyList_GET_SIZE(args[0])), *left = NULL, *tracked = NULL;
-    for (Py_ssize_t i = 0; results && i < PyList_GET_SIZE(results); i++) {
-        PyObject *leaf = PyList_GET_ITEM(args[0], i), *tuple = PyTuple_GET_ITEM(args[1], i);
-        Step step;
-        bool has_step = tuple != Py_None && read_step(&step, tuple);
-        PyObject *result = has_step ? map_leaf(leaf, &step) : NULL;
-        bool carries = result && PyArray_ISFLOAT((PyArrayObject *)result) && needs_gradient(leaf);
-        result = as_result(result, is_tensor(leaf));
-        PyList_SET_ITEM(results, i, result ? result : Py_NewRef(Py_None));
-        if (result ? carries && !leave(&tracked, i) : !leave(&left, i)) Py_CLEAR(results);
-    }
-    return with_positions(results, left, tracked);
+    if (!has_arguments(given, 3) || !are_parallel(args[0], args[1])) return NULL;
+    return are_parallel(args[0], args[2]) ? each_leaf(args[0], map_step, (void *)(args + 1)) : NULL;
 }
 
 #define STEPS_METHODS METHOD(map_values),

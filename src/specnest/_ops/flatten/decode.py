@@ -31,10 +31,10 @@ from specnest._ops.flatten.plan import (
     host_slopes,
     host_steps,
     stored_vector_plan,
+    times_slopes,
     vector_plan,
 )
 from specnest._ops.masks import MaskForm, allowed_places, mask_form, masks_by_leaf
-from specnest._ops.steps import times_slopes
 from specnest._plan.batch import Batch, as_backend_array, build_like, loops_for
 from specnest._plan.leaf import LeafKind
 from specnest._plan.plan import Plan, build, cached, each_leaf
@@ -100,8 +100,7 @@ def _attach_gradients(
                 pieces += xp.zeros((dtype,), ((width,),), outer, device)
         return [xp.concat(pieces)]
 
-    results = tuple([leaves[position] for position in tracked])
-    attached = xp.attach_gradients((results, derivative, False), batch.leaves[0])
+    attached = xp.attach_gradients([leaves[i] for i in tracked], batch.leaves, derivative)
     for position, leaf in zip(tracked, attached, strict=True):
         leaves[position] = leaf
 

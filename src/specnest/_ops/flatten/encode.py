@@ -25,9 +25,9 @@ from specnest._ops.flatten.plan import (
     host_slopes,
     host_steps,
     stored_vector_plan,
+    times_slopes,
     vector_plan,
 )
-from specnest._ops.steps import times_slopes
 from specnest._plan.batch import Batch, read_batch
 from specnest._plan.leaf import LeafKind
 from specnest._plan.plan import Plan, cached, each_leaf
@@ -69,7 +69,7 @@ def _with_gradient(
             for i, part, shape in zip(tracked, parts, shapes, strict=True)
         ]
 
-    return xp.attach_gradients((vector, derivative, False), *leaves)
+    return xp.attach_gradients([vector], leaves, derivative)[0]
 
 
 def _encode_rest(batch: Batch, spec: Plan, options: Options, pieces: list[Any]) -> Any:

@@ -28,7 +28,7 @@ _LONGEST_LIST = 32  # of neighbours with the same change. More than that share o
 class Place(NamedTuple):
     number: int
     name: str
-    index: tuple[int, ...]  # of its element in the leaf
+    element: tuple[int, ...]  # its index in the leaf
     element_name: str | None
     suffix: str  # `=2` for a one-hot value, `.real` or `.imag` for a part
     low: float  # of the element, or of the mark or part
@@ -68,9 +68,10 @@ def _places(spec: Plan, plan: VectorPlan, position: int) -> list[Place]:
         name = prefix + (str(list(shown)) if shown else "")
         name = f"{name}.{own_name}" if name and own_name else name or own_name or format_path(())
         unit = None if coding.one_hot else kind.unit_at(index[-1] if index else 0)
-        for suffix, *rest in meanings:
+        for suffix, low, high, is_scaled in meanings:
             number = plan.spans[position][0] + len(places)
-            places.append(Place(number, name + suffix, index, own_name, suffix, *rest, unit))
+            identity = number, name + suffix, index, own_name, suffix
+            places.append(Place(*identity, low, high, is_scaled, unit))
     return places
 
 
@@ -139,7 +140,7 @@ def _differences(was: list[Place], now: list[Place]) -> Iterator[_Difference]:
     by_name = all(places and places[0].element_name for places in (was, now))
 
     def key(place: Place) -> tuple[object, ...]:
-        element = (*place.index[:-1], place.element_name) if by_name else place.index
+        element = (*place.element[:-1], place.element_name) if by_name else place.element
         return element, place.suffix
 
     unmatched = {key(place): place for place in now}

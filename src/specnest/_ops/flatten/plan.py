@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from specnest._arrays.scaling import Scale, scale_between, scale_of_floats, slopes_of, working_dtype
+from specnest._backends import Backend
 from specnest._base.bounds import Array, Packed, compact, pack
 from specnest._base.dims import Shape, is_static
 from specnest._base.dtypes import FORMATS, INTEGERS, LIMITS, NUMPY
@@ -214,6 +215,11 @@ def host_slopes(spec: Plan, options: Options, is_decoding: bool) -> tuple[Packed
     """The derivative of each leaf's step, where that scales. Ask for them through `cached`."""
     codings = cached(spec, vector_plan, options).codings
     return tuple(coding.scale and slopes_of(coding.scale, is_decoding) for coding in codings)
+
+
+def times_slopes(xp: Backend, gradient: Any, slopes: Packed | None) -> Any:
+    """A gradient, taken back through a step that scaled by these slopes or not at all."""
+    return gradient if slopes is None else gradient * xp.constant(slopes, xp.device_of(gradient))
 
 
 def _step(kind: LeafKind, coding: Coding, shape: Shape, is_encoding: bool) -> steps.Step | None:
