@@ -181,3 +181,11 @@ def test_a_fault_carries_its_data(second, fields):
         sn.infer([{"x": np.int8([1])}, {"x": second}])
     (fault,) = caught.value.violations
     assert (fault.path, fault.kind, fault.value, fault.expected) == (("x",), *fields)
+
+
+@pytest.mark.parametrize("other", [0, 2**61])
+def test_bounds_hold_a_large_int_however_it_is_cast(other):
+    number = 2**60 + 2**36 + 1  # float64 rounds it to halfway between two float32
+    found = sn.infer([np.float32(other), number], bounds=True)
+    for value in (np.int64(number).astype(np.float32), sn.convert(number, found)):
+        sn.validate(value, found)

@@ -225,7 +225,8 @@ class _Seen:
         if not ends or not (dtype in INTEGERS or dtype in FORMATS):
             return Spec(self.shape or (), dtype)
         if dtype in FORMATS:
-            ends, largest = [_rounded(end, dtype) for end in ends], FORMATS[dtype].largest
+            ends = [near for end in ends for near in _roundings(end, dtype)]
+            largest = FORMATS[dtype].largest
             # A bound may be infinite only outwards.
             return Spec(self.shape or (), dtype, min(*ends, largest), max(*ends, -largest))
         return Spec(self.shape or (), dtype, min(ends), max(ends))
@@ -250,9 +251,7 @@ def _supported(dtype: object) -> str:
         raise misfit("dtype", str(error), str(dtype), of_type=True) from None
 
 
-def _rounded(number: float, dtype: str) -> float:
-    """As `validate` casts it. By way of float64, a large int would be rounded twice."""
-    array = np.asarray(number)
-    return float(
-        (array.astype(np.float64) if array.dtype == object else array).astype(NUMPY[dtype])
-    )
+def _roundings(number: float, dtype: str) -> list[float]:
+    """What a cast may make of it. By way of float64, a large int is rounded twice, and differs."""
+    ways = [np.asarray(number, np.float64), np.asarray(number)]
+    return [float(way.astype(NUMPY[dtype])) for way in ways if way.dtype != object]
