@@ -101,7 +101,8 @@ static PyObject *new_moments(size_t columns, char kind, bool is_for_torch, Momen
         npy_intp dims[] = {rows_of(i, kind == 'f'), (npy_intp)columns};
         bool is_absent = i == EXTREMES_ARRAY && kind == 'f';
         if (!is_absent) arrays[i] = (PyArrayObject *)PyArray_SimpleNew(2, dims, types[i]);
-        PyObject *item = is_absent ? Py_NewRef(Py_None) : as_result((PyObject *)arrays[i], is_for_torch);
+        PyObject *item =
+            is_absent ? Py_NewRef(Py_None) : as_result((PyObject *)arrays[i], is_for_torch);
         if (item) PyTuple_SET_ITEM(tuple, i, item);
         else Py_CLEAR(tuple);
     }
@@ -388,15 +389,17 @@ DEFINE_STANDARDIZE(double)
 static PyObject *standardize_array(PyArrayObject *values, PyArrayObject *floats, double limit) {
     int type = PyArray_TYPE(values);
     if (!PyArray_ISCARRAY_RO(values) || (type != NPY_FLOAT32 && type != NPY_FLOAT64)) return NULL;
-    if (!is_contiguous_array((PyObject *)floats, 2) || PyArray_TYPE(floats) != NPY_FLOAT64) return NULL;
+    if (!is_contiguous_array((PyObject *)floats, 2)) return NULL;
+    if (PyArray_TYPE(floats) != NPY_FLOAT64) return NULL;
+    const double *figures = PyArray_DATA(floats);
     size_t total = (size_t)PyArray_SIZE(values), columns = (size_t)PyArray_DIM(floats, 1);
     if (PyArray_DIM(floats, 0) <= STD || !columns || total % columns) return NULL;
     PyObject *result = PyArray_SimpleNew(PyArray_NDIM(values), PyArray_DIMS(values), type);
     if (!result) return NULL;
     void *x = PyArray_DATA(values), *out = PyArray_DATA((PyArrayObject *)result);
     PyThreadState *thread = PAUSE_IF_LONG(total);
-    if (type == NPY_FLOAT32) standardize_float(x, out, total, PyArray_DATA(floats), columns, (float)limit);
-    else standardize_double(x, out, total, PyArray_DATA(floats), columns, limit);
+    if (type == NPY_FLOAT32) standardize_float(x, out, total, figures, columns, (float)limit);
+    else standardize_double(x, out, total, figures, columns, limit);
     RESUME(thread);
     return result;
 }
