@@ -20,10 +20,12 @@ nav:
       - guide-environment.md
       - guide-training-loop.md
       - guide-data-set.md
+      - guide-robot.md
       - guide-tf-agents.md
   - Reference:
       - specs.md
       - kinds.md
+      - names.md
       - sampling.md
       - validation.md
       - batches.md
@@ -31,6 +33,8 @@ nav:
       - buffers.md
       - summaries.md
       - datasets.md
+      - data-formats.md
+      - stats.md
       - inspecting.md
       - file-format.md
       - command-line.md
@@ -38,6 +42,7 @@ nav:
       - other-libraries.md
       - tf-agents.md
       - api.md
+  - changelog.md
   - Internals:
       - performance.md
       - stream.md

@@ -34,7 +34,7 @@ def _forms(
         return by_leaf
     from tensordict import TensorDict
 
-    held = [TensorDict(x, min([y.shape[:1] for y in tree_of(x).flatten_up_to(x)])) for x in nests]
+    held = [TensorDict(nest).auto_batch_size_(1) for nest in nests]
     return [*by_leaf, lambda: by_tensordict(*held)]
 
 

@@ -24,7 +24,7 @@ TARGETS, TARGET_WITH_A_CHANGE = {"numpy": 1.0, "torch": 1.5}, 2.0
 def _arrays_in(result: Any) -> list[Any]:
     plain = optree.tree_map(lambda x: x.to_dict() if hasattr(x, "to_dict") else x, result)
     return [
-        np.array(leaf.detach() if hasattr(leaf, "detach") else leaf)
+        np.array(leaf.detach().numpy() if hasattr(leaf, "detach") else leaf)
         for leaf in optree.tree_leaves(plain, namespace=NAMESPACE)
     ]
 

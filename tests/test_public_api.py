@@ -10,7 +10,9 @@ MODULES = {
     "interop.dm_env": "dm_env",
     "interop.gymnasium": "gymnasium",
     "interop.hypothesis": "hypothesis",
+    "interop.onnx": "onnx",
     "interop.tensorflow": "tensorflow",
+    "interop.torch": "torch",
     "interop.torchrl": "torchrl",
     "datasets": "numpy",
 }

@@ -13,7 +13,7 @@ from support import IN_CI, ROOT
 
 MODULES = {"_native/kernel": "_kernel", "_native/loops": "_loops"}
 TESTS = {
-    "core": "compiled_values fast_rows kernel mask nests outer_shape stack validate",
+    "core": "compiled_values twin kernel mask nests outer_shape stack validate",
     "summary": "fast_paths",
 }
 # Slow under the sanitizers, and with no C of their own.
@@ -50,7 +50,7 @@ def test_clean_under_sanitizers(tmp_path):
         "SPECNEST_TEST_CORE_ONLY": "1",
     }
     script = (
-        "import sys, pytest, specnest._random._kernel as kernel\n"
+        "import sys, pytest, specnest._native._kernel as kernel\n"
         f"assert kernel.__file__.startswith({str(tmp_path)!r})\n"
         "sys.exit(pytest.main(sys.argv[1:]))"
     )

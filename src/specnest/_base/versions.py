@@ -12,6 +12,9 @@ NEST_MODULE = "tensorflow.python.util.nest"
 SPEC_CODER_MODULE = "tensorflow.python.saved_model.nested_structure_coder"
 SPEC_MESSAGES_MODULE = "tensorflow.core.protobuf.struct_pb2"
 
+# What pip calls a module, where that differs.
+_PACKAGES = {"PIL": "pillow", "google_crc32c": "google-crc32c", "yaml": "pyyaml"}
+
 
 def parse_version(text: str) -> tuple[int, ...]:
     """The leading numbers: `(2, 7, 0)` for `"2.7.0a0+git1234"`."""
@@ -33,6 +36,7 @@ def require(module: str, extra: str) -> Any:
         return importlib.import_module(module)
     except ImportError as error:
         package = module.partition(".")[0]
+        package = _PACKAGES.get(package, package)
         raise MissingPackage(
             f"this needs the package {package}: pip install {package} (it is the extra {extra!r})"
         ) from error

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from specnest._base.tracing import precomputed
+from specnest._base.tracing import compiling, precomputed
 
 # They have a container's interface, but each holds one entry that is no tensor.
 _WRAPPERS = ("NonTensorData", "NonTensorStack", "MetaData")
@@ -37,8 +37,6 @@ def is_tensorclass(cls: type) -> bool:
 
 def entries(tensordict: Any) -> dict[str, Any]:
     """Each entry of a TensorDict, in a form that has a shape."""
-    if type(tensordict).__name__ != "TensorDict":  # such as a lazy stack, which makes its entries
-        return {key: entry(tensordict, key) for key in tensordict.keys()}  # noqa: SIM118
     tensor = sys.modules["torch"].Tensor
     return {
         key: held if type(held) is tensor else entry(tensordict, key)
@@ -70,6 +68,28 @@ def _strings_as_array(container: Any, key: str, shown: Any) -> Any:
     return strings if strings.ndim else strings.item()
 
 
+def batch_size_for(
+    like: Any, old: Sequence[Any], new: Sequence[Any], outer: Sequence[Any] | None
+) -> Sequence[Any] | None:
+    """That of `like` with new entries in place of its old, or `None` if a tensor became none.
+
+    A TensorDict may count more dims than the outer ones, such as one for agents. Those stay.
+    """
+    tensor, size = sys.modules["torch"].Tensor, tuple(like.batch_size)
+    shapes, added_dims = [], 0
+    for before, after in zip(old, new, strict=True):
+        if isinstance(before, tensor) or hasattr(before, "batch_size"):
+            if not (isinstance(after, tensor) or hasattr(after, "batch_size")):
+                return None
+            shapes.append(tuple(after.shape))
+            if len(shapes) == 1:
+                added_dims = len(shapes[0]) - len(before.shape)
+    if not shapes or (outer is None and all([shape[: len(size)] == size for shape in shapes])):
+        return size if outer is None else outer
+    size = shapes[0][: max(len(size) + added_dims, len(outer or ()))]
+    return size if all([shape[: len(size)] == size for shape in shapes]) else outer or ()
+
+
 def make_tensordict(items: dict[str, Any], outer: Sequence[Any] | None, like: Any) -> Any:
     """With the dim names and the device of `like`, as far as they hold for the new entries."""
     tensordict = sys.modules["tensordict"]
@@ -81,10 +101,19 @@ def make_tensordict(items: dict[str, Any], outer: Sequence[Any] | None, like: An
         isinstance(getattr(item, "device", None), type(like.device)) and item.device != like.device
         for item in items.values()
     )
-    made = tensordict.TensorDict(items, batch_size=outer, device=None if is_moved else like.device)
+    made = _new(tensordict.TensorDict, items, outer, None if is_moved else like.device)
     if any(like.names) and _are_same_dims(like.batch_size, outer):
         made.names = like.names
     return made
+
+
+def _new(cls: Any, items: dict[str, Any], size: Sequence[Any], device: Any) -> Any:
+    torch = sys.modules["torch"]
+    # Its constructor takes longer than most operations, to check what `batch_size_for` has seen to.
+    unchecked = None if compiling() else getattr(cls, "_new_unsafe", None)
+    if unchecked is None or not all([type(it) in (torch.Tensor, cls) for it in items.values()]):
+        return cls(items, batch_size=size, device=device)
+    return unchecked(items, batch_size=torch.Size(size), device=device)
 
 
 def _are_same_dims(old: Sequence[Any], new: Sequence[Any]) -> bool:

@@ -3,7 +3,6 @@
 Leaves are always listed in layout order: mapping keys sorted, fields and positions as declared.
 """
 
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -19,7 +18,7 @@ from specnest._nest.containers import (
     rebuild,
     same_type,
 )
-from specnest._nest.tensordicts import is_tensorclass, is_tensordict
+from specnest._nest.tensordicts import batch_size_for, is_tensorclass, is_tensordict
 
 MAX_DEPTH = 128
 MAX_ENTRIES = 1_000_000
@@ -169,12 +168,9 @@ def children_of(node: Node, value: Any, extra_keys: bool = False) -> list[Any] |
         return None
     form, children = opened
     by_key = dict(zip(form.keys, children, strict=True))
-    if is_tensordict(form.cls):  # it leaves out what is None
-        by_key = {
-            key: None
-            for key, it in zip(node.keys, node.children, strict=True)
-            if it.form.kind == NONE
-        } | by_key
+    if len(by_key) < len(node.keys) and is_tensordict(form.cls):  # it leaves out what is None
+        pairs = zip(node.keys, node.children, strict=True)
+        by_key = {key: None for key, child in pairs if child.form.kind == NONE} | by_key
     if len(by_key) != len(node.keys) and not (extra_keys and form.kind == MAPPING):
         return None
     try:
@@ -213,30 +209,12 @@ def build_container(node: Node, children: list[Any], outer: Sequence[Any] | None
     if like is not None and (opened := open_container(like)) is not None:
         form = opened[0]
         if form.keys and (is_tensordict(form.cls) or is_tensorclass(form.cls)):
-            pairs = zip(form.keys, opened[1], strict=True)
-            tensors = [(model, built[key]) for key, model in pairs if _is_of_torch(model)]
-            if all(_is_of_torch(new) for _, new in tensors):
-                outer = _batch_size(tuple(like.batch_size), tensors, outer)
+            new = [built[key] for key in form.keys]
+            if (size := batch_size_for(like, opened[1], new, outer)) is not None:
+                outer = size
             elif form.kind == MAPPING:  # it would wrap or convert what is no tensor
                 form = form._replace(cls=dict)
     return rebuild(form, [built[key] for key in form.keys], outer, like)
-
-
-def _is_of_torch(entry: Any) -> bool:
-    """Whether it is a tensor, or a container that has a shape as a tensor does."""
-    return isinstance(entry, sys.modules["torch"].Tensor) or hasattr(entry, "batch_size")
-
-
-def _batch_size(
-    old: tuple[Any, ...], tensors: list[tuple[Any, Any]], outer: Sequence[Any] | None
-) -> Sequence[Any]:
-    """A TensorDict may count more dims than the outer ones, such as one for agents. Those stay."""
-    shapes = [tuple(new.shape) for _, new in tensors]
-    if not shapes or (outer is None and all(shape[: len(old)] == old for shape in shapes)):
-        return old if outer is None else outer
-    rank = len(old) + len(shapes[0]) - len(tensors[0][0].shape)
-    size = shapes[0][: max(rank, len(outer or ()))]
-    return size if all(shape[: len(size)] == size for shape in shapes) else outer or ()
 
 
 if native:

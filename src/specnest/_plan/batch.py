@@ -158,7 +158,11 @@ def loops_for(xp: Backend) -> Loops:
 
 def read_leaf(xp: Backend, kind: LeafKind, leaf: Any, device: Any, how: int) -> Any:
     kind.require_dense()
-    on = kind.backend_within(xp)
+    on, owner = kind.backend_within(xp), backend_of_array_or_scalar(leaf)
+    if owner and (owner.dtype(leaf) == "string") != (kind.dtype == "string"):
+        got = owner.dtype(leaf)
+        detail = f"expected dtype {kind.dtype}, got {got}"
+        raise misfit("dtype", detail, got, kind.dtype, of_type=not how & EXACT_DTYPES)
     array = as_backend_array(on, leaf, kind.dtype, device)
     if how & EXACT_DTYPES and (fault := dtype_fault((), on.dtype(array), kind.dtype, False)):
         if backend_of_array(leaf) is None:

@@ -4,12 +4,16 @@ import functools
 import sys
 from typing import Any
 
+import torch
+
+# These two only save time: they are asked in every call.
+_count_modes = getattr(torch._C, "_len_torch_dispatch_stack", lambda: 1)
+_is_jit_tracing = getattr(torch._C, "_is_tracing", torch.jit.is_tracing)
+
 
 def is_recording_or_faking() -> bool:
     """Whether `make_fx` or a fake tensor mode is active."""
-    torch = sys.modules["torch"]
-    count_modes = getattr(torch._C, "_len_torch_dispatch_stack", None)  # only saves time
-    if count_modes is not None and not count_modes():
+    if not _count_modes():
         return False
     recorder = sys.modules.get("torch.fx.experimental.proxy_tensor")
     if recorder is not None and recorder.get_proxy_mode() is not None:
@@ -19,13 +23,11 @@ def is_recording_or_faking() -> bool:
 
 def runs_plainly() -> bool:
     """Whether nothing is recording or transforming PyTorch's operations."""
-    torch = sys.modules["torch"]
     # A tensor with a forward-mode tangent does not say that it requires grad.
     has_tangents = getattr(torch.autograd.forward_ad, "_current_level", 0) >= 0
-    is_in_transform = torch._C._are_functorch_transforms_active()
-    return not (
-        has_tangents or is_in_transform or torch.jit.is_tracing() or is_recording_or_faking()
-    )
+    if has_tangents or torch._C._are_functorch_transforms_active() or _is_jit_tracing():
+        return False
+    return not (_count_modes() and is_recording_or_faking())
 
 
 def is_fake(tensor: Any) -> bool:
@@ -34,7 +36,6 @@ def is_fake(tensor: Any) -> bool:
 
 def is_transformed(tensor: Any) -> bool:
     """Whether `torch.vmap` or `torch.func.grad` has wrapped it."""
-    torch = sys.modules["torch"]
     if hasattr(torch.func, "debug_unwrap"):  # from 2.7
         return torch.func.debug_unwrap(tensor, recurse=False) is not tensor
     is_wrapped = getattr(torch._C._functorch, "is_functorch_wrapped_tensor", None)
@@ -45,7 +46,7 @@ def is_sealed_view(tensor: Any) -> bool:
     """Whether it is a view that autograd lets no one change. There is no public way to ask."""
     if getattr(tensor, "_base", None) is None:
         return False
-    autograd = getattr(sys.modules["torch"]._C, "_autograd", None)
+    autograd = getattr(torch._C, "_autograd", None)
     origin_of = getattr(autograd, "_get_creation_meta", None)
     return origin_of is not None and origin_of(tensor).name != "DEFAULT"
 
@@ -62,8 +63,6 @@ def view_as_dtype(tensor: Any, dtype: Any) -> Any:
 
 @functools.cache
 def _batched_view() -> Any:
-    import torch
-
     class BatchedView(torch.autograd.Function):  # type: ignore[misc]
         @staticmethod
         def forward(tensor: Any, dtype: Any) -> Any:
