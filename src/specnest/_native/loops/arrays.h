@@ -171,8 +171,9 @@ static bool view_python_number(View *view, PyObject *leaf, PyArray_Descr *dtype)
     }
     int64_t value = view->scalar.integer = PyLong_AsLongLongAndOverflow(leaf, &overflow);
     if (type == NPY_DOUBLE) view->scalar.real = (double)value;
-    if (type == NPY_FLOAT) view->scalar.single = (float)(double)value; /* as NumPy rounds it */
-    if (type == NPY_DOUBLE || type == NPY_FLOAT) return !overflow;
+    if (type == NPY_FLOAT) view->scalar.single = (float)value;
+    /* Beyond what a double holds, the result depends on whether it is rounded once or twice. */
+    if (type == NPY_DOUBLE || type == NPY_FLOAT) return !overflow && fabs((double)value) < 0x1p53;
     if (type == NPY_BOOL ? !PyBool_Check(leaf) : !PyTypeNum_ISINTEGER(type)) return false;
     bool is_signed = PyTypeNum_ISSIGNED(type);
     if (overflow || (value < 0 && !is_signed)) return false;
