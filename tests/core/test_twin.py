@@ -31,6 +31,7 @@ def name(request):
     name = request.param.split()[0]
     if name not in BACKENDS:
         pytest.skip(f"no {name}")
+    sn.zero_spec_nest(SCALAR, backend=name)  # so that the C meets it, and not only the twin
     if name == request.param:
         yield name
         return

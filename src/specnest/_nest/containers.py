@@ -41,9 +41,6 @@ def open_container(obj: Any) -> tuple[Form, Sequence[Any]] | None:
     cls = type(obj) if compiling() else obj.__class__
     if cls is dict:
         return Form(MAPPING, cls, tuple(obj)), list(obj.values())
-    if cls.__name__ == "TensorDict" and is_tensordict(cls):  # before the slower questions
-        entries = tensordicts.entries(obj)
-        return Form(MAPPING, cls, tuple(entries)), list(entries.values())
     if isinstance(obj, tuple) and hasattr(cls, "_fields"):
         return Form(NAMED_TUPLE, cls, tuple(cls._fields)), tuple(obj)
     if isinstance(obj, list | tuple):
@@ -56,9 +53,10 @@ def open_container(obj: Any) -> tuple[Form, Sequence[Any]] | None:
     if tensordicts.is_wrapper(cls):
         return None
     if isinstance(obj, Mapping):
+        if is_tensordict(cls):
+            entries = tensordicts.entries(obj)
+            return Form(MAPPING, cls, tuple(entries)), list(entries.values())
         keys = tuple(obj.keys())
-        if is_tensordict(cls):  # such as a lazy stack
-            return Form(MAPPING, cls, keys), [tensordicts.entry(obj, key) for key in keys]
         factory = obj.default_factory if isinstance(obj, defaultdict) else None
         return Form(MAPPING, cls, keys, factory), [obj[key] for key in keys]
     return _open_pytree(obj) or _open_record(obj, cls)

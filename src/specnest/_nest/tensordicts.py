@@ -1,7 +1,7 @@
 """The containers of the tensordict package: a TensorDict is a mapping, a tensorclass a record."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -36,12 +36,13 @@ def is_tensorclass(cls: type) -> bool:
 
 
 def entries(tensordict: Any) -> dict[str, Any]:
-    """Each entry of a TensorDict, in a form that has a shape."""
-    tensor = sys.modules["torch"].Tensor
-    return {
-        key: held if type(held) is tensor else entry(tensordict, key)
-        for key, held in tensordict.items()
-    }
+    """Each entry of a TensorDict, in a form that has a shape. The caller must not change it."""
+    plain = (sys.modules["torch"].Tensor, type(tensordict))
+    held = None if compiling() else getattr(tensordict, "__dict__", {}).get("_tensordict")
+    # Its own dict only saves time. A lazy stack has none, since it makes its entries.
+    if type(held) is dict and all([type(it) in plain for it in held.values()]):
+        return held
+    return {key: entry(tensordict, key) for key in tensordict.keys()}  # noqa: SIM118
 
 
 def entry(container: Any, key: str) -> Any:
@@ -69,25 +70,31 @@ def _strings_as_array(container: Any, key: str, shown: Any) -> Any:
 
 
 def batch_size_for(
-    like: Any, old: Sequence[Any], new: Sequence[Any], outer: Sequence[Any] | None
+    like: Any, old: Iterable[Any], new: Iterable[Any], outer: Sequence[Any] | None
 ) -> Sequence[Any] | None:
     """That of `like` with new entries in place of its old, or `None` if a tensor became none.
 
     A TensorDict may count more dims than the outer ones, such as one for agents. Those stay.
     """
-    tensor, size = sys.modules["torch"].Tensor, tuple(like.batch_size)
-    shapes, added_dims = [], 0
+    tensor, size = sys.modules["torch"].Tensor, like.batch_size
+    shapes: list[Any] = []
     for before, after in zip(old, new, strict=True):
         if isinstance(before, tensor) or hasattr(before, "batch_size"):
             if not (isinstance(after, tensor) or hasattr(after, "batch_size")):
                 return None
-            shapes.append(tuple(after.shape))
-            if len(shapes) == 1:
-                added_dims = len(shapes[0]) - len(before.shape)
-    if not shapes or (outer is None and all([shape[: len(size)] == size for shape in shapes])):
+            if not shapes:
+                rank = len(size) + after.ndim - before.ndim
+            shapes.append(after.shape)
+    if not shapes or (outer is None and _all_begin_with(shapes, size)):
         return size if outer is None else outer
-    size = shapes[0][: max(len(size) + added_dims, len(outer or ()))]
-    return size if all([shape[: len(size)] == size for shape in shapes]) else outer or ()
+    if rank <= len(outer or ()):
+        return outer or ()
+    size = shapes[0][:rank]
+    return size if _all_begin_with(shapes, size) else outer or ()
+
+
+def _all_begin_with(shapes: list[Any], size: Sequence[Any]) -> bool:
+    return all([tuple(shape)[: len(size)] == tuple(size) for shape in shapes])
 
 
 def make_tensordict(items: dict[str, Any], outer: Sequence[Any] | None, like: Any) -> Any:

@@ -18,7 +18,13 @@ from specnest._nest.containers import (
     rebuild,
     same_type,
 )
-from specnest._nest.tensordicts import batch_size_for, is_tensorclass, is_tensordict
+from specnest._nest.tensordicts import (
+    batch_size_for,
+    entries,
+    is_tensorclass,
+    is_tensordict,
+    make_tensordict,
+)
 
 MAX_DEPTH = 128
 MAX_ENTRIES = 1_000_000
@@ -163,15 +169,16 @@ def without(node: Node, absent: Sequence[Path]) -> Node:
 
 def children_of(node: Node, value: Any, extra_keys: bool = False) -> list[Any] | None:
     """A container's children in layout order, or `None` unless it has the node's type and keys."""
-    opened = open_container(value)
-    if opened is None or not same_type(node.form, opened[0]):
+    if node.form.kind == MAPPING and _is_plain_tensordict(value):
+        by_key = entries(value)
+    elif (opened := open_container(value)) is not None and same_type(node.form, opened[0]):
+        by_key = dict(zip(opened[0].keys, opened[1], strict=True))
+    else:
         return None
-    form, children = opened
-    by_key = dict(zip(form.keys, children, strict=True))
-    if len(by_key) < len(node.keys) and is_tensordict(form.cls):  # it leaves out what is None
+    if len(by_key) < len(node.keys) and is_tensordict(type(value)):  # it leaves out what is None
         pairs = zip(node.keys, node.children, strict=True)
         by_key = {key: None for key, child in pairs if child.form.kind == NONE} | by_key
-    if len(by_key) != len(node.keys) and not (extra_keys and form.kind == MAPPING):
+    if len(by_key) != len(node.keys) and not (extra_keys and node.form.kind == MAPPING):
         return None
     try:
         return [by_key[key] for key in node.keys]
@@ -206,15 +213,30 @@ def build(
 def build_container(node: Node, children: list[Any], outer: Sequence[Any] | None, like: Any) -> Any:
     """One container, from its children in layout order."""
     form, built = node.form, dict(zip(node.keys, children, strict=True))
+    if _is_plain_tensordict(like):
+        return _tensordict_like(like, entries(like), built, outer)
     if like is not None and (opened := open_container(like)) is not None:
-        form = opened[0]
-        if form.keys and (is_tensordict(form.cls) or is_tensorclass(form.cls)):
-            new = [built[key] for key in form.keys]
-            if (size := batch_size_for(like, opened[1], new, outer)) is not None:
-                outer = size
-            elif form.kind == MAPPING:  # it would wrap or convert what is no tensor
-                form = form._replace(cls=dict)
+        form, old = opened
+        if form.kind == MAPPING and is_tensordict(form.cls):
+            return _tensordict_like(like, dict(zip(form.keys, old, strict=True)), built, outer)
+        if form.keys and is_tensorclass(form.cls):
+            size = batch_size_for(like, old, [built[key] for key in form.keys], outer)
+            outer = outer if size is None else size
     return rebuild(form, [built[key] for key in form.keys], outer, like)
+
+
+def _is_plain_tensordict(obj: object) -> bool:
+    """Asked first, since the general questions take longer than a TensorDict's own operations."""
+    return type(obj).__name__ == "TensorDict" and is_tensordict(type(obj))
+
+
+def _tensordict_like(
+    like: Any, old: dict[Any, Any], built: dict[Any, Any], outer: Sequence[Any] | None
+) -> Any:
+    new = {key: built[key] for key in old}
+    size = batch_size_for(like, old.values(), new.values(), outer)
+    # A TensorDict would wrap or convert what is no tensor.
+    return new if size is None else make_tensordict(new, size, like)
 
 
 if native:

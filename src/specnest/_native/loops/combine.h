@@ -30,10 +30,10 @@ static PyObject *join_step(PyObject *parts, Py_ssize_t position, void *given_axi
         return is_stack ? PyObject_CallOneArg(torch->stack, parts)
                         : PyObject_CallFunctionObjArgs(torch->cat, parts, given_axis, NULL);
     }
-    if (!PyArray_CheckExact(first)) return NULL;
-    PyArray_Descr *dtype = PyArray_DESCR((PyArrayObject *)first);
-    if (is_text(dtype) && !is_stack) return PyArray_Concatenate(parts, (int)axis);
-    if (strchr("UST", dtype->kind)) { /* whose widths may differ */
+    PyArray_Descr *dtype = PyArray_CheckExact(first) ? PyArray_DESCR((PyArrayObject *)first) : NULL;
+    if (!dtype && !(is_stack && PyUnicode_CheckExact(first))) return NULL;
+    if (!is_stack && is_text(dtype)) return PyArray_Concatenate(parts, (int)axis);
+    if (!dtype || strchr("UST", dtype->kind)) { /* whose widths may differ */
         PyObject *stacked = PyArray_FROM_O(parts);
         /* Among objects, NumPy keeps an array of no dims as it is. */
         if (stacked && PyArray_TYPE((PyArrayObject *)stacked) == NPY_OBJECT) Py_CLEAR(stacked);

@@ -15,6 +15,7 @@ typedef struct {
     int flags;
     npy_intp *sizes;      /* of each named dim in the value at hand; -1 until it is met */
     PyObject *tensor;     /* the first that was met, or NULL */
+    bool keeps_strings;   /* as they are, since NumPy joins those more quickly than arrays */
     bool met_host_number; /* a numeric leaf that is no tensor */
 } Walk;
 
@@ -39,18 +40,21 @@ static bool dtype_fits(const Walk *walk, PyArray_Descr *own, PyArray_Descr *want
     return same_dtype(own, wanted) || (!(walk->flags & EXACT_DTYPES) && is_numeric(own));
 }
 
-/* A number or string as an array of no dims. */
-static PyObject *scalar_array(PyObject *leaf, PyArray_Descr *wanted) {
+/* Whether it is a string with no NUL at its end, which an array of fixed width would drop. */
+static bool is_whole_as_array(PyObject *obj) {
+    Py_ssize_t length = PyUnicode_CheckExact(obj) ? PyUnicode_GET_LENGTH(obj) : -1;
+    return !length || (length > 0 && PyUnicode_READ_CHAR(obj, length - 1));
+}
+
+/* A number as an array of no dims. */
+static PyObject *number_array(PyObject *leaf, PyArray_Descr *wanted) {
     View view;
     if (wanted && view_leaf(&view, leaf, wanted)) {
         PyObject *array = new_array((PyObject *)wanted, 0, NULL);
         if (array) memcpy(PyArray_DATA((PyArrayObject *)array), view.data, view.bytes);
         return array;
     }
-    if (PyArray_IsScalar(leaf, Number)) return PyArray_FromScalar(leaf, NULL);
-    if (wanted || !PyUnicode_CheckExact(leaf)) return NULL;
-    Py_ssize_t length = PyUnicode_GET_LENGTH(leaf); /* a fixed width would drop a NUL at the end */
-    return length && !PyUnicode_READ_CHAR(leaf, length - 1) ? NULL : PyArray_FROM_O(leaf);
+    return PyArray_IsScalar(leaf, Number) ? PyArray_FromScalar(leaf, NULL) : NULL;
 }
 
 /* A new reference to leaf i as an array or tensor, and its shape. */
@@ -74,7 +78,9 @@ static PyObject *read_leaf(Walk *walk, Py_ssize_t i, PyObject *leaf, Shape *shap
         bool is_scalar = wanted ? is_python_number(leaf) || PyComplex_CheckExact(leaf) || Py_TYPE(leaf) == wanted->typeobj
                                 : PyUnicode_CheckExact(leaf);
         if (walk->flags & AS_GIVEN && is_scalar) return Py_NewRef(leaf);
-        array = scalar_array(leaf, wanted);
+        bool is_string = !wanted && is_whole_as_array(leaf);
+        if (is_string && walk->keeps_strings) return Py_NewRef(leaf);
+        array = is_string ? PyArray_FROM_O(leaf) : number_array(leaf, wanted);
     }
     if (!array && !PyErr_Occurred()) {
         array = PyObject_CallFunctionObjArgs(walk->table->as_array, PyTuple_GET_ITEM(walk->table->kinds, i),
@@ -197,6 +203,7 @@ static PyObject *walk_items(PyObject *module, PyObject *const *args, Py_ssize_t 
     Walk it;
     Shape outer, later;
     bool ok = start_walk(&it, args[1], args[3]) && is_tuple(it.table->shapes, 1);
+    it.keeps_strings = true;
     Py_ssize_t count = ok ? PyTuple_GET_SIZE(it.table->shapes) : 0, items = PyTuple_GET_SIZE(args[2]);
     Shape *shapes = ok ? PyMem_New(Shape, 2 * (size_t)count) : NULL; /* the first item's, and another's */
     PyObject *columns = shapes ? PyList_New(count) : NULL;
