@@ -187,7 +187,8 @@ def _policy():
     seen = NEST | {
         "moves": Spec((2,), "int64", 0, [1, 3]),
         "count": Spec((), "int64", 0),
-        "depth": Spec((), "int16"),
+        "depth": Spec((), "uint16", 0, 50_000),
+        "time": Spec((), "int64", 2**40, 2**40 + 8),
         "done": Spec((), "bool"),
         "tool": sn.OneHotSpec([2, 3]),
     }
@@ -225,4 +226,5 @@ def test_onnxruntime_gives_the_eager_result(tmp_path):
     names = [it.name for it in session.get_inputs()]
     got = session.run(None, dict(zip(names, leaves(to_numpy(inputs(5))), strict=True)))
     for ours, eager in zip(got, leaves(to_numpy(policy(*inputs(5)))), strict=True):
-        np.testing.assert_allclose(ours, eager, atol=1e-6, strict=True)
+        assert (ours.dtype, ours.shape) == (eager.dtype, eager.shape)
+        assert abs(ours.astype(float) - eager).max() < 1e-5

@@ -47,7 +47,7 @@ class TorchComputing(Backend):
         return x.to(DTYPES[dtype])
 
     def bitcast(self, x: Any, dtype: str) -> Any:
-        return view_as_dtype(x, DTYPES[dtype])
+        return _same_bits(x, DTYPES[dtype])
 
     def copy(self, x: Any) -> Any:
         return x.clone()
@@ -94,7 +94,8 @@ class TorchComputing(Backend):
         return _restore(_signed(x)[tuple(coordinates)], x.dtype)
 
     def put_rows(self, x: Any, coordinates: list[Any], rows: Any) -> Any:
-        _signed(x).index_put_(tuple(coordinates), _signed(rows))
+        target = view_as_dtype(x, _SIGNED[x.dtype]) if x.dtype in _SIGNED else x
+        target.index_put_(tuple(coordinates), _signed(rows))
         return x
 
     def overwrite(self, x: Any, new: Any) -> None:
@@ -162,9 +163,17 @@ class TorchComputing(Backend):
         return torch.complex(parts[..., 0], parts[..., 1])
 
 
+def _same_bits(x: Any, dtype: Any) -> Any:
+    """A view; or for ONNX, which has none, a cast of integers, which keeps their bits."""
+    is_exporting = getattr(torch.compiler, "is_exporting", None)  # from 2.7
+    if is_exporting and is_exporting() and not (x.is_floating_point() or dtype.is_floating_point):
+        return x.to(dtype)
+    return view_as_dtype(x, dtype)
+
+
 def _signed(x: Any) -> Any:
-    return view_as_dtype(x, _SIGNED[x.dtype]) if x.dtype in _SIGNED else x
+    return _same_bits(x, _SIGNED[x.dtype]) if x.dtype in _SIGNED else x
 
 
 def _restore(x: Any, dtype: Any) -> Any:
-    return view_as_dtype(x, dtype) if dtype in _SIGNED else x
+    return _same_bits(x, dtype) if dtype in _SIGNED else x
