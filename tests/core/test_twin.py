@@ -42,18 +42,9 @@ def name(request):
     _native.native.know_torch(BACKEND.for_loops)
 
 
-@contextlib.contextmanager
 def python_only():
     """As if nothing had been compiled."""
-    [getattr(sn, public) for public in sn.__all__]  # so that no module is first imported under this
-    ours = [module for path, module in sys.modules.items() if path.startswith("specnest._")]
-    with contextlib.ExitStack() as stack:
-        for module in ours:
-            if "native" in vars(module) and not hasattr(module, "FrozenNest"):  # which only caches
-                stack.enter_context(mock.patch.object(module, "native", None))
-            if "LOOPS" in vars(module):
-                stack.enter_context(mock.patch.object(module, "LOOPS", _native.NO_LOOPS))
-        yield
+    return mock.patch("specnest._base.tracing.LOOPS", _native.NO_LOOPS)
 
 
 def outcome(call):
@@ -175,7 +166,7 @@ def test_no_odd_leaf_or_container_sends_a_call_to_the_twin(name):
     sn.validate(batch, nest)  # works the plan out
     twin = mock.Mock(side_effect=AssertionError)
     with (
-        mock.patch("specnest._plan.batch.check_shapes", twin),
+        mock.patch("specnest._plan.walker.check_shapes", twin),
         mock.patch("specnest._plan.items.check_shapes", twin),
         mock.patch("specnest._plan.plan.each_at", twin),
     ):

@@ -74,16 +74,16 @@ def at_leaf(path: Path, error: Exception, kind: type[Exception] | None = None) -
 
 def each_at(paths: Sequence[Path], function: Callable[..., T], *columns: Sequence[Any]) -> list[T]:
     """`function` of each row of the columns. An error that it raises comes to name its path."""
-    results = []
-    for path, *arguments in zip(paths, *columns, strict=True):
-        try:
+    results: list[T] = []
+    try:
+        for arguments in zip(*columns, strict=True):
             results.append(function(*arguments))
-        except (TypeError, ValueError, NotImplementedError, OverflowError, ImportError) as error:
-            raise at_leaf(path, error) from None
-        except RuntimeError as error:  # as PyTorch raises for tensors that do not go together
-            if type(error) is not RuntimeError:
-                raise
-            raise RuntimeError(f"{locate(path)}: {error}") from error
+    except (TypeError, ValueError, NotImplementedError, OverflowError, ImportError) as error:
+        raise at_leaf(paths[len(results)], error) from None
+    except RuntimeError as error:  # as PyTorch raises for tensors that do not go together
+        if type(error) is not RuntimeError:
+            raise
+        raise RuntimeError(f"{locate(paths[len(results)])}: {error}") from error
     return results
 
 

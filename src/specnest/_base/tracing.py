@@ -10,6 +10,7 @@ from importlib.machinery import PathFinder
 from typing import Any, TypeVar
 
 from specnest._base.versions import parse_version
+from specnest._native import LOOPS, NO_LOOPS, Loops
 
 T = TypeVar("T")
 
@@ -46,6 +47,11 @@ def compiling() -> bool:
         return bool(sys.modules["torch"].compiler.is_dynamo_compiling())
     except (AttributeError, KeyError):  # a PyTorch below the floor, or still being imported
         return False
+
+
+def current_loops() -> Loops:
+    """The C, unless Dynamo is reading this code."""
+    return NO_LOOPS if "torch._dynamo" in sys.modules and compiling() else LOOPS
 
 
 def precomputed(function: T) -> T:

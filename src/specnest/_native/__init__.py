@@ -62,10 +62,18 @@ Done = tuple[list[Any], Sequence[int]]
 
 
 class Loops:
-    """The steps that C can do for a list of leaves, as `_loops.pyi` describes them.
+    """The steps that C can do, as `_loops.pyi` describes them.
 
-    This class leaves every leaf to Python. It serves while tracing, and where nothing was compiled.
+    This class leaves them all to Python. It serves while tracing, and where nothing was compiled.
     """
+
+    def walk(self, plan: object, *arguments: object) -> Any:
+        return None
+
+    walk_items = gather = walk
+
+    def build(self, node: object, *arguments: object) -> Any:
+        return NotImplemented
 
     def _leave_all(self, leaves: list[Any], *arguments: object) -> Done:
         return [None] * len(leaves), range(len(leaves))

@@ -30,12 +30,12 @@ def with_default_floats(function: Callable[..., _T], /, *arguments: object) -> _
 
 # Nests
 
-def walk(plan: object, table: tuple[Any, ...], value: object, how: int, /) -> Any:
+def walk(plan: object, table_of: Callable[..., object], value: object, how: int, /) -> Any:
     """The value as a `Batch`, or `None`."""
 
 def walk_items(
     plan: object,
-    table: tuple[Any, ...],
+    table_of: Callable[..., object],
     items: tuple[Any, ...],
     how: int,
     free_axis: int | None,

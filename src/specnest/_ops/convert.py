@@ -22,16 +22,6 @@ from specnest._base.tracing import outside_graph
 from specnest._native import NO_LOOPS
 from specnest._nest.match import ABSENT, match
 from specnest._ops.arguments import least_sizes
-from specnest._plan.batch import (
-    EXTRA_KEYS,
-    LOOSELY,
-    Batch,
-    as_traceable,
-    device_of_leaves,
-    loops_for,
-    table_of,
-    walk,
-)
 from specnest._plan.boxes import map_inside
 from specnest._plan.entry import must_leave_graph, takes_data
 from specnest._plan.frozen import plan_of
@@ -39,6 +29,15 @@ from specnest._plan.leaf import LeafKind
 from specnest._plan.plan import Plan, build, each_leaf, finish, present_in, to_user_values
 from specnest._plan.shapes import agree, backend_of_leaves, check_shapes
 from specnest._plan.storable import as_storable
+from specnest._plan.walker import (
+    EXTRA_KEYS,
+    LOOSELY,
+    Batch,
+    as_traceable,
+    device_of_leaves,
+    loops_for,
+    walk,
+)
 from specnest._specs.boxed import boxes_of
 
 
@@ -104,8 +103,9 @@ def converted(value: object, plan: Plan, request: Request, required: Dims | None
         return _convert_unchecked(plan, leaves, request, required)
     xp = xp or walked.xp
     is_on_host = device is None and (xp is walked.xp or xp.defaults_to_host())
-    loops, dtypes = walked.loops if is_on_host else NO_LOOPS, (plan.table or table_of(plan))[1]
-    leaves, rest = loops.convert(walked.leaves, dtypes, xp is not NUMPY_BACKEND)
+    loops, table = walked.loops if is_on_host else NO_LOOPS, plan.table
+    assert table, "the walk has made it"
+    leaves, rest = loops.convert(walked.leaves, table[1], xp is not NUMPY_BACKEND)
     if rest:
         place = _choose_device(xp, walked.leaves, device)
         plan = as_storable(xp, plan, place)

@@ -15,8 +15,8 @@ from specnest._base.dtypes import INTEGERS
 from specnest._base.errors import brief, locate
 from specnest._base.tracing import compiling
 from specnest._nest.lists import unnest
-from specnest._plan.batch import Batch, as_traceable
 from specnest._plan.shapes import agree
+from specnest._plan.walker import Batch, as_traceable
 
 
 class _AnyArray(Protocol):

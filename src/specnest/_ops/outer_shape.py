@@ -4,10 +4,10 @@ from typing import Any
 
 from specnest._base.errors import raise_for
 from specnest._base.tracing import skip_autograph
-from specnest._plan.batch import AS_GIVEN, gather, walk
 from specnest._plan.frozen import plan_of
 from specnest._plan.plan import present_in
 from specnest._plan.shapes import backend_of_leaves, check_shapes, outlines
+from specnest._plan.walker import AS_GIVEN, gather, walk
 
 
 @skip_autograph

@@ -10,12 +10,12 @@ from specnest._base.errors import brief, misfit
 from specnest._nest.match import ABSENT
 from specnest._ops.arguments import least_sizes, parse_sizes, sizes_within
 from specnest._ops.zeros import zero_spec_nest
-from specnest._plan.batch import Batch, NestT, build_like
 from specnest._plan.entry import takes_data
 from specnest._plan.frozen import plan_of
 from specnest._plan.items import list_items, read_items
 from specnest._plan.leaf import LeafKind, SampleContext
 from specnest._plan.plan import Plan, cached, each_leaf, named_ranges, present_in
+from specnest._plan.walker import Batch, NestT, build_like
 
 
 @takes_data("values")

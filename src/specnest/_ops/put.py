@@ -13,7 +13,13 @@ from specnest._nest.containers import open_container
 from specnest._nest.lists import RowsOfAView
 from specnest._ops.convert import Request, converted
 from specnest._ops.index import Index, Selection, read_index, select
-from specnest._plan.batch import (
+from specnest._plan.boxes import copy_inside
+from specnest._plan.entry import takes_data
+from specnest._plan.frozen import plan_of
+from specnest._plan.leaf import LeafKind
+from specnest._plan.plan import finish, present_in
+from specnest._plan.shapes import agree
+from specnest._plan.walker import (
     AS_GIVEN,
     EXACT_DTYPES,
     IN_PLACE,
@@ -24,12 +30,6 @@ from specnest._plan.batch import (
     read_batch,
     walk,
 )
-from specnest._plan.boxes import copy_inside
-from specnest._plan.entry import takes_data
-from specnest._plan.frozen import plan_of
-from specnest._plan.leaf import LeafKind
-from specnest._plan.plan import finish, present_in
-from specnest._plan.shapes import agree
 
 TO_WRITE = EXACT_DTYPES | AS_GIVEN | IN_PLACE
 

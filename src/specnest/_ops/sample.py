@@ -30,11 +30,11 @@ from specnest._native import native
 from specnest._ops import arguments
 from specnest._ops.arguments import at_position
 from specnest._ops.masks import MaskForm, allowed_columns, mask_form, masks_by_leaf
-from specnest._plan.batch import loops_for
 from specnest._plan.frozen import plan_of
 from specnest._plan.leaf import LeafKind, Request, SampleContext
 from specnest._plan.plan import Plan, build, cached, each_leaf
 from specnest._plan.storable import as_storable
+from specnest._plan.walker import loops_for
 from specnest._random import words
 from specnest._random.plan import DrawPlan, Limit, draw_integers
 from specnest._random.stream import Draw, stream_of

@@ -19,10 +19,10 @@ from specnest._base.errors import misfit
 from specnest._native import NO_LOOPS, native
 from specnest._ops import steps
 from specnest._ops.steps import CLIP, DENORMALIZE, NORMALIZE
-from specnest._plan.batch import Batch, NestT, build_like, read_batch
 from specnest._plan.entry import takes_data
 from specnest._plan.leaf import LeafKind
 from specnest._plan.plan import Plan, cached, each_leaf
+from specnest._plan.walker import Batch, NestT, build_like, read_batch
 
 
 @takes_data("value")

@@ -8,12 +8,12 @@ from specnest._base.errors import SpecError, Violation, brief, raise_for
 from specnest._ops.arguments import least_sizes, sizes_within
 from specnest._ops.put import TO_WRITE, write_rows
 from specnest._ops.zeros import zero_spec_nest
-from specnest._plan.batch import EXACT_DTYPES, Batch, NestT, build_like, read_batch
 from specnest._plan.entry import takes_data
 from specnest._plan.frozen import plan_of
 from specnest._plan.items import list_items, read_items
 from specnest._plan.leaf import LeafKind
 from specnest._plan.plan import build, build_each, finish, to_user_values
+from specnest._plan.walker import EXACT_DTYPES, Batch, NestT, build_like, read_batch
 
 
 @takes_data("values")

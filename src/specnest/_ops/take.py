@@ -12,11 +12,11 @@ from specnest._base.dims import is_static
 from specnest._base.errors import locate
 from specnest._ops.arguments import parse_outer_dims
 from specnest._ops.index import Index, is_view, read_index, select, tracer_of
-from specnest._plan.batch import EXACT_DTYPES, Batch, NestT, build_like, read_batch
 from specnest._plan.boxes import copy_inside
 from specnest._plan.entry import takes_data
 from specnest._plan.leaf import LeafKind
 from specnest._plan.plan import each_leaf, finish
+from specnest._plan.walker import EXACT_DTYPES, Batch, NestT, build_like, read_batch
 
 
 @takes_data("value")

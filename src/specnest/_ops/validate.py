@@ -21,17 +21,16 @@ from specnest._base.bounds import Array, as_runs
 from specnest._base.dims import is_static
 from specnest._base.dtypes import FINITE_LIMITS, FORMATS, name_of
 from specnest._base.errors import Path, SpecError, Violation, each_at
-from specnest._base.tracing import compiling
-from specnest._native import LOOPS
+from specnest._base.tracing import compiling, current_loops
 from specnest._ops.arguments import parse_outer_dims
 from specnest._plan import ragged
-from specnest._plan.batch import AS_GIVEN, EXTRA_KEYS, line_up, walk
 from specnest._plan.entry import takes_data
 from specnest._plan.frozen import plan_of
 from specnest._plan.leaf import CheckContext, LeafKind
 from specnest._plan.plan import Plan, cached, present_in
 from specnest._plan.shapes import agree, backend_of_leaves, check_shapes, outlines
 from specnest._plan.storable import as_storable
+from specnest._plan.walker import AS_GIVEN, EXTRA_KEYS, line_up, walk
 from specnest._specs.numeric import Numeric
 from specnest._specs.text import Text
 
@@ -207,7 +206,7 @@ def element_faults(
     plan: Plan, position: int, values: Array, context: CheckContext
 ) -> list[Violation]:
     """Of one leaf's array on the host, or of a piece of it."""
-    if not LOOPS.suspects([values], (cached(plan, _checks, context.finite)[position],)):
+    if not current_loops().suspects([values], (cached(plan, _checks, context.finite)[position],)):
         return []
     return plan.kinds[position].faults(context, plan.paths[position], values)
 

@@ -19,12 +19,18 @@ from specnest._base.errors import (
     no_array,
     raise_for,
 )
-from specnest._base.tracing import compiling
-from specnest._native import LOOPS, NO_LOOPS
+from specnest._base.tracing import current_loops
 from specnest._nest import tree
 from specnest._nest.containers import TUPLE
 from specnest._nest.match import match
-from specnest._plan.batch import (
+from specnest._plan.boxes import copy_inside
+from specnest._plan.entry import takes_data
+from specnest._plan.frozen import plan_of
+from specnest._plan.items import present_in_all
+from specnest._plan.plan import Plan, each_leaf
+from specnest._plan.shapes import agree, backend_of_leaves
+from specnest._plan.structure import arrays_at, build_as, known_structure, remember
+from specnest._plan.walker import (
     EXACT_DTYPES,
     NestT,
     as_backend_array,
@@ -33,24 +39,17 @@ from specnest._plan.batch import (
     device_of_leaves,
     read_batch,
 )
-from specnest._plan.boxes import copy_inside
-from specnest._plan.entry import takes_data
-from specnest._plan.frozen import plan_of
-from specnest._plan.items import present_in_all
-from specnest._plan.plan import Plan, each_leaf
-from specnest._plan.shapes import agree, backend_of_leaves
-from specnest._plan.structure import arrays_at, build_as, known_structure, remember
 
 _NUMBERS = (bool, int, float, complex)
 _PASS_THE_SPEC = "if this is a batch of sequences, unions, graphs or strings, pass spec="
 
 
 @overload
-def where(condition: object, a: complex, b: NestT, *, spec: object = None) -> NestT: ...  # type: ignore[overload-overlap]
+def where(condition: object, a: complex, b: NestT, *, spec: object = None) -> NestT: ...
 @overload
 def where(condition: object, a: NestT, b: object, *, spec: object = None) -> NestT: ...
 @takes_data("condition", "a", "b")
-def where(condition: object, a: object, b: object, *, spec: object = None) -> object:
+def where(condition: Any, a: object, b: object, *, spec: object = None) -> object:
     """Rows of `a` where `condition` is true, and of `b` elsewhere.
 
     Args:
@@ -123,7 +122,7 @@ def _where_by_spec(condition: Any, a: object, b: object, like: object, plan: Pla
 
 
 def _choose(condition: Any, firsts: list[Any], seconds: list[Any], node: tree.Node) -> list[Any]:
-    chosen, rest = (NO_LOOPS if compiling() else LOOPS).choose_rows(firsts, seconds, condition)
+    chosen, rest = current_loops().choose_rows(firsts, seconds, condition)
     if not rest and chosen:
         return chosen
     owner = backend_of_array(condition) or NUMPY_BACKEND
@@ -189,11 +188,7 @@ def _tuples_of_rows(node: tree.Node, rows: int, path: Path = ()) -> list[tuple[P
 def _rows_of(condition: Any) -> int | None:
     """Its length, unless it is traced, which sequences cannot be."""
     owner = backend_of_array(condition) or NUMPY_BACKEND
-    return (
-        None
-        if compiling() or owner.is_traced(condition) or not len(condition.shape)
-        else condition.shape[0]
-    )
+    return None if owner.is_traced(condition) or not len(condition.shape) else condition.shape[0]
 
 
 def _with_hint(error: SpecError, node: tree.Node, condition: Any) -> SpecError:

@@ -5,10 +5,10 @@ from typing import Any
 
 from specnest._backends.base import Dims
 from specnest._base.errors import Violation, raise_for
-from specnest._plan.batch import EXACT_DTYPES, build_like, line_up, read_batch
 from specnest._plan.leaf import CheckContext, LeafKind
 from specnest._plan.plan import Plan, each_leaf, present_in
 from specnest._plan.shapes import check_shapes
+from specnest._plan.walker import EXACT_DTYPES, build_like, line_up, read_batch
 
 
 def map_inside(kind: LeafKind, x: Any, function: Callable[[Any, Plan, Dims], Any]) -> Any:

@@ -7,10 +7,14 @@ from specnest._backends import Backend
 from specnest._backends.base import Dims
 from specnest._base.dims import tie_of
 from specnest._base.errors import Violation, each_at, locate, raise_for, within
-from specnest._base.tracing import compiling
-from specnest._native import native
+from specnest._base.tracing import current_loops
 from specnest._nest.match import ABSENT
-from specnest._plan.batch import (
+from specnest._plan.boxes import copy_inside
+from specnest._plan.leaf import LeafKind
+from specnest._plan.plan import Plan, present_in
+from specnest._plan.shapes import agree, backend_of_leaves, check_shapes
+from specnest._plan.storable import as_storable
+from specnest._plan.walker import (
     EXACT_DTYPES,
     Batch,
     device_of_leaves,
@@ -19,11 +23,6 @@ from specnest._plan.batch import (
     read_leaf,
     table_of,
 )
-from specnest._plan.boxes import copy_inside
-from specnest._plan.leaf import LeafKind
-from specnest._plan.plan import Plan, present_in
-from specnest._plan.shapes import agree, backend_of_leaves, check_shapes
-from specnest._plan.storable import as_storable
 
 
 def list_items(values: Iterable[Any]) -> tuple[Any, ...]:
@@ -44,11 +43,11 @@ def read_items(
     """
     if plan.optional and not to_pad:
         plan = present_in_all(plan, items)
-    if native and not compiling():
-        table = plan.table or table_of(plan)
-        batch: Batch | None = native.walk_items(plan, table, items, EXACT_DTYPES, axis, to_pad)
-        if batch:
-            return batch
+    batch: Batch | None = current_loops().walk_items(
+        plan, table_of, items, EXACT_DTYPES, axis, to_pad
+    )
+    if batch:
+        return batch
 
     rows, outers = [], []
     for position, item in enumerate(items):

@@ -7,8 +7,14 @@ from specnest._backends import Backend
 from specnest._base.cache import BoundedCache
 from specnest._base.dims import Dim, Shape, SizeRange, narrow_ranges
 from specnest._base.errors import Path, at_leaf, brief, each_at
-from specnest._base.tracing import as_trace_constants, compiling, outside_graph, precomputed
-from specnest._native import native, with_default_floats
+from specnest._base.tracing import (
+    as_trace_constants,
+    compiling,
+    current_loops,
+    outside_graph,
+    precomputed,
+)
+from specnest._native import NO_LOOPS, with_default_floats
 from specnest._nest import tree
 from specnest._nest.containers import is_tensordict
 from specnest._nest.lists import RowsOfAView
@@ -212,21 +218,18 @@ def build(
     """Put leaves in fresh containers: those of the matching value `like`, else the spec's."""
     if plan.optional and leaves and isinstance(leaves[0], BaseSpec):
         return tree.build(plan.tree, iter(leaves), outer, like, of_specs=True)
-    if native and not compiling():
-        built = native.build(plan.tree, leaves, outer, like)
-        if built is not NotImplemented:
-            return built
-    return tree.build(plan.tree, iter(leaves), outer, like)
+    built = current_loops().build(plan.tree, leaves, outer, like)
+    return tree.build(plan.tree, iter(leaves), outer, like) if built is NotImplemented else built
 
 
 def build_each(
     plan: Plan, rows: Iterable[Sequence[Any]], outer: Sequence[Any], like: Any
 ) -> list[Any]:
     """`build` for each of many rows of arrays. `like` is known to have the plan's structure."""
-    if native and not compiling():
-        node = plan.tree
-        return [native.build(node, row, outer, like) for row in rows]
-    return [build(plan, row, outer, like) for row in rows]
+    loops, node = current_loops(), plan.tree
+    if loops is NO_LOOPS:
+        return [tree.build(node, iter(row), outer, like) for row in rows]
+    return [loops.build(node, row, outer, like) for row in rows]
 
 
 def to_user_values(xp: Backend, plan: Plan, leaves: list[Any]) -> list[Any]:

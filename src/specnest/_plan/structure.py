@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 from specnest._backends import backend_of_array_or_scalar
 from specnest._base.cache import SharedCache
-from specnest._base.tracing import compiling
-from specnest._native import array_types, native
+from specnest._base.tracing import current_loops
+from specnest._native import NO_LOOPS, array_types
 from specnest._nest import tree
 from specnest._nest.containers import TUPLE
 
@@ -22,14 +22,15 @@ class Structure(NamedTuple):
 
 def arrays_at(node: tree.Node, value: object) -> list[Any] | None:
     """The leaves, if the value has this structure and all are arrays or scalars of known types."""
-    return native.gather(node, value, array_types) if native and not compiling() else None
+    leaves: list[Any] | None = current_loops().gather(node, value, array_types)
+    return leaves
 
 
 def known_structure(value: Any) -> tuple[Structure, list[Any]] | None:
     """The structure and the leaves of a value like one that was remembered."""
-    if native and not compiling():
+    if (loops := current_loops()) is not NO_LOOPS:
         for guess in _recent.get(_key(value), ()):
-            if (leaves := native.gather(guess.node, value, array_types)) is not None:
+            if (leaves := loops.gather(guess.node, value, array_types)) is not None:
                 return guess, leaves
     return None
 
@@ -37,12 +38,7 @@ def known_structure(value: Any) -> tuple[Structure, list[Any]] | None:
 def remember(node: tree.Node, value: Any, leaves: list[Any]) -> Structure:
     lengths = [len(form.keys) for form in tree.forms_of(node) if form.kind == TUPLE]
     structure = Structure(node, [length for length in lengths if length > 1])
-    if (
-        native
-        and not compiling()
-        and all(map(backend_of_array_or_scalar, leaves))
-        and arrays_at(node, value)
-    ):
+    if all(map(backend_of_array_or_scalar, leaves)) and arrays_at(node, value):
         _recent.keep(_key(value), (structure, *_recent.get(_key(value), ()))[:_GUESSES])
     return structure
 
@@ -53,5 +49,5 @@ def _key(value: Any) -> tuple[type, int]:
 
 def build_as(node: tree.Node, leaves: list[Any], like: object) -> Any:
     """The leaves in fresh containers like those of a value that has this structure."""
-    built = native.build(node, leaves, None, like) if native and not compiling() else NotImplemented
+    built = current_loops().build(node, leaves, None, like)
     return tree.build(node, iter(leaves), None, like) if built is NotImplemented else built

@@ -22,10 +22,10 @@ from specnest._ops.summary.moments import (
 )
 from specnest._ops.summary.stored import json_array, stored_path
 from specnest._ops.summary.summary import checked_clip, make_summary
-from specnest._plan.batch import NestT
 from specnest._plan.frozen import freeze, plan_of
 from specnest._plan.leaf import LeafKind
 from specnest._plan.plan import cached, each_leaf
+from specnest._plan.walker import NestT
 
 __all__ = ["RunningNormalizer"]
 

@@ -89,7 +89,7 @@ static bool is_leaf_node(PyObject *tree) {
     return false;
 }
 
-/* How a value is to be read. batch.py has the same numbers, and says what they mean. */
+/* How a value is to be read. walker.py has the same numbers, and says what they mean. */
 enum { EXACT_DTYPES = 1, EXTRA_KEYS = 2, AS_GIVEN = 4, LOOSELY = 8, IN_PLACE = 16 };
 
 /* Whether a container gives the same leaves when asked again, rather than making them. */

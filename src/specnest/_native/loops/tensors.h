@@ -4,14 +4,14 @@
 #include "arrays.h"
 
 enum { SHAPE, DTYPE, LAYOUT, IS_CPU, REQUIRES_GRAD, IS_NEG, IS_CONJ, IS_INFERENCE,
-       DATA_PTR, STRIDE, DEVICE, NUMPY, UNBIND, RESHAPE, INDEX_SELECT, ATTRIBUTE_COUNT };
+       DATA_PTR, STRIDE, DEVICE, NUMPY, UNBIND, RESHAPE, INDEX_SELECT, TABLE, ATTRIBUTE_COUNT };
 static PyObject *attributes[ATTRIBUTE_COUNT]; /* written only at import */
 
 static bool intern_attributes(void) {
     const char *names[ATTRIBUTE_COUNT] = {
         "shape",  "dtype",   "layout",       "is_cpu",   "requires_grad",
         "is_neg", "is_conj", "is_inference", "data_ptr", "stride",        "device",
-        "numpy",  "unbind",  "reshape",      "index_select",
+        "numpy",  "unbind",  "reshape",      "index_select", "table",
     };
     for (int i = 0; i < ATTRIBUTE_COUNT; i++) {
         if (!(attributes[i] = PyUnicode_InternFromString(names[i]))) return false;

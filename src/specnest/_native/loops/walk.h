@@ -1,17 +1,18 @@
 /* Take a value apart against its plan, and check each leaf's shape and dtype. The twin of
-   _plan/batch.py, which is asked whenever this declines, and alone describes a mismatch.
+   _plan/walker.py, which is asked whenever this declines, and alone describes a mismatch.
    In this file NULL or false means "declined", with or without an error set. */
 #pragma once
 #include "nests.h"
 #include "tensors.h"
 
-/* A `LeafTable` of batch.py, field by field. */
+/* A `LeafTable` of walker.py, field by field. */
 typedef struct {
     PyObject *tree, *dtypes, *shapes, *ranges, *kinds, *as_array, *batch_class, *numpy_backend;
 } LeafTable;
 
 typedef struct {
-    const LeafTable *table;
+    PyObject *held;
+    const LeafTable *table; /* the fields of `held` */
     int flags;
     npy_intp *sizes;      /* of each named dim in the value at hand; -1 until it is met */
     PyObject *tensor;     /* the first that was met, or NULL */
@@ -19,9 +20,11 @@ typedef struct {
     bool met_host_number; /* a numeric leaf that is no tensor */
 } Walk;
 
-static bool start_walk(Walk *walk, PyObject *table, PyObject *flags) {
-    *walk = (Walk){NULL};
-    if (!is_tuple(table, sizeof(LeafTable) / sizeof(PyObject *))) return false;
+static bool start_walk(Walk *walk, PyObject *plan, PyObject *table_of, PyObject *flags) {
+    *walk = (Walk){PyObject_GetAttr(plan, attributes[TABLE])};
+    if (walk->held == Py_None) Py_SETREF(walk->held, PyObject_CallOneArg(table_of, plan));
+    PyObject *table = walk->held;
+    if (!table || !is_tuple(table, sizeof(LeafTable) / sizeof(PyObject *))) return false;
     walk->table = (const LeafTable *)PySequence_Fast_ITEMS(table);
     walk->flags = (int)PyLong_AsLong(flags);
     if (PyErr_Occurred() || !is_tuple(walk->table->ranges, 0)) return false;
@@ -31,6 +34,7 @@ static bool start_walk(Walk *walk, PyObject *table, PyObject *flags) {
 
 static void end_walk(Walk *walk) {
     PyMem_Free(walk->sizes);
+    Py_XDECREF(walk->held);
     Py_XDECREF(walk->tensor);
 }
 
@@ -176,12 +180,12 @@ static PyObject *finish_walk(Walk *walk, PyObject *module, PyObject *plan, PyObj
     return batch ? batch : decline();
 }
 
-/* walk(plan, table, value, flags) -> a Batch, or None */
+/* walk(plan, table_of, value, flags) -> a Batch, or None */
 static PyObject *walk(PyObject *module, PyObject *const *args, Py_ssize_t given) {
     if (!has_arguments(given, 4)) return NULL;
     Walk it;
     Shape outer;
-    PyObject *leaves = start_walk(&it, args[1], args[3]) ? walk_value(&it, args[2], &outer, NULL) : NULL;
+    PyObject *leaves = start_walk(&it, args[0], args[1], args[3]) ? walk_value(&it, args[2], &outer, NULL) : NULL;
     return finish_walk(&it, module, args[0], leaves, &outer);
 }
 
@@ -196,13 +200,13 @@ static bool are_alike(const Shape *a, const Shape *b, PyObject *inner, long free
     return alike;
 }
 
-/* walk_items(plan, table, items, flags, axis, names_are_free) -> a Batch, or None.
+/* walk_items(plan, table_of, items, flags, axis, names_are_free) -> a Batch, or None.
    Each of its leaves is a list with that leaf of every item, and its outer shape is the first's. */
 static PyObject *walk_items(PyObject *module, PyObject *const *args, Py_ssize_t given) {
     if (!has_arguments(given, 6) || !is_tuple(args[2], 1)) return NULL;
     Walk it;
     Shape outer, later;
-    bool ok = start_walk(&it, args[1], args[3]) && is_tuple(it.table->shapes, 1);
+    bool ok = start_walk(&it, args[0], args[1], args[3]) && is_tuple(it.table->shapes, 1);
     it.keeps_strings = true;
     Py_ssize_t count = ok ? PyTuple_GET_SIZE(it.table->shapes) : 0, items = PyTuple_GET_SIZE(args[2]);
     Shape *shapes = ok ? PyMem_New(Shape, 2 * (size_t)count) : NULL; /* the first item's, and another's */

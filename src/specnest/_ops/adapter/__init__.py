@@ -21,11 +21,11 @@ from specnest._ops.adapter.matching import Route
 from specnest._ops.adapter.recipes import Recipe, bind, conversion_for, recipe_for, run
 from specnest._ops.adapter.table import format_adapter
 from specnest._ops.convert import Request, converted
-from specnest._plan.batch import EXACT_DTYPES, Batch, outer_of, walk
 from specnest._plan.entry import takes_data
 from specnest._plan.frozen import freeze, plan_of
 from specnest._plan.plan import Plan, build, each_leaf, present_in, to_user_values, without
 from specnest._plan.storable import as_storable
+from specnest._plan.walker import EXACT_DTYPES, Batch, outer_of, walk
 
 
 class _Bound(NamedTuple):

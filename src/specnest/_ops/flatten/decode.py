@@ -12,7 +12,7 @@ from specnest._backends.base import Dims
 from specnest._base.bounds import Packed, first_index, pack
 from specnest._base.dtypes import COMPLEX_PARTS, FORMATS, LIMITS
 from specnest._base.errors import brief, misfit
-from specnest._base.tracing import compiling, trace_safe_cache
+from specnest._base.tracing import current_loops, trace_safe_cache
 from specnest._native import NO_LOOPS, native
 from specnest._ops.flatten.one_hot import (
     OneHot,
@@ -35,10 +35,10 @@ from specnest._ops.flatten.plan import (
     vector_plan,
 )
 from specnest._ops.masks import MaskForm, allowed_places, mask_form, masks_by_leaf
-from specnest._plan.batch import Batch, as_backend_array, build_like, loops_for
 from specnest._plan.leaf import LeafKind
 from specnest._plan.plan import Plan, build, cached, each_leaf
 from specnest._plan.storable import as_storable
+from specnest._plan.walker import Batch, as_backend_array, build_like, loops_for, walk
 
 
 def decode(vector: object, spec: Plan, options: Options, mask: object) -> Any:
@@ -142,8 +142,8 @@ def _paddings(spec: Plan, options: Options) -> tuple[tuple[Packed, Packed] | Non
 
 def _read_vector(vector: Any, spec: Plan, options: Options) -> tuple[Batch, HostSteps | None]:
     """The vector as a batch of one leaf, and the steps for it if the loops may touch it."""
-    host = cached(spec, host_steps, options) if native and not compiling() else None
-    if host is None or not (batch := native.walk(host.vector, host.table, vector, 0)):
+    host = cached(spec, host_steps, options) if current_loops() is not NO_LOOPS else None
+    if host is None or not (batch := walk(host.vector, vector, 0)):
         batch = _read_any_vector(vector, spec, cached(spec, vector_plan, options).size)
     return batch, None if batch.loops is NO_LOOPS else host
 

@@ -28,10 +28,10 @@ from specnest._ops.flatten.plan import (
     times_slopes,
     vector_plan,
 )
-from specnest._plan.batch import Batch, read_batch
 from specnest._plan.leaf import LeafKind
 from specnest._plan.plan import Plan, cached, each_leaf
 from specnest._plan.shapes import agree
+from specnest._plan.walker import Batch, read_batch
 
 
 def encode(value: object, spec: Plan, options: Options) -> Any:

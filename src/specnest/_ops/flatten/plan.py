@@ -13,7 +13,6 @@ from specnest._base.dtypes import FORMATS, INTEGERS, LIMITS, NUMPY
 from specnest._ops import steps
 from specnest._ops.arguments import Sizes, lay_out, require_known_dims
 from specnest._ops.flatten.one_hot import OneHot, one_hot_of_groups, one_hot_of_integers, runs_in
-from specnest._plan.batch import LeafTable, table_of
 from specnest._plan.frozen import plan_of
 from specnest._plan.leaf import LeafKind
 from specnest._plan.plan import Plan, cached, each_leaf
@@ -196,7 +195,6 @@ class HostSteps(NamedTuple):
     plan: VectorPlan
     dtype: np.dtype[Any]
     vector: Plan  # of the vector as one leaf
-    table: LeafTable  # likewise
     encode: tuple[steps.Step | None, ...]
     decode: tuple[steps.Step | None, ...]
 
@@ -208,7 +206,7 @@ def host_steps(spec: Plan, options: Options) -> HostSteps:
     encode = tuple(_step(*leaf, is_encoding=True) for leaf in leaves)
     decode = tuple(_step(*leaf, is_encoding=False) for leaf in leaves)
     vector = plan_of(Spec((plan.size,), plan.dtype))
-    return HostSteps(plan, NUMPY[plan.dtype], vector, table_of(vector), encode, decode)
+    return HostSteps(plan, NUMPY[plan.dtype], vector, encode, decode)
 
 
 def host_slopes(spec: Plan, options: Options, is_decoding: bool) -> tuple[Packed | None, ...]:

@@ -28,7 +28,7 @@ from specnest._ops.summary.moments import (
     of_nothing,
     on_host,
 )
-from specnest._plan.batch import loops_for
+from specnest._plan.walker import loops_for
 
 # Floats are shrunk by this before they are subtracted, so that no difference overflows, and no
 # reciprocal of one (by which XLA divides) is flushed to zero.

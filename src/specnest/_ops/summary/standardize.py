@@ -24,11 +24,11 @@ from specnest._ops.summary.moments import (
     stacked_shape,
     transfer,
 )
-from specnest._plan.batch import build_like, loops_for, read_batch
 from specnest._plan.boxes import copy_inside
 from specnest._plan.entry import takes_data
 from specnest._plan.leaf import LeafKind
 from specnest._plan.plan import cached, each_leaf
+from specnest._plan.walker import build_like, loops_for, read_batch
 
 LEAST_DEVIATION = 1e-4  # as in loops/moments.h
 

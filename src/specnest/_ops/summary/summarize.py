@@ -32,13 +32,13 @@ from specnest._ops.summary.moments import (
 )
 from specnest._ops.summary.sketch import Sketch
 from specnest._ops.summary.summary import Summary, make_summary
-from specnest._plan.batch import as_backend_array, gather, read_batch
 from specnest._plan.entry import takes_data
 from specnest._plan.frozen import plan_of
 from specnest._plan.leaf import LeafKind
 from specnest._plan.plan import Plan, cached, each_leaf, present_in
 from specnest._plan.ragged import by_row
 from specnest._plan.shapes import check_shapes
+from specnest._plan.walker import as_backend_array, gather, read_batch
 
 _TABLE_BYTES = 2**24
 _FEWEST_ROWS = 64  # or merging would cost more than measuring

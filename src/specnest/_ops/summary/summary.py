@@ -34,11 +34,11 @@ from specnest._ops.summary.moments import (
     shaped,
 )
 from specnest._ops.summary.standardize import rescale
-from specnest._plan.batch import NestT
 from specnest._plan.frozen import freeze, plan_of
 from specnest._plan.leaf import LeafKind
 from specnest._plan.parts import part_of
 from specnest._plan.plan import Plan, build, cached, each_leaf
+from specnest._plan.walker import NestT
 
 _Structure = tuple[Plan, tuple[Gaps, ...] | None]  # all of a summary that is no array
 

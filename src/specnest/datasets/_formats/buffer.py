@@ -9,9 +9,9 @@ from specnest._io.buffers.folder import SPEC, leaf_name
 from specnest._io.files import load
 from specnest._io.place import Place, Remote
 from specnest._ops.allocate import allocate
-from specnest._plan.batch import gather
 from specnest._plan.frozen import plan_of
 from specnest._plan.plan import Plan
+from specnest._plan.walker import gather
 from specnest.datasets._formats.npz import NpyArray
 from specnest.datasets._protocol import Conventions, DataSet, Episode, Part, Selection, Stored
 from specnest.datasets._report import Source

@@ -18,8 +18,8 @@ from specnest._backends.base import Dims
 from specnest._base.dims import MAX_SIZE, SpecDim, tie_of
 from specnest._base.dtypes import FORMATS, LIMITS
 from specnest._base.errors import Violation, at_leaf, brief, misfit, no_array, raise_for
-from specnest._base.tracing import compiling
-from specnest._native import LOOPS, NO_LOOPS, Loops, array_types, native
+from specnest._base.tracing import compiling, current_loops
+from specnest._native import NO_LOOPS, Loops, array_types
 from specnest._nest.match import ABSENT, match
 from specnest._nest.tree import Node
 from specnest._plan.frozen import plan_of
@@ -75,12 +75,12 @@ class LeafTable(NamedTuple):
 
 def walk(plan: Plan, value: object, how: int) -> Batch | None:
     """By the C walker alone. `None` means only that its twin must look."""
-    if native and not compiling():
-        return native.walk(plan, plan.table or table_of(plan), value, how)
-    return None
+    batch: Batch | None = current_loops().walk(plan, table_of, value, how)
+    return batch
 
 
 def table_of(plan: Plan) -> LeafTable:
+    """The C walker calls this for a plan that has no table yet."""
     plan.table = table = cached(plan, _make_table)
     return table
 
@@ -131,10 +131,9 @@ def read_batch(
     plan = plan_of(spec)
     if plan.optional:
         plan = present_in(plan, value)
-    if native and xp is None and not compiling():  # `walk`, written out to spare a call
-        batch: Batch | None = native.walk(plan, plan.table or table_of(plan), value, how)
-        if batch and (required is None or agree(required, batch.outer)):
-            return batch
+    batch: Batch | None = current_loops().walk(plan, table_of, value, how)
+    if batch and xp is None and (required is None or agree(required, batch.outer)):
+        return batch
 
     given, faults = line_up(plan, value, bool(how & EXTRA_KEYS), required)
     known, misshapen = check_shapes(plan, given, required)
@@ -153,7 +152,8 @@ def read_batch(
 
 def loops_for(xp: Backend) -> Loops:
     """The C serves NumPy, and PyTorch while nothing records its operations."""
-    return LOOPS if xp.is_mutable and not compiling() and xp.runs_plainly() else NO_LOOPS
+    loops = current_loops()
+    return loops if xp.is_mutable and loops is not NO_LOOPS and xp.runs_plainly() else NO_LOOPS
 
 
 def read_leaf(xp: Backend, kind: LeafKind, leaf: Any, device: Any, how: int) -> Any:
@@ -192,10 +192,9 @@ def line_up(
     A leaf whose values are no arrays needs an outer rank: that of `required`, else of the others.
     """
     kinds = plan.kinds
-    if native and not plan.holds_nests and not compiling():
-        found: list[Any] | None = native.gather(plan.tree, value, array_types)
-        if found is not None:
-            return found, []
+    found = None if plan.holds_nests else current_loops().gather(plan.tree, value, array_types)
+    if found is not None:
+        return found, []
     whole: set[int] = set()
 
     def is_leaf(position: int, candidate: object) -> bool:
@@ -248,10 +247,9 @@ def outer_of(xp: Backend, plan: Plan, leaves: Sequence[Any]) -> Dims:
 def build_like(xp: Backend, plan: Plan, leaves: list[Any], like: Any) -> Any:
     """Result arrays, of any outer shape, in the containers of `like`."""
     values = to_user_values(xp, plan, leaves) if plan.has_own_forms else leaves
-    if native and not compiling():
-        built = native.build(plan.tree, values, ..., like)  # few containers need the outer shape
-        if built is not NotImplemented:
-            return built
+    built = current_loops().build(plan.tree, values, ..., like)  # few need the outer shape
+    if built is not NotImplemented:
+        return built
     return build(plan, values, outer_of(xp, plan, leaves) if leaves else None, like)
 
 
