@@ -60,6 +60,8 @@ static void copy_rows(char *to, size_t to_stride, const char *from, size_t from_
                       size_t rows, size_t bytes) {
     if (bytes == 4) COPY_ROWS(4); /* a copy of known size is no call */
     else if (bytes == 8) COPY_ROWS(8);
+    else if (bytes == 12) COPY_ROWS(12);
+    else if (bytes == 16) COPY_ROWS(16);
     else COPY_ROWS(bytes);
 }
 

@@ -47,9 +47,9 @@ def decode(vector: object, spec: Plan, options: Options, mask: object) -> Any:
     if host is None:
         leaves = _decode_rest(batch, spec, options, masks, [None] * len(spec.paths))
     else:
-        plan, flags = host.plan, masks and tuple([_as_host_flags(batch.xp, it) for it in masks])
+        plan, flags = host.plan, _as_host_flags(batch.xp, masks) if masks else None
         leaves, left, tracked = native.unflatten(
-            batch.leaves[0], plan.shapes, host.decode, plan.spans, flags or None
+            batch.leaves[0], plan.shapes, host.decode, plan.spans, flags
         )
         if tracked:
             _attach_gradients(batch, spec, options, leaves, tracked)
@@ -193,10 +193,12 @@ def _mask_forms(spec: Plan, options: Options, are_masked: tuple[bool, ...]) -> t
     return tuple(each_leaf(spec, form, plan.codings, plan.shapes, are_masked))
 
 
-def _as_host_flags(xp: Backend, allowed: Any) -> Any:
-    if allowed is None or not xp.on_host(allowed):
-        return allowed
-    return np.ascontiguousarray(xp.to_host(allowed))
+def _as_host_flags(xp: Backend, masks: list[Any]) -> tuple[Any, ...]:
+    """A mask on a device stays there, and so leaves its leaf to the backend."""
+    return tuple(
+        np.ascontiguousarray(xp.to_host(it)) if it is not None and xp.on_host(it) else it
+        for it in masks
+    )
 
 
 def _from_numbers(xp: Backend, kind: LeafKind, places: Any, shape: Dims, coding: Coding) -> Any:
