@@ -43,6 +43,30 @@ def test_bad_values_and_a_missing_key(data_format):
     ]
 
 
+@every_format
+def test_infos_are_read_where_the_spec_has_them(data_format):
+    def spoil(episode):
+        episode["infos"] |= {"pose": np.zeros((7, 2, 3)), "note": {"cost": np.zeros(7)}}
+        episode["infos"]["pose"][6, 1, 2] = 5
+
+    spec = sn.load(write_minari("set", data_format, spoil))
+    spec["infos"] = {"success": sn.Spec((), "bool"), "pose": sn.Spec((2, 3), "float64", 0, 1)}
+    report = datasets.check("set", spec, episodes="1,2")
+    assert places(report) == [
+        (1, ("infos", "pose"), "missing", None),
+        (2, ("infos", "pose"), "bounds", (6, 1, 2)),
+    ]
+    assert report.unchecked.keys() == {("infos", "note")}
+    assert datasets.summarize("set", spec, episodes=2).maximum["infos"]["pose"][1, 2] == 5
+
+
+@pytest.mark.parametrize(("rows", "kinds"), [(6, []), (7, []), (5, ["outer_shape"])])
+def test_infos_may_lack_the_resets_row(rows, kinds):
+    write_minari("set", "hdf5", lambda episode: episode["infos"].update(success=[True] * rows))
+    spec = sn.load("set") | {"infos": {"success": sn.Spec((), "bool")}}
+    assert [x.kind for x in datasets.check("set", spec).violations] == kinds
+
+
 def test_a_changed_dtype_and_leaves_of_the_wrong_length():
     def spoil(episode):
         episode["actions"]["move"] = episode["actions"]["move"].astype(float)

@@ -307,6 +307,40 @@ def test_ordinary_episodes_are_no_outliers(seed):
     assert str(datasets.check(write_hdf5("many", episodes), spec, episodes="*")) == "ok"
 
 
+@pytest.mark.parametrize(
+    ("prize", "advice"), [(100, None), (1e9, "see whether"), (np.inf, "make it finite")]
+)
+def test_a_reward_may_leap_in_one_episode(prize, advice):
+    episodes = {str(n): {"reward": -0.1 * np.sin(np.arange(50.0) + n) ** 2} for n in range(5)}
+    episodes["3"]["reward"][-1] = prize
+    spec = {"reward": Spec((), "float64")}
+    report = datasets.check(write_hdf5("a", episodes), spec, episodes="*")
+    assert [advice in str(x) for x in report.warnings] == [True] * bool(advice)
+
+
+def test_a_small_grid_of_symbols_is_not_black():
+    grids = np.random.default_rng(0).integers(0, 11, (9, 16, 16, 3), "uint8")
+    spec = {"grid": Spec((16, 16, 3), "uint8")}
+    assert str(datasets.check(write_npz("a", {"grid": grids}), spec)) == "ok"
+
+
+def test_a_lost_info_file_is_one_fault_and_the_run_goes_on(robot, clean):
+    Path("robot/meta/info.json").unlink()
+    report = datasets.check(["robot", clean[3]])
+    assert [(Path(x.source.file).name, x.kind) for x in report.violations] == [
+        ("info.json", "missing")
+    ]
+    assert report.episodes == 4
+
+
+@pytest.mark.parametrize("version", [3])
+def test_a_cameras_statistics_that_are_lacking_are_said(robot):
+    robot.change_json("meta/stats.json", lambda stats: stats[CAMERA].pop("mean"))
+    assert "lack mean" in str(datasets.check("robot").warnings[0])
+    robot.change_json("meta/stats.json", lambda stats: stats.pop(CAMERA))
+    assert CAMERA in datasets.check("robot").unchecked["stats",]
+
+
 @pytest.mark.parametrize("rows", [81, 130, 1000])
 def test_a_wild_value_is_found_in_any_row(rows):
     spec = {"x": Spec((3,), "float64")}

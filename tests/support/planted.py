@@ -141,6 +141,11 @@ def decoded(image):
     return np.asarray(need("PIL.Image").open(io.BytesIO(image)))
 
 
+def dark_noise(image):
+    random = np.random.default_rng(list(image[-40:]))
+    return encoded(random.integers(0, 12, decoded(image).shape, "uint8"))
+
+
 def names(robot):
     listed = robot.info["features"]["action"]["names"]
     return listed[0] if isinstance(listed[0], list) else listed
@@ -229,11 +234,13 @@ PLANTED = {
     ),
     "grey images": _image(lambda x: [encoded(decoded(a)[..., 0]) for a in x], ", 1), but"),
     "black images": _image(lambda x: [encoded(decoded(a) * 0) for a in x], "blank", True),
+    "black images with noise": _image(lambda x: [dark_noise(a) for a in x], "blank", True),
     "frozen images": _image(lambda x: x[:1] * len(x), "all alike", True),
     "timestamps restart": _column("timestamp", _from_row_3(-0.1), "time", "restart"),
     "timestamps jump": _column("timestamp", _from_row_3(0.5), "time", "jump"),
     "timestamps at another rate": _column("timestamp", lambda x: x * 1.5, "time", "rate, 20 fps"),
     "timestamps in milliseconds": _column("timestamp", lambda x: x * 1000, "time", "another rate"),
+    "timestamps rounded": _column("timestamp", lambda x: x.round(3), "time", "are uneven"),
     "timestamps start late": _column("timestamp", lambda x: x + 2, "time", "do not start at 0"),
     "timestamps all zero": _column("timestamp", lambda x: x * 0, "time", "do not advance"),
     "timestamp 0.3 ms off": Planted(
@@ -274,6 +281,7 @@ PLANTED = {
     ),
     "stale deviation": _stats(lambda x: shift(x["std"], 1, 0.1), "stored std of ", True),
     "stale count": _stats(lambda x: shift(x["count"], 0, 5), "count", True),
+    "stale quantile": _stats(lambda x: x.update(q99=[500] * len(x["max"])), "q99 of ", True),
     "statistics with NaN": _stats(lambda x: shift(x["max"], 0, np.nan), "is nan", True),
     "statistics without std": _stats(lambda x: x.pop("std"), "lack std", True),
     "misshapen statistics": _stats(lambda x: x["mean"].pop(), "has shape"),

@@ -87,6 +87,27 @@ def each_at(paths: Sequence[Path], function: Callable[..., T], *columns: Sequenc
     return results
 
 
+class Tallied(str):
+    """A fault's words and how many have it, as in "is NaN (3 of 10 values)".
+
+    It keeps its parts, so that the faults of an array's pieces can be counted as one.
+    """
+
+    _words: str
+    _noun: str
+
+    def __new__(cls, words: str, count: int, total: int, noun: str) -> "Tallied":
+        text = super().__new__(cls, f"{words} ({count:,} of {total:,} {noun})")
+        text._words, text._noun = words, noun
+        return text
+
+    def recounted(self, count: int, total: int) -> "Tallied":
+        return Tallied(self._words, count, total, self._noun)
+
+    def __reduce__(self) -> tuple[type[str], tuple[str]]:
+        return str, (str(self),)  # so that no stored pickle names this class
+
+
 class Violation(NamedTuple):
     """One fault in a value.
 

@@ -10,7 +10,7 @@ from specnest._arrays.casting import is_between, is_finite, limits_in, overflow_
 from specnest._backends import NUMPY_BACKEND, Backend
 from specnest._base.bounds import OPEN, Array, Packed
 from specnest._base.dtypes import COMPLEX_PARTS, FORMATS, LIMITS
-from specnest._base.errors import Path, Violation, brief
+from specnest._base.errors import Path, Tallied, Violation, brief
 from specnest._base.tables import printable
 from specnest._plan.leaf import LeafKind
 
@@ -116,10 +116,10 @@ def _describe(
     path: Path, x: Array, leaf_kind: LeafKind, kind: str, at: int, count: int
 ) -> Violation:
     index = index_at(at, x.shape)
-    value, share = x[index], f"{count:,} of {x.size:,} values"
+    value = x[index]
     element = leaf_kind.element_at(index)
     if kind != "bounds":
-        detail = f"is {'NaN' if kind == 'nan' else kind} ({share})"
+        detail = Tallied(f"is {'NaN' if kind == 'nan' else kind}", count, x.size, "values")
         return Violation(path, kind, detail, x.item(at), None, index, count, element)
     unit = leaf_kind.unit_at(index[-1] if index else 0)
     unit = f" {printable(unit[:60])}" if unit else ""
@@ -132,7 +132,7 @@ def _describe(
     else:
         side = f"above the maximum {high!s}{unit}"
     shown = brief(value) if isinstance(value, int) else str(value)
-    detail = f"{shown}{unit} is {side} ({share} out of bounds)"
+    detail = Tallied(f"{shown}{unit} is {side}", count, x.size, "values out of bounds")
     return Violation(
         path, kind, detail, x.item(at), (low.item(), high.item()), index, count, element
     )

@@ -15,7 +15,7 @@ from specnest._backends import NUMPY_BACKEND, Backend
 from specnest._base.bounds import Array
 from specnest._base.dims import Shape, ShapeLike, as_trace_shape, parse_shape, parse_size
 from specnest._base.dtypes import ORDERED, parse_dtype
-from specnest._base.errors import Path, Violation, brief
+from specnest._base.errors import Path, Tallied, Violation, brief
 from specnest._base.tracing import as_trace_constants, skip_autograph
 from specnest._plan.base_spec import UNCHANGED, BaseSpec, create
 from specnest._plan.leaf import CheckContext, FlatForm, LeafKind, Request, SampleContext
@@ -177,8 +177,9 @@ class OneHot(LeafKind):
             for row in range(0, len(vectors), step)
         )
         for kind, (at, count) in found.items():
-            share = f" ({count:,} of {len(vectors):,} vectors)" * (x.ndim > 1)
-            detail = _explain(vectors[at].tolist(), self._groups()) + share
+            detail = _explain(vectors[at].tolist(), self._groups())
+            if x.ndim > 1:
+                detail = Tallied(detail, count, len(vectors), "vectors")
             index = elements.index_at(at, x.shape[:-1])
             faults.append(
                 Violation(path, kind, detail, vectors[at].tolist(), self.counts, index, count)

@@ -21,7 +21,7 @@ from specnest._base.dims import (
     parse_shape,
 )
 from specnest._base.dtypes import parse_dtype
-from specnest._base.errors import Path, Violation, brief
+from specnest._base.errors import Path, Tallied, Violation, brief
 from specnest._base.tracing import as_trace_constants, skip_autograph
 from specnest._nest.lists import unnest
 from specnest._plan.base_spec import UNCHANGED, create, with_fields
@@ -229,10 +229,7 @@ class Text(LeafKind):
                     fault.kind, fault._replace(index=index, element=self.element_at(index))
                 )
                 counts[fault.kind] = counts.get(fault.kind, 0) + 1
-        return [
-            fault._replace(detail=fault.detail + _share(counts[kind], x, kind), count=counts[kind])
-            for kind, fault in sorted(first.items())
-        ]
+        return [_counted(fault, counts[kind], x) for kind, fault in sorted(first.items())]
 
     def allows(self, text: str) -> bool:
         has_letters = self.alphabet is None or not text.strip(self.alphabet)
@@ -288,8 +285,10 @@ class Text(LeafKind):
         return has_letters and is_within(other.lengths, self.lengths)
 
 
-def _share(count: int, x: Array, kind: str) -> str:
-    return f" ({count:,} of {x.size:,} strings)" if x.ndim and kind != "dtype" else ""
+def _counted(fault: Violation, count: int, x: Array) -> Violation:
+    if x.ndim and fault.kind != "dtype":
+        fault = fault._replace(detail=Tallied(fault.detail, count, x.size, "strings"))
+    return fault._replace(count=count)
 
 
 def _as_array(value: Any) -> Array | None:

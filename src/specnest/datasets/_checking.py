@@ -25,6 +25,7 @@ from specnest.datasets._protocol import (
     Stored,
     Unreadable,
     recording,
+    rows_of,
 )
 from specnest.datasets._report import (
     MAX_LISTED,
@@ -243,13 +244,16 @@ class _Checker:
 
     def _check(self, episode: Episode, gathered: Gathered) -> list[Finding]:
         plan, rules = self.plan, self.options.rules
-        paths, missing, extra = match_leaves(plan, episode, self.conventions, self.rename)
+        paths, missing, extra, undeclared = match_leaves(
+            plan, episode, self.conventions, self.rename
+        )
         found = [path for path, at in zip(plan.paths, paths, strict=True) if at is not None]
         for entry in plan.optional:
             if not any(path[: len(entry)] == entry for path in found):
                 missing = [fault for fault in missing if fault.path[: len(entry)] != entry]
         of_keys = missing + ([] if self.options.allow_extra_keys else extra)
         findings: list[Finding] = [Fault.at(episode.source, *fault) for fault in of_keys]
+        findings += map(Unchecked._make, undeclared.items())
         described = {path: (path, kind) for path, kind in self.features.items()}
         for at, path, kind in zip(paths, plan.paths, plan.kinds, strict=True):
             if at is not None:
@@ -287,7 +291,12 @@ class _Checker:
     ) -> list[Fault]:
         plan, options, conventions = self.plan, self.options, self.conventions
         tops = [joined((path or ())[:1]) for path in paths]
-        more = [int(top in conventions.one_row_more) for top in tops if conventions.one_row_more]
+        more = [
+            int(top in conventions.one_row_more)
+            or int(top in conventions.undeclared and rows_of(leaf) != episode.steps)
+            for top, leaf in zip(tops, leaves, strict=True)
+            if conventions.one_row_more
+        ]
         required = (
             None if options.outer_dims is None else validate.parse_required_dims(options.outer_dims)
         )

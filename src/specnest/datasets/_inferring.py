@@ -18,6 +18,7 @@ from specnest._plan.frozen import plan_of
 from specnest._plan.plan import Plan, build
 from specnest._specs.spec import Spec
 from specnest.datasets._aligning import is_excluded, line_up
+from specnest.datasets._matching import UNDECLARED
 from specnest.datasets._names import nest_of, paths_spelt_by
 from specnest.datasets._protocol import (
     Conventions,
@@ -146,6 +147,9 @@ class _Guesser:
         for path, leaf in zip(paths, episode.leaves.values(), strict=True):
             if isinstance(leaf, Encoded) and leaf.shape is None:
                 left_out[path] = leaf.reason
+                continue
+            if path[:1] and path[0] in self.conventions.undeclared:
+                left_out[path[:1]] = UNDECLARED
                 continue
             try:
                 with recording(faults, source, path, Unreadable):

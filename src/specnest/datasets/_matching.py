@@ -26,11 +26,14 @@ from specnest.datasets._protocol import Conventions, Encoded, Episode, Refused
 _MOST_HINTS = 20
 _MOST_CANDIDATES = 1000
 
+UNDECLARED = "the data set declares no spec for it, and no other spec has it"
+
 
 class Matched(NamedTuple):
     paths: list[Path | None]  # for each leaf of the spec, where the episode has it
     missing: list[Violation]  # or refused
     extra: list[Violation]
+    undeclared: dict[Path, str]  # those that no spec describes, which are no fault
 
 
 def as_stored(plan: Plan, conventions: Conventions | None = None) -> Plan:
@@ -122,12 +125,16 @@ def match_leaves(
         for path in unused
         if not isinstance(leaves[path], Encoded)
         and path not in refused
-        and joined(path[:1]) not in conventions.optional
+        and joined(path[:1]) not in conventions.optional + conventions.undeclared
+    ]
+    undeclared = [
+        path for path in unused if path not in used and joined(path[:1]) in conventions.undeclared
     ]
     places = (
         map(path_of, map(joined, extra)) if conventions.names_are_paths else _tops(extra, paths)
     )
-    return Matched(paths, missing, [Violation(x, "extra", "not in the spec") for x in places])
+    faults = [Violation(place, "extra", "not in the spec") for place in places]
+    return Matched(paths, missing, faults, dict.fromkeys(_tops(undeclared, paths), UNDECLARED))
 
 
 def _hint(wanted: Path, unused: list[Path], is_whole_file: bool) -> str:
@@ -144,6 +151,8 @@ def _hint(wanted: Path, unused: list[Path], is_whole_file: bool) -> str:
 
 def _tops(extra: list[Path], used: list[Path | None]) -> list[Path]:
     """A group of which the spec has nothing is one fault."""
+    if not extra:
+        return []
     known = {path[:depth] for path in used if path for depth in range(len(path))} | {()}
     tops = (
         next((path[:depth] for depth in range(len(path)) if path[:depth] not in known), path)

@@ -12,6 +12,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple, Protocol, TypeVar
 
 from specnest._arrays.lazy import LazyArray
+from specnest._arrays.lazy.base import RowRange
 from specnest._base.dims import Shape
 from specnest._base.errors import Path, brief
 from specnest._base.versions import MissingPackage
@@ -58,6 +59,23 @@ class Refused(NamedTuple):
 Stored = LazyArray | Encoded | Refused
 
 
+def rows_of(leaf: Stored | None) -> int | None:
+    if isinstance(leaf, LazyArray):
+        return leaf.shape[0] if leaf.shape else 0
+    return leaf.rows if isinstance(leaf, Encoded) else None
+
+
+def rows_between(leaf: Stored, start: int, stop: int) -> Stored:
+    if (rows := rows_of(leaf)) is None or isinstance(leaf, Refused) or (start, stop) == (0, rows):
+        return leaf
+    start, stop = min(start, rows), min(stop, rows)
+    if isinstance(leaf, LazyArray):
+        return RowRange(leaf, start, stop) if leaf.shape else leaf
+    if frames := leaf.frames:
+        leaf = leaf._replace(frames=lambda wanted: frames([start + row for row in wanted]))
+    return leaf._replace(rows=stop - start)
+
+
 class Episode(NamedTuple):
     """One nest. Its arrays can be read until the next episode is asked for."""
 
@@ -100,6 +118,7 @@ class Conventions(NamedTuple):
     # These list keys at the top of the nest.
     optional: tuple[str, ...] = ()  # bookkeeping, which a spec may leave out
     one_row_more: tuple[str, ...] = ()  # than the episode has steps
+    undeclared: tuple[str, ...] = ()  # read only where a spec has them, with or without that row
     any_number_type: tuple[str, ...] = ()
     converts_channels: bool = False  # whether its reader makes a grey image a coloured one
 

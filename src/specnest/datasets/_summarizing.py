@@ -192,7 +192,9 @@ class _Measurer(Generic[T]):
 
     def _measure_episode(self, episode: Episode, report: Report) -> dict[Source, T]:
         """A table can hold several, of which those without a fault count."""
-        paths, missing, _ = match_leaves(self.plan, episode, self.conventions, self.rename)
+        paths, missing, _, undeclared = match_leaves(
+            self.plan, episode, self.conventions, self.rename
+        )
         leaves = [None if path is None else episode.leaves[path] for path in paths]
         unwanted = set(self.plan.paths).difference(self.wanted)
         absent = self._absent(paths)
@@ -214,7 +216,7 @@ class _Measurer(Generic[T]):
             results = self._each(streams, kept) if self.by_episode else self._all(streams)
             report.violations += faults.values()
             if not faults:
-                report.unchecked |= episode.unread()
+                report.unchecked |= episode.unread() | undeclared
                 report.episodes += len(set(kept.values()))
                 return results
         return {}

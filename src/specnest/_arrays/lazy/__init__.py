@@ -4,11 +4,10 @@ import numpy as np
 
 from specnest._arrays.lazy.arrow import ArrowArray
 from specnest._arrays.lazy.base import LazyArray, SlicedArray, array_of_storage
-from specnest._arrays.lazy.faults import find_faults
 from specnest._arrays.lazy.pieces import Hole, Lists, Piece
 from specnest._nest.groups import is_instance, is_of_storage_library
 
-__all__ = ["Hole", "LazyArray", "Lists", "Piece", "as_lazy", "find_faults", "outline_of"]
+__all__ = ["Hole", "LazyArray", "Lists", "Piece", "as_lazy", "outline_of"]
 
 
 def as_lazy(leaf: object) -> LazyArray | None:

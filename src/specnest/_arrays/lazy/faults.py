@@ -6,17 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 from specnest._arrays.lazy.base import LazyArray, split_rows
 from specnest._arrays.lazy.pieces import Hole, Piece
 from specnest._base.bounds import Array
-from specnest._base.errors import Path, Violation
+from specnest._base.errors import Path, Tallied, Violation
 
 # The faults of a NumPy array's elements.
 Check = Callable[[Array], list[Violation]]
-
-
-def find_faults(
-    path: Path, array: LazyArray, inner: Sequence[object], whole_dims: int, check: Check
-) -> list[Violation]:
-    """`inner` is the spec's shape, of which `check` needs the last `whole_dims` dims whole."""
-    return [fault for _, fault in faults_by_span(path, array, inner, whole_dims, check, [0])]
 
 
 def faults_by_span(
@@ -27,8 +20,11 @@ def faults_by_span(
     check: Check,
     starts: Sequence[int],
 ) -> list[tuple[int, Violation]]:
-    """The faults of each span of rows, such as an episode, with rows counted from its start."""
-    found: dict[tuple[int, str], tuple[Violation, str]] = {}
+    """The faults of each span of rows, such as an episode, with rows counted from its start.
+
+    `inner` is the spec's shape, of which `check` needs the last `whole_dims` dims whole.
+    """
+    found: dict[tuple[int, str], Violation] = {}
     sizes: dict[int, int] = {}  # how many values each span has, where rows may have any size
     has_free_rows = array.may_be_ragged and not all(
         isinstance(dim, int) for dim in inner[1 - len(array.shape) :]
@@ -37,47 +33,44 @@ def faults_by_span(
         if has_free_rows and isinstance(piece, Piece):
             for span, part in _split(piece, starts):
                 sizes[span] = sizes.get(span, 0) + part.values.size
-        for span, fault, tally in _faults_of(
-            path, piece, check, starts, whole_dims < len(array.shape)
-        ):
+        for span, fault in _faults_of(path, piece, check, starts, whole_dims < len(array.shape)):
             if earlier := found.get((span, fault.kind)):
-                count = earlier[0].count + fault.count
-                fault, tally = min(earlier, (fault, tally), key=lambda pair: pair[0].index or ())
-                fault = fault._replace(count=count)
-            found[span, fault.kind] = fault, tally
+                first = min(earlier, fault, key=lambda each: each.index or ())
+                fault = first._replace(count=earlier.count + fault.count)
+            found[span, fault.kind] = fault
     faults = []
-    for (span, _), (fault, tally) in sorted(found.items()):
+    for (span, _), fault in sorted(found.items()):
         # An index that stops short, as that of a row does, counts what it points at.
         shape, depth = array.shape_held_to(inner) or (1,), len(fault.index or (0,))
         stop = starts[span + 1] if span + 1 < len(starts) else shape[0]
         total = (stop - starts[span]) * math.prod(shape[1:depth])
         if has_free_rows and depth > 1:
             total = sizes[span] // max(math.prod(shape[depth:]), 1)
-        detail = _tally(fault.count, total).join(fault.detail.rsplit(tally, 1))
-        faults.append((span, fault._replace(detail=detail)))
+        if isinstance(fault.detail, Tallied):
+            fault = fault._replace(detail=fault.detail.recounted(fault.count, total))
+        faults.append((span, fault))
     return faults
 
 
 def _faults_of(
     path: Path, piece: Piece | Hole, check: Check, starts: Sequence[int], has_rows: bool
-) -> Iterator[tuple[int, Violation, str]]:
-    """Each fault, between its span and the tally that it has of this piece alone."""
+) -> Iterator[tuple[int, Violation]]:
+    """Each fault after its span, counted in this piece alone."""
     if isinstance(piece, Hole):
-        tally = _tally(piece.rows, piece.rows)
+        detail = Tallied(piece.detail, piece.rows, piece.rows, "rows")
         for span, low, high in split_rows(starts, piece.row, piece.row + piece.rows):
-            fields = f"{piece.detail} {tally}rows)", None, None, (low - starts[span],), high - low
-            yield span, Violation(path, piece.kind, *fields), tally
+            index = (low - starts[span],)
+            yield span, Violation(path, piece.kind, detail, index=index, count=high - low)
         return
     if not (faults := check(piece.values)):
         return
     parts = list(_split(piece, starts)) if has_rows else [(0, piece)]
     for span, part in parts:
         for fault in faults if len(parts) == 1 else check(part.values):
-            tally = _tally(fault.count, math.prod(part.values.shape[: len(fault.index or ())]))
             if fault.index:
                 row, *inside = part.index_in_array(fault.index)
                 fault = fault._replace(index=(row - starts[span], *inside))
-            yield span, fault, tally
+            yield span, fault
 
 
 def _split(piece: Piece, starts: Sequence[int]) -> Iterator[tuple[int, Piece]]:
@@ -85,8 +78,3 @@ def _split(piece: Piece, starts: Sequence[int]) -> Iterator[tuple[int, Piece]]:
     for span, low, high in split_rows(starts, row, row + len(piece.values)):
         values = piece.values[low - row : high - row]
         yield span, piece._replace(start=(low, *piece.start[1:]), values=values)
-
-
-def _tally(count: int, total: int) -> str:
-    """As every kind of leaf words it, in "is NaN (3 of 10 values)"."""
-    return f"({count:,} of {total:,} "

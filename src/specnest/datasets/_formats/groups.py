@@ -18,7 +18,6 @@ from specnest.datasets._formats import images
 from specnest.datasets._protocol import (
     Conventions,
     DataSet,
-    Encoded,
     Episode,
     Part,
     Refused,
@@ -26,6 +25,8 @@ from specnest.datasets._protocol import (
     Stored,
     batches,
     recording,
+    rows_between,
+    rows_of,
 )
 from specnest.datasets._report import Fault, Source
 
@@ -162,7 +163,7 @@ def _open_joined(
     names = dict.fromkeys(range(len(edges) - 1), ())
     numbers, faults = selection.choose(source, names)
     for path, leaf in leaves_of(descend(root, ("data",))).items():
-        if (rows := _rows_of(leaf)) not in (None, edges[-1]) and not selection.excludes(path):
+        if (rows := rows_of(leaf)) not in (None, edges[-1]) and not selection.excludes(path):
             detail = f"has {rows:,} rows, but meta/episode_ends ends at {edges[-1]:,}"
             faults.append(Fault.at(source, path, "length", detail, rows, edges[-1]))
     episodes = [(number, edges[number], edges[number + 1]) for number in numbers]
@@ -191,12 +192,6 @@ def _edges(ends: Group | Stored) -> list[int]:
     return list(edges.tolist())
 
 
-def _rows_of(leaf: Stored) -> int | None:
-    if isinstance(leaf, LazyArray):
-        return leaf.shape[0] if leaf.shape else 0
-    return leaf.rows if isinstance(leaf, Encoded) else None
-
-
 def _read_joined(
     opener: Opener, place: Place, episodes: Sequence[tuple[int, int, int]]
 ) -> Iterator[Episode]:
@@ -204,19 +199,8 @@ def _read_joined(
         whole = with_images(leaves_of(descend(root, ("data",))))
         whole = {path: _read_ahead(leaf) for path, leaf in whole.items()}
         for number, start, stop in episodes:
-            leaves = {path: _rows_between(leaf, start, stop) for path, leaf in whole.items()}
+            leaves = {path: rows_between(leaf, start, stop) for path, leaf in whole.items()}
             yield Episode(Source(place.shown, number), leaves)
-
-
-def _rows_between(leaf: Stored, start: int, stop: int) -> Stored:
-    if (rows := _rows_of(leaf)) is None or isinstance(leaf, Refused):
-        return leaf
-    start, stop = min(start, rows), min(stop, rows)
-    if isinstance(leaf, LazyArray):
-        return base.RowRange(leaf, start, stop) if leaf.shape else leaf
-    if frames := leaf.frames:
-        leaf = leaf._replace(frames=lambda wanted: frames([start + row for row in wanted]))
-    return leaf._replace(rows=stop - start)
 
 
 def _read_ahead(leaf: Stored) -> Stored:

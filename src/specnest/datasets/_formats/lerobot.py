@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 from specnest._arrays.lazy import Hole, LazyArray, Piece
-from specnest._arrays.lazy.base import RowRange
 from specnest._base.errors import Path, brief
 from specnest._io.features import lerobot
 from specnest._io.features.lerobot import Feature
@@ -20,6 +19,7 @@ from specnest.datasets._formats.lerobot_metadata import (
     BOOKKEEPING,
     FOLDERS_DEEP,
     Metadata,
+    missing,
     read_metadata,
 )
 from specnest.datasets._formats.parquet import Reshaped, open_parquet, require_pyarrow
@@ -33,11 +33,13 @@ from specnest.datasets._protocol import (
     Selection,
     Stored,
     recording,
+    rows_between,
 )
 from specnest.datasets._report import Fault, Source
 
 _CONVENTIONS = Conventions(1, optional=BOOKKEEPING)
 _INFO = "meta/info.json"
+_LISTS = ("meta/episodes.jsonl", "meta/tasks.jsonl", "meta/tasks.parquet")
 _RESTORE = "restore the file, or correct the metadata"
 _MOST_KEPT_ROWS = 2**16
 _EPISODE_FILE = re.compile(r"episode_([0-9]{1,18})\.parquet$")
@@ -64,10 +66,13 @@ class _Kept(Reshaped):
 
 
 def recognises(place: Place) -> bool:
-    return (place / _INFO).exists()
+    """By any of its metadata, so that a lost info.json is a fault of a LeRobot data set."""
+    return any((place / name).exists() for name in (_INFO, *_LISTS))
 
 
 def open_data_set(place: Place, selection: Selection) -> DataSet:
+    if not (place / _INFO).exists():
+        return DataSet(faults=[missing(place / _INFO, "its features")])
     faults: list[Fault] = []
     with recording(faults, Source((place / _INFO).shown)):
         info = (place / _INFO).read_json()
@@ -132,7 +137,7 @@ def _read(file: _File, features: Mapping[str, Feature]) -> Iterator[Episode | Fa
             yield from _length_faults(file, spans, rows, file.lengths)
         leaves = _as_declared(columns, features, rows)
         for start, stop, own in _chosen_runs(spans, rows, file.chosen):
-            part = {path: _some_rows(leaf, start, stop, rows) for path, leaf in leaves.items()}
+            part = {path: rows_between(leaf, start, stop) for path, leaf in leaves.items()}
             if len(own) == 1:
                 yield Episode(Source(file.place.shown, own[0][1]), part)
             else:
@@ -228,13 +233,3 @@ def _chosen_runs(
             run = list(group)
             start, stop = run[0][0][0], run[-1][1][0]
             yield start, stop, [(row - start, number) for (row, number), _ in run]
-
-
-def _some_rows(leaf: Stored, start: int, stop: int, rows: int) -> Stored:
-    if stop - start == rows or isinstance(leaf, Refused):
-        return leaf
-    if isinstance(leaf, LazyArray):
-        return RowRange(leaf, start, stop)
-    if (frames := leaf.frames) is not None:
-        leaf = leaf._replace(frames=lambda wanted: frames([row + start for row in wanted]))
-    return leaf if leaf.rows is None else leaf._replace(rows=stop - start)

@@ -5,6 +5,7 @@ import itertools
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -40,6 +41,7 @@ _CONVENTIONS = Conventions(
     outer_rank=1,
     optional=tuple(_STEP),
     one_row_more=("observations",),
+    undeclared=("infos",),
     any_number_type=("rewards",),
 )
 _HDF5 = "main_data.hdf5"
@@ -149,7 +151,18 @@ def _read_table(
     yield from faults
     open_table = parquet.open_arrow if file.name.endswith(".arrow") else parquet.open_parquet
     with open_table(file) as columns:
+        if any(path[0] == "infos" for path in columns):
+            shapes = {**shapes, **_info_shapes(parquet.read_schema(file).field("infos"), ())}
         yield Episode(source, _as_declared(columns, shapes, is_table=True), steps)
+
+
+def _info_shapes(field: Any, above: Path) -> Shapes:
+    """In a table the rows of an array are flat, and its field keeps their shape."""
+    path = (*above, field.name)
+    if (text := (field.metadata or {}).get(b"shape")) is not None:
+        return {joined(path): (path, tuple(int(dim) for dim in text.split(b",") if dim), False)}
+    members = map(field.type.field, range(field.type.num_fields))
+    return {name: x for member in members for name, x in _info_shapes(member, path).items()}
 
 
 def _as_declared(
@@ -161,8 +174,12 @@ def _as_declared(
         name = "/".join(re.sub(r"^_index_(?=[0-9]+$)", "", key) for key in path)
         path, shape, is_image = shapes.get(name, (path, None, False))
         if path[0] == "infos":
-            path, leaf = ("infos",), Encoded("Minari declares no spec for them")
-        elif is_image and isinstance(leaf, Encoded):
+            # They have the reset's row too, so none is padding.
+            if isinstance(leaf, LazyArray) and shape is not None:
+                leaf = parquet.Reshaped(leaf, leaf.shape[0], shape)
+            leaves[tuple(name.split("/"))] = leaf
+            continue
+        if is_image and isinstance(leaf, Encoded):
             leaf = leaf._replace(shape=shape)
         elif is_image and isinstance(leaf, LazyArray) and _holds_bytes(leaf, is_table):
             leaf = images.as_images(leaf, Encoded("JPEG", shape))

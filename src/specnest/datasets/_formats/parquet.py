@@ -73,7 +73,7 @@ def open_parquet(place: Place, images: Collection[Path] = ()) -> Iterator[dict[P
 
 
 @contextlib.contextmanager
-def open_arrow(place: Place, images: Collection[Path] = ()) -> Iterator[dict[Path, Stored]]:
+def open_arrow(place: Place) -> Iterator[dict[Path, Stored]]:
     """The same for a file in Arrow's own format."""
     pyarrow = require_pyarrow()
     with (
@@ -82,7 +82,15 @@ def open_arrow(place: Place, images: Collection[Path] = ()) -> Iterator[dict[Pat
     ):
         table = pyarrow.ipc.open_file(stream).read_all()
         table.validate(full=True)  # Arrow trusts offsets, and a damaged one would crash it
-        yield dict(_columns(table, (), lambda _, column: ArrowArray(column), images))
+        yield dict(_columns(table, (), lambda _, column: ArrowArray(column), ()))
+
+
+def read_schema(place: Place) -> Any:
+    """Of a file in either format."""
+    with place.open() as file:
+        if recognises(place):
+            return require("pyarrow.parquet", "parquet").read_schema(file)
+        return require_pyarrow().ipc.open_file(file).schema
 
 
 def _columns(

@@ -76,7 +76,9 @@ def _slip(times: Array, wrong: Array, fps: float) -> str:
         return "are not all numbers"
     if wrong[1:].mean() > 0.5 if len(times) > 2 else False:
         step = float(np.median(np.diff(times)))
-        if step > 0 and abs(step - 1 / fps) > TOLERANCE:
+        # Timestamps that are rounded, or come from a clock, still keep up with the frames.
+        keeps_up = abs(times[-1] - times[0] - (len(times) - 1) / fps) < 0.1 / fps
+        if step > 0 and abs(step - 1 / fps) > TOLERANCE and not keeps_up:
             return f"run at another rate, {1 / step:.4g} fps"
         return "are uneven" if step > 0 else "do not advance"
     if row == 0:

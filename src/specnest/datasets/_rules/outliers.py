@@ -19,11 +19,12 @@ _SMALLER = 15  # times, as radians are 57 times smaller than degrees
 _STUCK = 1e-3  # of the usual movement, which leaves room for a sensor's noise
 _MOSTLY = 0.9  # the share of episodes in which an element must move, for a still one to be odd
 _FEWEST_ROWS = {True: 4, False: 20}  # to call floats, or integers, stuck
+_WILD_OUTCOME = 1e4  # times the usual reward, or 1
 _DEGREES = 180 / np.pi
 
 # By the last word of their key. Counters grow with an episode's length and place.
 _COUNTERS = re.compile(r"(^|[^a-z])(index|idx|id|seed|steps?|t|time|timestamps?|timesteps?)$")
-# These rightly stay the same in an episode that fails.
+# These rightly stay the same in an episode that fails, and leap in one that succeeds or crashes.
 _OUTCOMES = re.compile(r"reward|success|done|terminal|terminat|truncat|timeout|discount|^is_")
 
 
@@ -32,18 +33,20 @@ def check_outliers(survey: Survey) -> Iterator[Finding]:
         key = str(figures.path[-1]).lower() if figures.path else ""
         if len(figures.sources) >= _FEWEST_EPISODES and not _COUNTERS.search(key):
             with np.errstate(all="ignore"):
-                found = list(_odd_episodes(figures, may_be_still=bool(_OUTCOMES.search(key))))
+                found = list(_odd_episodes(figures, is_outcome=bool(_OUTCOMES.search(key))))
             yield from found
 
 
-def _odd_episodes(figures: Figures, may_be_still: bool) -> Iterator[Finding]:
+def _odd_episodes(figures: Figures, is_outcome: bool) -> Iterator[Finding]:
     low, high = figures.low, figures.high
     moved, reach = high - low, np.maximum(abs(low), abs(high))
     usual_low, usual_high, usual_move, usual_reach = (
         _median(each) for each in (low, high, moved, reach)
     )
-    is_long = (figures.rows >= _FEWEST_ROWS[figures.is_float])[:, None] & (not may_be_still)
+    is_long = (figures.rows >= _FEWEST_ROWS[figures.is_float])[:, None] & (not is_outcome)
     far = _far(figures, usual_low, usual_high, usual_move, usual_reach)
+    if is_outcome:
+        far &= reach > _WILD_OUTCOME * np.maximum(usual_reach, 1)
     stuck = _rare(
         is_long & (moved <= _STUCK * usual_move) & (usual_move > 0), is_long & (moved >= 0)
     )
@@ -66,7 +69,7 @@ def _odd_episodes(figures: Figures, may_be_still: bool) -> Iterator[Finding]:
             detail = (
                 f"{name_elements(figures, [first])} ranges from {got[0]:.4g} to {got[1]:.4g}, far "
                 f"from the usual {usual[0]:.4g} to {usual[1]:.4g} of the other episodes{others}; "
-                f"{_advice(ratio)}"
+                f"{_advice(ratio, got)}"
             )
             yield warning(detail, got, usual, None, places.size)
         if (places := np.flatnonzero(stuck[episode] & ~small[episode])).size:
@@ -113,7 +116,9 @@ def _rare(odd: Array, known: Array) -> Array:
     return rare
 
 
-def _advice(ratio: float) -> str:
+def _advice(ratio: float, ends: tuple[float, float]) -> str:
+    if np.isinf(ends).any():
+        return "make it finite, or remove the episode"
     if 0.5 < ratio / _DEGREES < 2:
         return "if it is in degrees and the others in radians, convert it"
     if 0.5 < ratio * _DEGREES < 2:

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -23,6 +24,7 @@ from specnest.datasets._rules.base import Survey, name_elements
 from specnest.datasets._rules.watching import MOST_ELEMENTS, Figures
 
 _NEEDED = ("min", "max", "mean", "std")
+_QUANTILE = re.compile("q[0-9]{2}")
 _OF_RANGE = 1e-3
 _OF_VARIANCE = 0.02
 _OF_SIZE = 1e-4  # LeRobot adds up values and squares in float32, so its error grows with their size
@@ -54,11 +56,17 @@ def check_stats(survey: Survey) -> Iterator[Finding]:
             yield Unchecked(("stats",), "those of the whole data set, since only a part was read")
         for key, feature in features.items():
             if key not in stored.features:
-                if key not in BOOKKEEPING and not feature.is_encoded:
+                if feature.is_encoded:
+                    why = f"{key!r} has none, which LeRobot 0.4 and older need in order to train"
+                    yield Unchecked(("stats",), why)
+                elif key not in BOOKKEEPING:
                     detail = f"it has no stored statistics; {_COMPUTE}"
                     yield DataWarning.at(stored.source, (key,), "stats", detail)
             elif isinstance(arrays := _as_arrays(stored.features[key], feature), str):
                 yield Fault.at(stored.source, (key,), "stats", f"{arrays}; {_COMPUTE}")
+            elif key not in BOOKKEEPING and (lacking := [x for x in _NEEDED if x not in arrays]):
+                detail = f"its stored statistics lack {', '.join(lacking)}; {_COMPUTE}"
+                yield DataWarning.at(stored.source, (key,), "stats", detail)
             elif feature.is_encoded:
                 yield from _image_doubts(stored.source, (key,), feature, arrays)
             elif key in figures and figures[key].is_pooled:
@@ -165,7 +173,7 @@ def _image_doubts(
     """Few frames are decoded, so only what no frames could have is found."""
     for name in _NEEDED:
         most = math.inf if feature.is_depth else 1 + _OF_RANGE
-        if name in arrays and not ((arrays[name] >= -_OF_RANGE) & (arrays[name] <= most)).all():
+        if not ((arrays[name] >= -_OF_RANGE) & (arrays[name] <= most)).all():
             detail = (
                 f"its stored {name} is {np.round(arrays[name].ravel(), 4).tolist()}, but LeRobot "
                 f"hands over {'depths from 0' if feature.is_depth else 'pixels from 0 to 1'}; "
@@ -179,10 +187,6 @@ def _differences(
     source: Source, figures: Figures, rows: Sequence[int], stored: Mapping[str, Array]
 ) -> Iterator[Finding]:
     count = int(figures.rows[rows].sum())
-    if lacking := [name for name in _NEEDED if name not in stored]:
-        detail = f"its stored statistics lack {', '.join(lacking)}; {_COMPUTE}"
-        yield DataWarning.at(source, figures.path, "stats", detail)
-        return
     width = stored["mean"].size
     if not width or figures.low.shape[1] % width or {stored[x].size for x in _NEEDED} != {width}:
         return  # the data has another shape than is declared, which is a fault already
@@ -202,11 +206,11 @@ def _differences(
             _OF_VARIANCE * std**2 + _OF_SIZE * mean**2 + 1e-16
         )
     wrong = ~close & np.isfinite(low) & np.isfinite(high)
+    names = figures if width == figures.low.shape[1] else figures.of_last_dim()
     if wrong.any():
         # The mean and the deviation are what policies use most, so they are told first.
         which = next(at for at in (2, 3, 0, 1) if wrong[at].any())
         first, places = int(wrong[which].argmax()), np.flatnonzero(wrong.any(axis=0))
-        names = figures if width == figures.low.shape[1] else figures.of_last_dim()
         others = f" (they differ for {name_elements(names, places)})" * (places.size > 1)
         detail = (
             f"the stored {_NEEDED[which]} of {name_elements(names, [first])} is "
@@ -221,3 +225,22 @@ def _differences(
             f"{count:,}; they are stale, so {_COMPUTE}"
         )
         yield DataWarning.at(source, figures.path, "stats", detail, count, stored["count"].item())
+    else:
+        yield from _stray_quantile(source, names, stored, low - slack, high + slack)
+
+
+def _stray_quantile(
+    source: Source, figures: Figures, stored: Mapping[str, Array], low: Array, high: Array
+) -> Iterator[Finding]:
+    """LeRobot only estimates its quantiles, but each must lie within the data."""
+    for name in filter(_QUANTILE.fullmatch, stored):
+        if (said := stored[name].ravel()).size == low.size:
+            outside = ~((low <= said) & (said <= high)) & np.isfinite(high - low)
+            if (places := np.flatnonzero(outside)).size:
+                detail = (
+                    f"the stored {name} of {name_elements(figures, places[:1])} is "
+                    f"{said[places[0]]:.6g}, which is outside the data's range; "
+                    f"the statistics are stale, so {_COMPUTE}"
+                )
+                yield DataWarning.at(source, figures.path, "stats", detail)
+                return

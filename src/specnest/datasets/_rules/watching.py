@@ -22,6 +22,8 @@ FRAMES_TO_BE_SURE = 32
 
 _NOISE = 4  # of 255 levels, which JPEG or a covered lens leaves in a flat image
 _CODEC_NOISE = 8  # by which a video's frames of one still picture differ
+_DARK = 16  # the brightest that a sensor's noise makes a black image
+_BLACK = np.zeros((1, 1, 3), np.uint8)
 _NO_FRAME = np.zeros(0)
 _GLANCE = 7  # the stride of a first look at a frame, which settles nearly all
 
@@ -73,12 +75,17 @@ class Look:
         self.alike = 0  # the most frames in a row that are like the first of them
         self._run, self._first = 0, _NO_FRAME
         self._noise = _CODEC_NOISE * is_lossy
+        self._least_side = 0 if is_lossy else 32
 
     def see(self, frame: Array) -> None:
         """`frame` has its height and width first."""
         is_colour = frame.dtype == np.uint8 and frame.shape[2:] == (3,)
         self.seen += 1
-        self.blank += _within(frame, frame[:1, :1], _NOISE * is_colour)
+        # A small picture of small numbers may be a grid of symbols.
+        is_dark = (
+            is_colour and min(frame.shape[:2]) >= self._least_side and _within(frame, _BLACK, _DARK)
+        )
+        self.blank += is_dark or _within(frame, frame[:1, :1], _NOISE * is_colour)
         if self._first.shape != frame.shape or not _within(frame, self._first, self._noise):
             self._run, self._first = 0, frame
         self._run += 1
