@@ -177,7 +177,7 @@ def test_the_limit_of_float32_is_no_bound_in_float64(mode):
     ],
 )
 def test_a_dtype_that_means_something_else(function, value):
-    with pytest.raises(sn.SpecError, match=r"^x: expected int8 values") as caught:
+    with pytest.raises(sn.SpecError, match=r"^x: expected .*int8") as caught:
         function({"x": value}, {"x": Spec((), "int8", 0, 9)})
     assert isinstance(caught.value, TypeError) and caught.value.violations[0].kind == "dtype"
 
