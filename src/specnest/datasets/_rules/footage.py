@@ -1,6 +1,7 @@
 """One video file, through PyAV."""
 
 import contextlib
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -59,7 +60,10 @@ class Footage:
         self.stream.codec_context.options = {"max_pixels": str(MOST_PIXELS)}
         if not self.all_frames:  # with threads, a decoder reads ahead of the one frame that we want
             self.stream.codec_context.thread_count = 1
-        self._to_rgb = av.video.reformatter.VideoReformatter()
+        # PyAV 17 would start threads for each file, which takes longer than the work.
+        threads = {"threads": 1} if int(av.__version__.partition(".")[0]) >= 17 else {}
+        reformat = av.video.reformatter.VideoReformatter().reformat
+        self._to_rgb = functools.partial(reformat, format="rgb24", interpolation="AREA", **threads)
 
     def source_of(self, clip: Clip) -> Source:
         return Source(self.video.place.shown, clip.episode)
@@ -103,5 +107,4 @@ class Footage:
                 raise ValueError(f"the video has no frame {row:,}")
             size = frame.height, frame.width
             height, width = (max(side // _SHRINK, min(side, 8)) for side in size)
-            small = self._to_rgb.reformat(frame, width, height, "rgb24", interpolation="AREA")
-            yield Frame(at, size, small.to_ndarray())
+            yield Frame(at, size, self._to_rgb(frame, width, height).to_ndarray())
