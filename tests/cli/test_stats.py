@@ -305,6 +305,23 @@ def test_lerobots_own_statistics_are_reproduced(folder):
     assert run(f"stats {folder} --against {folder}").status == 0
 
 
+def test_a_damaged_statistics_file_can_be_written_again():
+    data_sets.write_lerobot("robot", 3)
+    os.truncate("robot/meta/stats.json", 99)
+    status, _, err = run("stats robot --format lerobot -o robot/meta/stats.json --force")
+    assert (status, "front is not decoded, so its figures are missing" in err) == (0, True)
+    status, out, _ = run("check robot --strict")
+    assert (status, "not checked: stats" in out) == (0, True)
+
+
+def test_a_training_set_without_statistics_says_how_to_get_them():
+    data_sets.write_lerobot("robot", 2.1)
+    status, _, err = run("stats robot --against robot")
+    assert status == 2
+    assert run(re.search("`specnest (.*)`", err)[1]).status == 0
+    assert run("stats robot --against robot").status == 0
+
+
 def test_a_leaf_too_large_for_quantiles_is_still_in_the_file():
     np.savez("a.npz", image=np.full((2, 64, 64, 3), 51, "uint8"), state=np.eye(2))
     assert "no quantiles: image" in run("stats a.npz --format lerobot -o stats.json").out

@@ -67,6 +67,14 @@ def test_infos_may_lack_the_resets_row(rows, kinds):
     assert [x.kind for x in datasets.check("set", spec).violations] == kinds
 
 
+def test_episodes_that_the_metadata_does_not_count():
+    file = Path(write_minari("set", "hdf5"), "data/metadata.json")
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"total_episodes": 3}))
+    assert [(x.kind, x.value, x.expected) for x in datasets.check("set").warnings] == [
+        ("totals", 4, 3)
+    ]
+
+
 def test_a_changed_dtype_and_leaves_of_the_wrong_length():
     def spoil(episode):
         episode["actions"]["move"] = episode["actions"]["move"].astype(float)

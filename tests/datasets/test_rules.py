@@ -318,6 +318,23 @@ def test_a_reward_may_leap_in_one_episode(prize, advice):
     assert [advice in str(x) for x in report.warnings] == [True] * bool(advice)
 
 
+@pytest.mark.parametrize(("count", "odd", "joints"), [(15, 4, 1), (30, 12, slice(None))])
+def test_joints_that_are_stuck_in_several_episodes(count, odd, joints):
+    episodes = {str(n): {"joints": x["joints"]} for n, x in enumerate(arm_episodes(count))}
+    for number in range(odd):
+        episodes[str(number)]["joints"][:, joints] = 0.1
+    report = datasets.check(write_hdf5("a", episodes), {"joints": ARM["joints"]}, episodes="*")
+    assert [int(x.source.episode) for x in report.warnings] == list(range(odd))
+
+
+def test_an_episode_without_rows_is_no_bare_ok():
+    episodes = {str(rows): {"x": np.zeros(rows)} for rows in (0, 3)}
+    report = datasets.check(write_hdf5("a", episodes), {"x": Spec((), "float64")}, episodes="*")
+    assert list(map(str, report.warnings)) == [
+        "a.h5: episode 0: it has no rows; remove the episode"
+    ]
+
+
 def test_a_small_grid_of_symbols_is_not_black():
     grids = np.random.default_rng(0).integers(0, 11, (9, 16, 16, 3), "uint8")
     spec = {"grid": Spec((16, 16, 3), "uint8")}

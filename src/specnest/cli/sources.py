@@ -17,15 +17,13 @@ from specnest._nest.tree import Node
 from specnest._plan.frozen import plan_of
 from specnest._plan.plan import Plan
 from specnest.cli import terminal, workers
-from specnest.datasets._formats import format_of, open_all
+from specnest.datasets._formats import SPEC_SUFFIXES, format_of, open_all
 from specnest.datasets._inferring import Guessing, declared_spec, infer_spec
 from specnest.datasets._protocol import DataSet
 from specnest.datasets._report import stop_at
 from specnest.datasets._running import Reading
 
 Opened = list[tuple[str, DataSet]]
-
-_SPEC_SUFFIXES = (".json", ".pbtxt", ".yaml", ".yml", ".onnx")
 
 
 def spec_and_data(arguments: Sequence[str]) -> tuple[Plan | None, Sequence[str]]:
@@ -39,7 +37,7 @@ def spec_and_data(arguments: Sequence[str]) -> tuple[Plan | None, Sequence[str]]
 
 
 def _is_named_as_spec(source: str) -> bool:
-    return source.lower().startswith("gym:") or source.lower().endswith(_SPEC_SUFFIXES)
+    return source.lower().startswith("gym:") or source.lower().endswith(SPEC_SUFFIXES)
 
 
 def _is_data(source: str) -> bool:

@@ -13,6 +13,7 @@ import numpy as np
 from specnest._base.bounds import Array
 from specnest._base.errors import Path, brief, format_path
 from specnest._io.files import load
+from specnest._io.json.text import MAX_BYTES
 from specnest._io.place import Place
 from specnest._ops.summary import Summary, read_stats_file
 from specnest._ops.summary.stats_files import Format
@@ -20,6 +21,7 @@ from specnest._plan.frozen import plan_of
 from specnest.cli import figures, spread, terminal
 from specnest.cli.figures import Leaf, format_number
 from specnest.datasets._aligning import Orders, line_up
+from specnest.datasets._protocol import recording
 from specnest.datasets._report import Source
 from specnest.datasets._summarizing import Rows
 
@@ -27,6 +29,7 @@ from specnest.datasets._summarizing import Rows
 _MOST_BEYOND_A_QUANTILE = 0.05
 _ROUNDING = 1e-6  # of a figure that was kept in float32
 _SHOWN_EPISODES = 5
+_NO_FIGURES = "missing; LeRobot 0.4 and older need them in order to train"
 
 
 def as_text(file_format: Format, rows: Rows, summaries: Sequence[Summary]) -> str:
@@ -51,11 +54,14 @@ def _cameras(rows: Rows, measured: Collection[str]) -> dict[str, object]:
     stored = Place.of(rows.opened[0][0]) / "meta/stats.json"
     leaves = zip(rows.plan.paths, rows.plan.kinds, strict=True)
     cameras = [path[0] for path, kind in leaves if kind.is_decoded and path[0] not in measured]
-    entries = stored.read_json().fields() if cameras and stored.exists() else {}
+    entries = {}
+    # That file may be lost, damaged or full of NaN, and so be the reason for writing this one.
+    with recording([], Source(stored.shown)):
+        entries = dict(json.loads(stored.head(MAX_BYTES))) if cameras else {}
     for name in cameras:
-        fate = f"copied from {stored.shown}" if name in entries else "missing"
+        fate = f"copied from {stored.shown}" if name in entries else _NO_FIGURES
         terminal.note(f"{name} is not decoded, so its figures are {fate}")
-    return {name: entries[name].value for name in cameras if name in entries}
+    return {name: entries[name] for name in cameras if name in entries}
 
 
 class Range(NamedTuple):
@@ -99,7 +105,12 @@ class Comparison(NamedTuple):
 
 def read_ranges(file: str, rows: Rows) -> Trained:
     if os.path.isdir(file):  # a LeRobot data set
-        file = os.path.join(file, "meta", "stats.json")
+        folder, file = file, os.path.join(file, "meta", "stats.json")
+        if not os.path.exists(file):  # as in version 2.1
+            raise ValueError(
+                f"{folder} has no meta/stats.json; `specnest stats {folder} --format lerobot "
+                f"-o {file}` writes one"
+            )
     _, entries = read_stats_file(file)
     orders, ranges, not_compared = _orders(file, rows), {}, {}
     for path, spec in zip(rows.named.paths, rows.named.specs, strict=True):

@@ -25,7 +25,7 @@ from specnest.datasets._protocol import (
     Stored,
     Unreadable,
     recording,
-    rows_of,
+    row_count,
 )
 from specnest.datasets._report import (
     MAX_LISTED,
@@ -187,8 +187,8 @@ class _Check:
 
     def survey(self) -> None:
         figures = {path: joined_figures(each) for path, each in self.gathered.items()}
-        metadata = self.metadata
-        survey = Survey(Source(self.name), figures, metadata, self._counterparts)
+        metadata, counts = self.metadata, self.data_set.counts
+        survey = Survey(Source(self.name), figures, metadata, self._counterparts, counts)
         for name, rule in RULES.items():
             if name in self.options.rules:
                 unreadable: list[Fault] = []
@@ -247,10 +247,6 @@ class _Checker:
         paths, missing, extra, undeclared = match_leaves(
             plan, episode, self.conventions, self.rename
         )
-        found = [path for path, at in zip(plan.paths, paths, strict=True) if at is not None]
-        for entry in plan.optional:
-            if not any(path[: len(entry)] == entry for path in found):
-                missing = [fault for fault in missing if fault.path[: len(entry)] != entry]
         of_keys = missing + ([] if self.options.allow_extra_keys else extra)
         findings: list[Finding] = [Fault.at(episode.source, *fault) for fault in of_keys]
         findings += map(Unchecked._make, undeclared.items())
@@ -275,8 +271,14 @@ class _Checker:
                 is_finite = at in paths and self._must_be_finite(paths.index(at), rules)
                 gathered[at].append(stored.figures(path, kind.element_names, sources, is_finite))
         findings += _undecoded(episode, leaves, rules)
-        all_frames = self.options.frames == "all"
-        visit = Visit(episode, list(leaves.values()), self.conventions, self.timing, all_frames)
+        visit = Visit(
+            episode,
+            list(leaves.values()),
+            self.conventions,
+            self.timing,
+            all_frames=self.options.frames == "all",
+            has_fellows=self._has_fellows(episode),
+        )
         for name in rules:
             with recording(unreadable, episode.source):
                 findings += RULES[name].of_episode(visit)
@@ -293,7 +295,7 @@ class _Checker:
         tops = [joined((path or ())[:1]) for path in paths]
         more = [
             int(top in conventions.one_row_more)
-            or int(top in conventions.undeclared and rows_of(leaf) != episode.steps)
+            or int(top in conventions.undeclared and row_count(leaf) != episode.steps)
             for top, leaf in zip(tops, leaves, strict=True)
             if conventions.one_row_more
         ]
@@ -317,6 +319,9 @@ class _Checker:
     def _must_be_finite(self, position: int, rules: Sequence[str]) -> bool:
         return self.options.finite or ("finite" in rules and position in self.declared)
 
+    def _has_fellows(self, episode: Episode) -> bool:
+        return self.has_fellows or bool(episode.spans) or episode.source.episode is not None
+
     def _watched(self, episode: Episode, at: Path, kind: LeafKind, rules: Sequence[str]) -> Stored:
         """The leaf, behind whatever keeps what the rules need of its values."""
         leaf = episode.leaves[at]
@@ -331,8 +336,9 @@ class _Checker:
         if channel_axis(leaf.shape[1:], leaf.dtype) is not None:
             return WatchedImages(leaf, episode.starts()) if "images" in rules else leaf
         if self.timing is None:
-            has_fellows = self.has_fellows or episode.spans or episode.source.episode is not None
-            is_wanted = "outliers" in rules and has_fellows and leaf.dtype.kind != "b"
+            is_wanted = (
+                "outliers" in rules and self._has_fellows(episode) and leaf.dtype.kind != "b"
+            )
         elif at[0] in BOOKKEEPING:
             is_wanted = "indices" in rules and at == ("index",)
         else:

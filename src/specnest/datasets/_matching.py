@@ -113,6 +113,10 @@ def match_leaves(
         if paths[position] is None and not any(is_under(wanted, x) for x in conventions.exclude):
             hint = _hint(wanted, unused, is_whole_file) if len(missing) < _MOST_HINTS else ""
             missing.append(Violation(wanted, "missing", f"missing{hint}"))
+    found = [path for path, at in zip(plan.paths, paths, strict=True) if at is not None]
+    for entry in plan.optional:  # it may be absent, but not half there
+        if not any(path[: len(entry)] == entry for path in found):
+            missing = [fault for fault in missing if fault.path[: len(entry)] != entry]
     used = set(paths)
     refused = {
         path: Violation(path, leaf.kind, leaf.reason)

@@ -59,14 +59,14 @@ class Refused(NamedTuple):
 Stored = LazyArray | Encoded | Refused
 
 
-def rows_of(leaf: Stored | None) -> int | None:
+def row_count(leaf: Stored | None) -> int | None:
     if isinstance(leaf, LazyArray):
         return leaf.shape[0] if leaf.shape else 0
     return leaf.rows if isinstance(leaf, Encoded) else None
 
 
 def rows_between(leaf: Stored, start: int, stop: int) -> Stored:
-    if (rows := rows_of(leaf)) is None or isinstance(leaf, Refused) or (start, stop) == (0, rows):
+    if (rows := row_count(leaf)) is None or isinstance(leaf, Refused) or (start, stop) == (0, rows):
         return leaf
     start, stop = min(start, rows), min(stop, rows)
     if isinstance(leaf, LazyArray):
@@ -123,15 +123,24 @@ class Conventions(NamedTuple):
     converts_channels: bool = False  # whether its reader makes a grey image a coloured one
 
 
+class Count(NamedTuple):
+    """A total that a file of metadata states."""
+
+    file: Place
+    key: str
+    stated: object
+    found: int
+
+
 @dataclasses.dataclass(frozen=True)
 class DataSet:
     parts: Sequence[Part] = ()
     faults: Sequence[Fault] = ()  # found while the parts were listed
     declared: Plan | None = None
     conventions: Conventions = dataclasses.field(default_factory=Conventions)
-    element_names: Mapping[Path, Sequence[str]] = dataclasses.field(default_factory=dict)
     unchecked: Mapping[Path, str] = dataclasses.field(default_factory=dict)  # of the metadata
     metadata: object = None  # the format's own record, for the rules that know it
+    counts: Sequence[Count] = ()
 
 
 class Selection(NamedTuple):

@@ -197,8 +197,7 @@ class _Measurer(Generic[T]):
         )
         leaves = [None if path is None else episode.leaves[path] for path in paths]
         unwanted = set(self.plan.paths).difference(self.wanted)
-        absent = self._absent(paths)
-        missing = [fault for fault in missing if fault.path not in unwanted | absent]
+        missing = [fault for fault in missing if fault.path not in unwanted]
         if unfit := missing or unfit_leaves(self.plan, leaves):
             report.violations += [Fault.at(episode.source, *fault) for fault in unfit]
             return {}
@@ -211,7 +210,7 @@ class _Measurer(Generic[T]):
             for at, (path, leaf) in enumerate(zip(self.plan.paths, leaves, strict=True)):
                 if path in self.wanted and isinstance(leaf, LazyArray):
                     streams[at] = self._read(episode, at, leaf, kept, faults)
-                elif path in self.wanted and path in absent:
+                elif path in self.wanted and leaf is None:  # it is optional
                     streams[at] = iter(())
             results = self._each(streams, kept) if self.by_episode else self._all(streams)
             report.violations += faults.values()
@@ -220,16 +219,6 @@ class _Measurer(Generic[T]):
                 report.episodes += len(set(kept.values()))
                 return results
         return {}
-
-    def _absent(self, stored: Sequence[Path | None]) -> set[Path]:
-        """The leaves of the optional entries that the episode lacks."""
-        absent: set[Path] = set()
-        for entry in self.plan.optional:
-            pairs = zip(self.plan.paths, stored, strict=True)
-            under = {path: at for path, at in pairs if path[: len(entry)] == entry}
-            if all(at is None for at in under.values()):
-                absent.update(under)
-        return absent
 
     def _named_dim_faults(self, episode: Episode, leaves: list[Stored | None]) -> list[Fault]:
         """A list in a table has its own size in each row."""

@@ -8,6 +8,7 @@ import itertools
 import math
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from types import EllipsisType
 from typing import Any
 
 import numpy as np
@@ -193,7 +194,8 @@ class SlicedArray(LazyArray):
 
     def values_in(self, box: Box) -> Array:
         rank = len(self._source.shape)
-        return as_native(self._source[box[:rank]], self.dtype)[(..., *box[rank:])]
+        of_dtype: tuple[EllipsisType | slice, ...] = (..., *box[rank:])
+        return as_native(self._source[box[:rank]], self.dtype)[of_dtype]
 
     def read(self, whole_dims: int) -> Iterator[Piece]:
         return self._read(boxes(self.shape, self.dtype, whole_dims, self.chunk()))

@@ -49,7 +49,7 @@ _BY_SUFFIX: dict[str, Format] = {
     ".npz": npz,
     ".zip": npz,
 }
-_SPEC_SUFFIXES = (".json", ".pbtxt", ".yaml", ".yml", ".onnx")
+SPEC_SUFFIXES = (".json", ".pbtxt", ".yaml", ".yml", ".onnx")
 
 
 def format_of(path: str) -> Format | None:
@@ -61,7 +61,7 @@ def format_of(path: str) -> Format | None:
     try:
         found = next((reader for reader in readers if reader.recognises(place)), None)
     except Refusal:  # as for a Git LFS pointer, and any reader will say the same
-        return None if place.suffix in _SPEC_SUFFIXES else readers[-1]
+        return None if place.suffix in SPEC_SUFFIXES else readers[-1]
     if found is None and not place.exists():  # that is the user's mistake, and no fault of the data
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path)
     return found or (_BY_SUFFIX.get(place.suffix) if readers is _FILES else None)

@@ -25,8 +25,8 @@ from specnest.datasets._protocol import (
     Stored,
     batches,
     recording,
+    row_count,
     rows_between,
-    rows_of,
 )
 from specnest.datasets._report import Fault, Source
 
@@ -163,7 +163,7 @@ def _open_joined(
     names = dict.fromkeys(range(len(edges) - 1), ())
     numbers, faults = selection.choose(source, names)
     for path, leaf in leaves_of(descend(root, ("data",))).items():
-        if (rows := rows_of(leaf)) not in (None, edges[-1]) and not selection.excludes(path):
+        if (rows := row_count(leaf)) not in (None, edges[-1]) and not selection.excludes(path):
             detail = f"has {rows:,} rows, but meta/episode_ends ends at {edges[-1]:,}"
             faults.append(Fault.at(source, path, "length", detail, rows, edges[-1]))
     episodes = [(number, edges[number], edges[number + 1]) for number in numbers]

@@ -65,7 +65,7 @@ class Hdf5Group:
         if not isinstance(found, h5py.h5d.DatasetID):
             return NO_DATA
         if (shape := found.shape) is None:
-            return Refused("it has no shape and no values; `exclude` leaves it out", "shape")
+            return Refused("it has no shape and no values", "shape")
         settings, dtype = found.get_create_plist(), found.dtype
         self._require_own_values(found, settings, ())
         layout = settings.get_layout()

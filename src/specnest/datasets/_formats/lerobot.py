@@ -4,7 +4,7 @@ import functools
 import itertools
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +25,7 @@ from specnest.datasets._formats.lerobot_metadata import (
 from specnest.datasets._formats.parquet import Reshaped, open_parquet, require_pyarrow
 from specnest.datasets._protocol import (
     Conventions,
+    Count,
     DataSet,
     Encoded,
     Episode,
@@ -90,10 +91,20 @@ def open_data_set(place: Place, selection: Selection) -> DataSet:
     if not parts and not faults:
         faults.append(Fault.at(Source(place.shown), (), "missing", "it has no episodes"))
     specs = {key: x.spec for key, x in features.items() if x.spec is not None}
-    names: dict[Path, Sequence[str]] = {
-        (key,): spec.element_names for key, spec in specs.items() if spec.element_names
-    }
-    return DataSet(parts, faults, plan_of(specs), _CONVENTIONS, names, metadata=metadata)
+    counts = _counts(metadata) if metadata.episodes else []
+    return DataSet(parts, faults, plan_of(specs), _CONVENTIONS, metadata=metadata, counts=counts)
+
+
+def _counts(metadata: Metadata) -> list[Count]:
+    episodes, info = metadata.episodes, metadata.info.value
+    found = {"total_episodes": len(episodes), "total_frames": sum(x.length for x in episodes)}
+    if metadata.tasks is not None:
+        found["total_tasks"] = len(metadata.tasks)
+    if metadata.version < (3,):
+        found["total_videos"] = len(episodes) * len(metadata.cameras)
+    return [
+        Count(metadata.root / _INFO, key, info[key], found[key]) for key in found if key in info
+    ]
 
 
 def _data_files(metadata: Metadata, selection: Selection, faults: list[Fault]) -> list[_File]:

@@ -20,6 +20,7 @@ from specnest.datasets._formats import groups, hdf5, images, parquet
 from specnest.datasets._names import joined
 from specnest.datasets._protocol import (
     Conventions,
+    Count,
     DataSet,
     Encoded,
     Episode,
@@ -73,8 +74,11 @@ def open_data_set(place: Place, selection: Selection) -> DataSet:
     shapes = _row_shapes(declared, metadata.value.get("jpeg_encoding", True))
     in_hdf5 = metadata.value.get("data_format", "hdf5") == "hdf5"
     where, parts = folder / _HDF5 if in_hdf5 else folder, list[Part]()
+    counts = []
     with recording(faults, Source(where.shown)):
         found = _list_groups(where) if in_hdf5 else _list_tables(where)
+        if counted and len(found) > total:  # too few are faults
+            counts = [Count(folder / "metadata.json", "total_episodes", total, len(found))]
         missing = itertools.islice((x for x in range(total) if x not in found), _MOST_MISSING)
         names = {number: [f"episode_{number}"] for number in sorted([*found, *missing])}
         chosen, unmatched = selection.choose(Source(place.shown), names)
@@ -94,7 +98,7 @@ def open_data_set(place: Place, selection: Selection) -> DataSet:
                     _read_table, where / str(number), found[number], source, shapes
                 )
                 parts.append(Part(source, found[number].size(), read))
-    return DataSet(parts, faults, declared, _CONVENTIONS)
+    return DataSet(parts, faults, declared, _CONVENTIONS, counts=counts)
 
 
 # By the names that lead to a leaf: its path, its shape, and whether it may be JPEG.

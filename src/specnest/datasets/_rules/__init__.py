@@ -17,7 +17,7 @@ RULES = {
         of_data_set=bookkeeping.check_episode_order,
     ),
     "totals": Rule(
-        "the totals in info.json are those of the data",
+        "the totals in the metadata are those of the data",
         reads_values=False,
         of_data_set=bookkeeping.check_totals,
     ),
@@ -40,6 +40,7 @@ RULES = {
     "stats": Rule("stored statistics are those of the data", of_data_set=stats.check_stats),
     "outliers": Rule(
         "no episode is far from the others, or stuck where they move",
+        of_episode=outliers.check_not_empty,
         of_data_set=outliers.check_outliers,
     ),
 }

@@ -12,7 +12,7 @@ from specnest._base.errors import Path
 from specnest._base.tables import printable
 from specnest._plan.leaf import LeafKind
 from specnest.datasets._formats.lerobot_metadata import Metadata, Timing
-from specnest.datasets._protocol import Conventions, Episode, Stored
+from specnest.datasets._protocol import Conventions, Count, Episode, Stored
 from specnest.datasets._report import Finding, Source
 from specnest.datasets._rules.footage import Footage
 from specnest.datasets._rules.watching import Figures
@@ -36,6 +36,7 @@ class Visit(NamedTuple):
     conventions: Conventions
     timing: Timing | None  # of a LeRobot data set
     all_frames: bool
+    has_fellows: bool  # other episodes, to be compared with
 
 
 class Counterpart(NamedTuple):
@@ -54,6 +55,7 @@ class Survey:
     figures: Mapping[Path, Figures]  # by the path under which the leaf is stored
     metadata: Metadata | None = None
     counterparts: Sequence[Counterpart] = ()
+    counts: Sequence[Count] = ()
 
 
 def _nothing(*_: object) -> Iterable[Finding]:

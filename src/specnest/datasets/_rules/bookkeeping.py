@@ -190,22 +190,13 @@ def _listing_faults(metadata: Metadata) -> Iterator[Fault]:
 
 
 def check_totals(survey: Survey) -> Iterator[Finding]:
-    if (metadata := survey.metadata) is None or not metadata.episodes:
-        return
-    tasks, cameras = metadata.tasks, metadata.cameras
-    found = {
-        "total_episodes": len(metadata.episodes),
-        "total_frames": sum(episode.length for episode in metadata.episodes),
-        "total_tasks": None if tasks is None else len(tasks),
-        "total_videos": len(metadata.episodes) * len(cameras) if metadata.version < (3,) else None,
-    }
-    for key, count in found.items():
-        if count is not None and (said := metadata.info.value.get(key, count)) != count:
+    for file, key, stated, found in survey.counts:
+        if stated != found:
             detail = (
-                f"info.json says {brief(said)}, but there are {count}; "
+                f"{file.name} says {brief(stated)}, but there are {found}; "
                 "correct it, unless this is meant to be a part of a larger data set"
             )
-            yield DataWarning.at(metadata.source, (key,), "totals", detail, count, said)
+            yield DataWarning.at(Source(file.shown), (key,), "totals", detail, found, stated)
 
 
 def check_names(survey: Survey) -> Iterator[Finding]:

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from specnest._arrays.lazy import LazyArray
 from specnest._base.bounds import Array
 from specnest.datasets._report import DataWarning, Finding
-from specnest.datasets._rules.base import Survey, name_elements
+from specnest.datasets._rules.base import Survey, Visit, name_elements
 from specnest.datasets._rules.watching import Figures
 
 _FEWEST_EPISODES = 3  # of two, neither is the odd one
@@ -18,6 +19,7 @@ _GAP = 1.5  # widths of the range of all ordinary episodes, beyond that range
 _SMALLER = 15  # times, as radians are 57 times smaller than degrees
 _STUCK = 1e-3  # of the usual movement, which leaves room for a sensor's noise
 _MOSTLY = 0.9  # the share of episodes in which an element must move, for a still one to be odd
+_FEWEST_FROZEN = 3  # elements
 _FEWEST_ROWS = {True: 4, False: 20}  # to call floats, or integers, stuck
 _WILD_OUTCOME = 1e4  # times the usual reward, or 1
 _DEGREES = 180 / np.pi
@@ -26,6 +28,15 @@ _DEGREES = 180 / np.pi
 _COUNTERS = re.compile(r"(^|[^a-z])(index|idx|id|seed|steps?|t|time|timestamps?|timesteps?)$")
 # These rightly stay the same in an episode that fails, and leap in one that succeeds or crashes.
 _OUTCOMES = re.compile(r"reward|success|done|terminal|terminat|truncat|timeout|discount|^is_")
+
+
+def check_not_empty(visit: Visit) -> Iterator[Finding]:
+    """In LeRobot that is a fault already."""
+    arrays = [leaf.stored for leaf in visit.leaves if isinstance(leaf.stored, LazyArray)]
+    rows = {array.shape[0] for array in arrays if array.shape}
+    if visit.has_fellows and visit.timing is None and rows == {0}:
+        detail = "it has no rows; remove the episode"
+        yield DataWarning.at(visit.episode.source, (), "length", detail)
 
 
 def check_outliers(survey: Survey) -> Iterator[Finding]:
@@ -47,9 +58,10 @@ def _odd_episodes(figures: Figures, is_outcome: bool) -> Iterator[Finding]:
     far = _far(figures, usual_low, usual_high, usual_move, usual_reach)
     if is_outcome:
         far &= reach > _WILD_OUTCOME * np.maximum(usual_reach, 1)
-    stuck = _rare(
-        is_long & (moved <= _STUCK * usual_move) & (usual_move > 0), is_long & (moved >= 0)
-    )
+    still = is_long & (moved <= _STUCK * usual_move) & (usual_move > 0)
+    # A task may leave one element unused in many episodes, but not a whole arm's worth.
+    is_frozen = still.sum(axis=1) >= max((usual_move > 0).sum(), _FEWEST_FROZEN)
+    stuck = _rare(still, is_long & (moved >= 0)) | (still & is_frozen[:, None])
     # Another unit shrinks most elements at once, both in how far they reach and how much they move.
     small = (
         is_long & (moved > 0) & (moved * _SMALLER < usual_move) & (reach * _SMALLER < usual_reach)
@@ -109,9 +121,9 @@ def _median(values: Array) -> Array:
 
 
 def _rare(odd: Array, known: Array) -> Array:
-    """Where the element is odd in few episodes: in a tenth, or in up to two of a small set."""
+    """Where the element is odd in few episodes: in a tenth, or in up to five that are a third."""
     count, total = odd.sum(axis=0), known.sum(axis=0)
-    allowed = np.maximum((1 - _MOSTLY) * total, np.minimum((total - 1) // 2, 2))
+    allowed = np.maximum((1 - _MOSTLY) * total, np.minimum((total + 1) // 3, 5))
     rare: Array = odd & (count <= allowed)
     return rare
 

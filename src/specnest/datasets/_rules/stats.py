@@ -174,8 +174,9 @@ def _image_doubts(
     for name in _NEEDED:
         most = math.inf if feature.is_depth else 1 + _OF_RANGE
         if not ((arrays[name] >= -_OF_RANGE) & (arrays[name] <= most)).all():
+            said = ", ".join(f"{number:.4g}" for number in arrays[name].ravel()[:4])
             detail = (
-                f"its stored {name} is {np.round(arrays[name].ravel(), 4).tolist()}, but LeRobot "
+                f"its stored {name} is [{said}], but LeRobot "
                 f"hands over {'depths from 0' if feature.is_depth else 'pixels from 0 to 1'}; "
                 f"{_COMPUTE}"
             )
