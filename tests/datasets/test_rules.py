@@ -335,6 +335,12 @@ def test_an_episode_without_rows_is_no_bare_ok():
     ]
 
 
+def test_a_stored_report_holds_plain_text():
+    report = datasets.check(write_npz("a", {"x": np.arange(4.0)}), {"x": Spec((), "float64", 0, 1)})
+    (fault,) = pickle.loads(pickle.dumps(report)).violations
+    assert type(fault.detail) is str and fault.detail.endswith("(2 of 4 values out of bounds)")
+
+
 def test_a_small_grid_of_symbols_is_not_black():
     grids = np.random.default_rng(0).integers(0, 11, (9, 16, 16, 3), "uint8")
     spec = {"grid": Spec((16, 16, 3), "uint8")}
