@@ -30,6 +30,18 @@ def test_a_traced_index_does_not_wrap_twice():
         take(torch.zeros(3), torch.tensor([-5]))
 
 
+@pytest.mark.parametrize("place", [3, -4, -9])
+def test_checkify_finds_a_traced_index_that_is_out_of_range(place):
+    jax, checkify = need("jax"), need("jax.experimental.checkify")
+    for function in (
+        lambda x, index: sn.take(x, FLOAT, index),
+        lambda x, index: sn.put(x, FLOAT, index, x[:2]),
+    ):
+        checked = jax.jit(checkify.checkify(function, checkify.index_checks))
+        assert checked(GRID, np.array([2, -3]))[0].get() is None
+        assert "out-of-bounds" in checked(GRID, np.array([0, place]))[0].get()
+
+
 def test_flags_are_checked_once_the_graph_runs():
     tf = need("tensorflow")
     signature = [tf.TensorSpec([None], tf.float32)]

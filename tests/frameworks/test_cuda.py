@@ -18,7 +18,7 @@ torch = need("torch")
 from specnest._backends.torch import (  # noqa: E402
     BACKEND,
     cuda,
-    resident,
+    memory,
 )
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
@@ -36,7 +36,7 @@ def on_host(nest):
 
 def evict_and_overwrite():
     forget_shared()
-    resident._forget_orphans()
+    memory._forget_orphans()
     return [torch.full((size,), -1.0, device="cuda") for size in [128, 50_000, 150_000] * 20]
 
 
@@ -139,9 +139,9 @@ def pretend(monkeypatch):
     def empty(size, device):
         return SimpleNamespace(device=torch.device(device.type, state.current))
 
-    monkeypatch.setattr(resident, "upload", upload)
-    monkeypatch.setattr(resident, "_large", {})
-    monkeypatch.setattr(resident, "_captured", {})
+    monkeypatch.setattr(memory, "upload", upload)
+    monkeypatch.setattr(memory, "_large", {})
+    monkeypatch.setattr(memory, "_captured", {})
     monkeypatch.setattr(torch, "empty", empty)
     monkeypatch.setattr(torch.cuda, "device", mock.MagicMock(**{"().__exit__.return_value": False}))
     monkeypatch.setattr(torch.cuda, "current_stream", lambda device: f"stream of {device}")
@@ -166,10 +166,10 @@ def test_constants_are_made_outside_a_graph_pool_and_held_for_their_readers(pret
     tensor = BACKEND.constant(packed, GPU)
     assert tensor.thread != threading.get_ident()
     tensor.record_stream.assert_called_once_with("stream of cuda:0")
-    assert not resident._captured
+    assert not memory._captured
     pretend.is_capturing = True
     BACKEND.constant(packed, GPU)
-    assert list(resident._captured.values()) == [tensor]
+    assert list(memory._captured.values()) == [tensor]
 
 
 def test_a_large_constant_stays_only_while_its_bounds_do(pretend):
@@ -178,7 +178,7 @@ def test_a_large_constant_stays_only_while_its_bounds_do(pretend):
     for number in range(1, 5):
         BACKEND.constant(pack(range(number, 50_000), "int32"), GPU)
     assert BACKEND.constant(held, GPU) is tensor
-    assert len(resident._large) == 2
+    assert len(memory._large) == 2
 
 
 def test_a_seed_for_a_gpu_is_drawn_there():

@@ -78,6 +78,21 @@ def test_onnx():
             assert result.dtype == x.dtype
 
 
+def test_onnx_clips_unsigned_leaves_beyond_the_sign_bit():
+    torch, runtime, _ = need("torch"), need("onnxruntime"), need("onnxscript")
+    tops = {dtype: int(np.iinfo(dtype).max) for dtype in ("uint16", "uint32", "uint64")}
+    spec = {dtype: sn.Spec((), dtype, 3, top - 5) for dtype, top in tops.items()}
+    value = {dtype: np.array([0, 4, top // 2 + 1, top], dtype) for dtype, top in tops.items()}
+    program = torch.onnx.export(
+        wrapped(lambda value: sn.clip(value, spec)),
+        ({key: torch.from_numpy(x) for key, x in value.items()}, {}),
+        dynamo=True,
+        input_names=list(spec),
+    )
+    results = runtime.InferenceSession(program.model_proto.SerializeToString()).run(None, value)
+    assert_same(results, [np.array([3, 4, top // 2 + 1, top - 5], d) for d, top in tops.items()])
+
+
 def test_the_operator_that_released_programs_name_is_still_there():
     torch = need("torch")
     sn.zero_spec_nest(SPEC, backend="torch")

@@ -81,7 +81,7 @@ def cast_to_nearest(xp: Backend, x: Any, dtype: str) -> Any:
     if xp.on_host(x) and not xp.all(xp.equal(x, x)):
         raise misfit("nan", f"NaN has no nearest {dtype}")
     # The ends of the integers may lie between two floats, so they are put in after the cast.
-    x, device = xp.round(x), xp.device_of(x)
+    x, device = xp.np.round(x), xp.device_of(x)
     least, greatest = (xp.constant(end, device) for end in limits_in(dtype, *LIMITS[dtype]))
     nearest = xp.cast(clip_to(xp, x, low, high), dtype)
     nearest = xp.where(xp.at_most(x, xp.constant(high, device)), nearest, greatest)

@@ -111,7 +111,7 @@ def require_fit(xp: Backend, x: Any, dtype: str) -> None:
             fits = is_between(xp, x, *limits_in(xp.dtype(x), *LIMITS[dtype]))
         require_all(xp, x, fits, f"is outside the range of {dtype}")
         if xp.dtype(x) in FORMATS and part not in FORMATS:
-            require_all(xp, x, xp.equal(xp.round(x), x), _not_whole(dtype))
+            require_all(xp, x, xp.equal(xp.np.round(x), x), _not_whole(dtype))
 
 
 def _stays_finite(xp: Backend, x: Any, dtype: str) -> Any:

@@ -25,7 +25,15 @@ __all__ = [
     "for_device",
 ]
 
-_FRAMEWORKS = ("torch", "jax", "tensorflow")
+# A module, its classes of array, and their backend.
+_ARRAY_CLASSES = (
+    ("torch", ("Tensor",), "torch"),
+    ("jax", ("Array",), "jax"),
+    ("jax.experimental.sparse", ("JAXSparse",), "jax"),
+    ("tensorflow", ("Tensor", "Variable", "SparseTensor"), "tensorflow"),
+    ("scipy.sparse", ("sparray", "spmatrix"), "numpy"),
+)
+_FRAMEWORKS = tuple(FLOORS)
 _loaded: dict[str, Backend] = {"numpy": NUMPY_BACKEND}
 _PYTHON_TYPES = (int, float, complex, str, bytes)
 _HOST_TYPES = (np.ndarray, np.generic, *_PYTHON_TYPES)
@@ -74,13 +82,7 @@ def backend_of_array(x: Any) -> Backend | None:
 def _framework_of(x: Any) -> str | None:
     if isinstance(x, _HOST_TYPES):
         return None if is_masked(x) else "numpy"
-    for module, classes, name in (
-        ("torch", ("Tensor",), "torch"),
-        ("jax", ("Array",), "jax"),
-        ("jax.experimental.sparse", ("JAXSparse",), "jax"),
-        ("tensorflow", ("Tensor", "Variable", "SparseTensor"), "tensorflow"),
-        ("scipy.sparse", ("sparray", "spmatrix"), "numpy"),
-    ):
+    for module, classes, name in _ARRAY_CLASSES:
         if any(isinstance(x, getattr(sys.modules.get(module), cls, ())) for cls in classes):
             return name
     return None

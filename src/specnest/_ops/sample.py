@@ -35,7 +35,6 @@ from specnest._plan.leaf import LeafKind, Request, SampleContext
 from specnest._plan.plan import Plan, build, cached, each_leaf
 from specnest._plan.storable import as_storable
 from specnest._plan.walker import loops_for
-from specnest._random import words
 from specnest._random.plan import DrawPlan, Limit, draw_integers
 from specnest._random.stream import Draw, stream_of
 
@@ -292,10 +291,10 @@ def _choose_on_host(xp: Backend, bits: Any, allowed: Any, leaf: _Choices, device
     """`None` where the loop cannot run, or meets anything but a sound mask in columns."""
     if xp is NUMPY_BACKEND:
         return native and native.choose(bits, allowed, leaf.for_loop)
-    if xp.is_mutable:
+    if xp.name == "torch":
         views, rest = loops_for(xp).host_views([bits, allowed], False)
         chosen = None if rest else native.choose(views[0], views[1], leaf.for_loop)
-        return None if chosen is None else xp.share_host(chosen)
+        return None if chosen is None else xp.np.from_numpy(chosen)
     if native and backend_of_array(allowed) is xp and xp.on_host(bits) and xp.on_host(allowed):
         chosen = native.choose(xp.to_host(bits), xp.to_host(allowed), leaf.for_loop)
         return None if chosen is None else xp.from_host(chosen, device)
@@ -320,8 +319,9 @@ def _choose_with_operations(
         raise ValueError(
             f"the mask allows no value within the bounds{f' in row {row}' * bool(row)}"
         )
-    pair = [xp.to_word(bits[..., :1]), xp.to_word(bits[..., 1:])]
-    rank = xp.cast(words.scale(xp, pair, [xp.to_word(count - 1)])[0], "int32")
+    words = xp.words
+    pair = [words.to_word(bits[..., :1]), words.to_word(bits[..., 1:])]
+    rank = xp.cast(words.scale(pair, [words.to_word(count - 1)])[0], "int32")
     column = _count_at_most(xp, seen, xp.where(is_empty, count - 1, rank), choices, width)
     chosen = xp.take(xp.constant(columns.values, device), column)
     if columns.limits is None:

@@ -7,28 +7,65 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
-from specnest._backends.base import Dims
-from specnest._backends.jax import sharded
-from specnest._backends.jax.computing import JaxComputing, as_word
-from specnest._backends.jax.versions import is_tracing
+from specnest._backends.base import Backend, Dims
+from specnest._backends.jax import sampling, versions
 from specnest._base.bounds import Array, Packed
 from specnest._base.dtypes import LIMITS, NUMPY, name_of
 from specnest._base.errors import brief
-from specnest._random import host, words
+from specnest._random import host
 from specnest._random.plan import DrawPlan
 
 _NARROWER = {"int64": "int32", "uint64": "uint32", "float64": "float32", "complex128": "complex64"}
 _ODD_MULTIPLIER = np.uint32(0x9E3779B1)
 
 
-class JaxBackend(JaxComputing):
+class JaxBackend(Backend):
     name = "jax"
     np = jnp
-    word = "uint32"
+    is_mutable = False
+
+    def to_host(self, x: Any) -> Array:
+        return np.asarray(x)
+
+    def from_host(self, array: Array, device: Any) -> Any:
+        array = np.array(array)  # JAX may keep the memory, which its owner could then change
+        if not jax.config.jax_enable_x64:
+            _require_32_bit_integers(array)
+        return jax.device_put(array, None if sampling.is_split(device) else device)
 
     def dtype(self, x: Any) -> str:
         return name_of(x.dtype) if isinstance(x.dtype, np.dtype) else str(x.dtype)
+
+    def broadcasting(self) -> Any:
+        return jax.numpy_rank_promotion("allow")
+
+    def bitcast(self, x: Any, dtype: str) -> Any:
+        return lax.bitcast_convert_type(x, NUMPY[dtype])
+
+    def copy(self, x: Any) -> Any:
+        return x
+
+    def take(self, table: Any, indices: Any) -> Any:
+        return versions.take(table, indices)
+
+    def complex(self, parts: Any) -> Any:
+        return lax.complex(parts[..., 0], parts[..., 1])
+
+    def positions(self, part: slice, size: Any, device: Any) -> Any:
+        if isinstance(size, int):
+            return super().positions(part, size, device)
+        return self.np.arange(size)[part]  # a symbolic size
+
+    def put_rows(self, x: Any, coordinates: list[Any], rows: Any) -> Any:
+        return x.at[tuple(coordinates)].set(rows)
+
+    def stop_gradient(self, x: Any) -> Any:
+        return lax.stop_gradient(x)
+
+    def has_64_bits(self, device: Any) -> bool:
+        return bool(jax.config.jax_enable_x64)
 
     def is_traced(self, x: Any) -> bool:
         return isinstance(x if isinstance(x, jax.Array) else x.data, jax.core.Tracer)
@@ -38,14 +75,11 @@ class JaxBackend(JaxComputing):
             return False
         return [device.platform for device in x.devices()] == ["cpu"]
 
-    def to_host(self, x: Any) -> Array:
-        return np.asarray(x)
-
     def stored_values(self, x: Any) -> Any:
         return None if isinstance(x, jax.Array) else x.data
 
     def tracing(self) -> bool:
-        return is_tracing()
+        return versions.is_tracing()
 
     def parse_device(self, device: Any) -> Any:
         if isinstance(device, str):
@@ -65,8 +99,8 @@ class JaxBackend(JaxComputing):
         return _NARROWER.get(dtype, dtype)
 
     def require_placeable(self, shape: Dims, device: Any) -> None:
-        if sharded.is_split(device):
-            sharded.require_divisible(device, shape)
+        if sampling.is_split(device):
+            sampling.require_divisible(device, shape)
 
     def index_dtype(self) -> str:
         return "int64" if jax.config.jax_enable_x64 else "int32"
@@ -91,47 +125,30 @@ class JaxBackend(JaxComputing):
         if isinstance(key, int) and isinstance(start, int) and self._is_eager_cpu(device):
             return jax.device_put(host.sample(plan, key % 2**64, outer, start), device)
         # A start of 0 is worth a program of its own, which needs no run-time offsets.
-        first = None if isinstance(start, int) and not start else self._as_words(start)
+        first = None if isinstance(start, int) and not start else sampling.as_words(self, start)
         which = ("jax", outer, device)
         program = plan.cache.get(which) or plan.cache.keep(
-            which, jax.jit(functools.partial(self._trace, plan.draws, outer, device))
+            which, jax.jit(functools.partial(sampling.trace, self, plan.draws, outer, device))
         )
-        arrays = program(self._as_words(key), first)
-        return (
-            arrays if device is None or sharded.is_split(device) else jax.device_put(arrays, device)
-        )
+        arrays = program(sampling.as_words(self, key), first)
+        is_in_place = device is None or sampling.is_split(device)
+        return arrays if is_in_place else jax.device_put(arrays, device)
 
     def _is_eager_cpu(self, device: Any) -> bool:
         if self.tracing() or isinstance(device, jax.sharding.Sharding):
             return False
         return bool((device.platform if device else jax.default_backend()) == "cpu")
 
-    def _as_words(self, number: Any) -> words.Wide:
-        high, low = words.split(self, number)
-        return as_word(high), as_word(low)
-
-    def _trace(self, draws: Any, outer: Dims, device: Any, key: Any, start: Any) -> list[Any]:
-        with self.broadcasting():
-            if sharded.is_split(device):
-                return sharded.sample(self, draws, key, outer, start or (0, 0), device)
-            return words.sample(self, draws, key, outer, start or (0, 0), None)
-
     def zeros(self, dtypes: Sequence[str], shapes: Sequence[Dims], outer: Dims, device: Any) -> Any:
         def make(shape: Dims, dtype: str) -> Any:
             if device is None or not self.tracing():
                 return jnp.zeros(shape, NUMPY[dtype], device=device)
             # While tracing, `jnp.zeros` would drop its device.
-            if sharded.is_split(device):
-                return sharded.zeros(shape, NUMPY[dtype], device)
+            if sampling.is_split(device):
+                return sampling.split_zeros(shape, NUMPY[dtype], device)
             return jax.device_put(jnp.zeros(shape, NUMPY[dtype]), device)
 
         return [make(outer + shape, dtype) for dtype, shape in zip(dtypes, shapes, strict=True)]
-
-    def from_host(self, array: Array, device: Any) -> Any:
-        array = np.array(array)  # JAX may keep the memory, which its owner could then change
-        if not jax.config.jax_enable_x64:
-            _require_32_bit_integers(array)
-        return jax.device_put(array, None if sharded.is_split(device) else device)
 
     def to_device(self, x: Any, device: Any) -> Any:
         return jax.device_put(x, device)
@@ -161,4 +178,4 @@ def _as_two_words(key: Any) -> Any:
     return functools.reduce(lambda a, b: a ^ (a ^ b) * _ODD_MULTIPLIER, pairs)
 
 
-BACKEND = JaxBackend()
+BACKEND = JaxBackend(sampling.JaxWords)

@@ -5,6 +5,8 @@ import importlib
 from collections.abc import Callable
 from typing import Any
 
+import jax
+
 
 def is_tracing() -> bool:
     return _trace_detector()()
@@ -12,7 +14,6 @@ def is_tracing() -> bool:
 
 @functools.cache
 def _trace_detector() -> Callable[[], bool]:
-    import jax
     import jax.extend.core
 
     name = "get_opaque_trace_state"  # it moved in 0.10
@@ -29,8 +30,6 @@ def multiply_high(a: Any, b: Any) -> Any:
 
     `lax.mulhi` does not compile for more than one device.
     """
-    import jax
-
     if hasattr(jax, "enable_x64"):  # before 0.8, 64-bit mode cannot be on for part of a program
         with jax.enable_x64(True):
             return (a.astype("uint64") * b.astype("uint64") >> 32).astype("uint32")
@@ -42,8 +41,6 @@ def multiply_high(a: Any, b: Any) -> Any:
 
 def shard_map(function: Callable[..., Any], sharding: Any) -> Callable[..., Any]:
     """`function` on each device: all get the whole input, and each makes its part of the output."""
-    import jax
-
     layout = {
         "mesh": sharding.mesh,
         "in_specs": jax.sharding.PartitionSpec(),
@@ -57,8 +54,6 @@ def shard_map(function: Callable[..., Any], sharding: Any) -> Callable[..., Any]
 
 def take(table: Any, indices: Any) -> Any:
     """`table[indices]`. A mesh with explicit axes, which came in 0.5, must be told its sharding."""
-    import jax
-
     sharding = jax.typeof(indices).sharding if hasattr(jax, "typeof") else None
     if sharding is None or not any(sharding.spec):
         return table[indices]

@@ -2,25 +2,36 @@
 
 import contextlib
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import tensorflow as tf
 
-from specnest._backends.base import Dims
+from specnest._backends.base import Backend, Dims
 from specnest._backends.tensorflow import shapes
-from specnest._backends.tensorflow.computing import TensorflowComputing
 from specnest._backends.tensorflow.versions import is_compiling_with_xla
 from specnest._base.bounds import Array, Packed
 from specnest._base.errors import brief
-from specnest._random import host, words
+from specnest._random import host
 from specnest._random.plan import DrawPlan
+from specnest._random.words import Run, Wide, WordEngine
 
 
-class TensorflowBackend(TensorflowComputing):
+class TensorflowBackend(Backend):
     name = "tensorflow"
-    np = tf  # reshape, broadcast_to, stack, where, argmax and round are spelt as in NumPy
+    np = tf  # reshape, broadcast_to, stack, where, argmax, round and sqrt are spelt as in NumPy
+    is_mutable = False
     has_strings = True
+
+    def to_host(self, x: Any) -> Array:
+        # The buffer protocol gives a view, but has no code for these two dtypes.
+        if self.on_host(x) and isinstance(x, tf.Tensor) and x.dtype not in (tf.string, tf.bfloat16):
+            return np.asarray(memoryview(x))
+        return np.asarray(x.numpy(), object if x.dtype == tf.string else None)
+
+    def from_host(self, array: Array, device: Any) -> Any:
+        with _on(device):
+            return tf.convert_to_tensor(array)
 
     def shape(self, x: Any) -> Dims | None:
         return None if x.shape.rank is None else tuple(x.shape.as_list())
@@ -36,6 +47,82 @@ class TensorflowBackend(TensorflowComputing):
     def dtype(self, x: Any) -> str:
         return str(x.dtype.base_dtype.name)
 
+    def cast(self, x: Any, dtype: str) -> Any:
+        return tf.cast(x, dtype)
+
+    def bitcast(self, x: Any, dtype: str) -> Any:
+        return tf.bitcast(x, dtype)
+
+    def copy(self, x: Any) -> Any:
+        return tf.convert_to_tensor(x)
+
+    def unstack(self, x: Any) -> list[Any]:
+        return tf.unstack(x)
+
+    def concat(self, arrays: list[Any], axis: int = -1) -> Any:
+        return tf.concat(arrays, axis)
+
+    def cumsum(self, x: Any) -> Any:
+        return tf.cumsum(x, -1)
+
+    def sum(self, x: Any) -> Any:
+        return tf.reduce_sum(x, -1)
+
+    def all(self, x: Any) -> Any:
+        return tf.reduce_all(x)
+
+    def take(self, table: Any, indices: Any) -> Any:
+        return tf.gather(table, indices)
+
+    def take_columns(self, x: Any, indices: Any) -> Any:
+        return tf.gather(x, indices, axis=-1)
+
+    def reduce(self, x: Any, how: Literal["sum", "min", "max"], axes: tuple[int, ...]) -> Any:
+        return getattr(tf, f"reduce_{how}")(x, axes, keepdims=True)
+
+    def stop_gradient(self, x: Any) -> Any:
+        return tf.stop_gradient(x)
+
+    def positions(self, part: slice, size: Any, device: Any) -> Any:
+        if isinstance(size, int):
+            return tf.constant(np.arange(*part.indices(size)), tf.int64)
+        return tf.range(size, dtype=tf.int64)[part]
+
+    def longest(self, sizes: list[Any]) -> Any:
+        if all(isinstance(size, int) for size in sizes):
+            return max(sizes)
+        return tf.reduce_max(tf.convert_to_tensor(sizes, tf.int64))
+
+    def take_rows(self, x: Any, coordinates: list[Any]) -> Any:
+        if x.shape.num_elements() == 0:  # which gather_nd refuses, as scatter does
+            return tf.zeros(
+                (*self.dims(coordinates[0]), *self.dims(x)[len(coordinates) :]), x.dtype
+            )
+        return tf.gather_nd(x, tf.stack(coordinates, -1))
+
+    def put_rows(self, x: Any, coordinates: list[Any], rows: Any) -> Any:
+        if rows.shape.num_elements() == 0:
+            return tf.convert_to_tensor(x)
+        return tf.tensor_scatter_nd_update(x, tf.stack(coordinates, -1), rows)
+
+    def pad(self, x: Any, shape: Dims) -> Any:
+        widths = [[0, new - old] for old, new in zip(self.dims(x), shape, strict=True)]
+        return tf.pad(
+            x, tf.convert_to_tensor(widths, tf.int64), constant_values=tf.zeros((), x.dtype)
+        )
+
+    def at_most(self, a: Any, b: Any) -> Any:
+        return ~a | b if a.dtype == tf.bool else a <= b
+
+    def equal(self, a: Any, b: Any) -> Any:
+        return tf.equal(a, b)
+
+    def complex_parts(self, x: Any) -> Any:
+        return tf.stack([tf.math.real(x), tf.math.imag(x)], -1)
+
+    def complex(self, parts: Any) -> Any:
+        return tf.complex(parts[..., 0], parts[..., 1])
+
     def is_traced(self, x: Any) -> bool:
         if isinstance(x, tf.SparseTensor):
             x = x.values
@@ -43,12 +130,6 @@ class TensorflowBackend(TensorflowComputing):
 
     def on_host(self, x: Any) -> bool:
         return not self.is_traced(x) and "CPU" in x.device
-
-    def to_host(self, x: Any) -> Array:
-        # The buffer protocol gives a view, but has no code for these two dtypes.
-        if self.on_host(x) and isinstance(x, tf.Tensor) and x.dtype not in (tf.string, tf.bfloat16):
-            return np.asarray(memoryview(x))
-        return np.asarray(x.numpy(), object if x.dtype == tf.string else None)
 
     def stored_values(self, x: Any) -> Any:
         return x.values if isinstance(x, tf.SparseTensor) else None
@@ -86,37 +167,16 @@ class TensorflowBackend(TensorflowComputing):
             if not self.tracing() and isinstance(key, int):
                 arrays = host.sample(plan, key % 2**64, outer, start)
                 return [tf.convert_to_tensor(array) for array in arrays]
-            key, start = words.split(self, key), words.split(self, start)
-            arrays = words.sample(self, plan.draws, key, outer, start, None)
+            key, start = self.words.split(key), self.words.split(start)
+            arrays = self.words.sample(plan.draws, key, outer, start, None)
             static = [dim if isinstance(dim, int) else None for dim in outer]
             for array, draw in zip(arrays, plan.draws, strict=True):
                 array.set_shape([*static, *draw.shape])  # type: ignore[attr-defined]
             return arrays
 
-    def random_words(self, key: words.Wide, runs: list[words.Run], device: Any) -> list[Any]:
-        """TensorFlow has Philox built in, with the same key and counter."""
-        seed = _join([key])
-        return [
-            self.cast(
-                tf.raw_ops.StatelessRandomUniformFullIntV2(
-                    shape=tf.convert_to_tensor([4 * run.blocks], tf.int64),
-                    key=seed,
-                    counter=_join([run.first, words.split(self, run.stream)]),
-                    alg=tf.random.Algorithm.PHILOX.value,
-                    dtype=tf.uint32,
-                ),
-                "int64",
-            )
-            for run in runs
-        ]
-
     def zeros(self, dtypes: Sequence[str], shapes: Sequence[Dims], outer: Dims, device: Any) -> Any:
         with _on(device):
             return [tf.zeros(outer + s, dtype) for dtype, s in zip(dtypes, shapes, strict=True)]
-
-    def from_host(self, array: Array, device: Any) -> Any:
-        with _on(device):
-            return tf.convert_to_tensor(array)
 
     def to_device(self, x: Any, device: Any) -> Any:
         with _on(device):
@@ -144,14 +204,43 @@ class TensorflowBackend(TensorflowComputing):
         return tf.SparseTensor(indices, values, shape)
 
 
+class TensorflowWords(WordEngine):
+    def shift_left(self, x: Any, bits: Any) -> Any:
+        return tf.bitwise.left_shift(x, bits)
+
+    def shift_right(self, x: Any, bits: Any) -> Any:
+        return tf.bitwise.right_shift(x, bits)
+
+    def window(self, x: Any, first: Any, length: Any) -> Any:
+        begin, size = (tf.convert_to_tensor([n], tf.int64) for n in (first, length))
+        return tf.slice(x, begin, size)
+
+    def generate(self, key: Wide, runs: Sequence[Run], device: Any) -> list[Any]:
+        """TensorFlow has Philox built in, with the same key and counter."""
+        seed = _join([key])
+        return [
+            tf.cast(
+                tf.raw_ops.StatelessRandomUniformFullIntV2(
+                    shape=tf.convert_to_tensor([4 * run.blocks], tf.int64),
+                    key=seed,
+                    counter=_join([run.first, self.split(run.stream)]),
+                    alg=tf.random.Algorithm.PHILOX.value,
+                    dtype=tf.uint32,
+                ),
+                "int64",
+            )
+            for run in runs
+        ]
+
+
 def _on(device: str | None) -> Any:
     return contextlib.nullcontext() if device is None else tf.device(device)
 
 
-def _join(numbers: list[words.Wide]) -> Any:
+def _join(numbers: list[Wide]) -> Any:
     """A uint64 vector from pairs of words."""
     high, low = (tf.convert_to_tensor(list(half), tf.int64) for half in zip(*numbers, strict=True))
     return tf.cast(tf.bitwise.left_shift(high, 32) | low, tf.uint64)
 
 
-BACKEND = TensorflowBackend()
+BACKEND = TensorflowBackend(TensorflowWords)

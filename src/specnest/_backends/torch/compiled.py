@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from specnest._backends.torch.arrays import DTYPES, as_signed
-from specnest._backends.torch.resident import cached_constant
+from specnest._backends.torch.memory import DTYPES, as_signed, cached_constant
 from specnest._base.bounds import Packed, pack
 from specnest._base.cache import SharedCache
 from specnest._base.dtypes import FORMATS, NUMPY

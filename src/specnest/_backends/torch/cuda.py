@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from specnest._backends.torch.resident import indexed, is_capturing
+from specnest._backends.torch.memory import indexed, is_capturing
 from specnest._base.bounds import Packed
 from specnest._random.plan import DrawPlan
 

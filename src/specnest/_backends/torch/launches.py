@@ -7,8 +7,7 @@ import numpy as np
 import torch
 
 from specnest._backends.torch import kernel
-from specnest._backends.torch.arrays import DTYPES, as_signed
-from specnest._backends.torch.resident import lend, upload_to_keep
+from specnest._backends.torch.memory import DTYPES, as_signed, lend, upload_to_keep
 from specnest._base.bounds import Array, as_runs
 from specnest._base.dtypes import FORMATS, NUMPY
 from specnest._random.plan import DrawPlan

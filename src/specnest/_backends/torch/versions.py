@@ -10,6 +10,9 @@ import torch
 _count_modes = getattr(torch._C, "_len_torch_dispatch_stack", lambda: 1)
 _is_jit_tracing = getattr(torch._C, "_is_tracing", torch.jit.is_tracing)
 
+# From 2.7. Before that Dynamo does not read our code, so whatever compiles it is an export.
+is_exporting = getattr(torch.compiler, "is_exporting", torch.compiler.is_compiling)
+
 
 def is_recording_or_faking() -> bool:
     """Whether `make_fx` or a fake tensor mode is active."""

@@ -6,8 +6,7 @@ import torch
 import triton
 import triton.language as tl
 
-from specnest._backends.torch.arrays import DTYPES
-from specnest._backends.torch.resident import cached_constant
+from specnest._backends.torch.memory import DTYPES, cached_constant
 from specnest._base.bounds import Packed
 
 _PER_TILE = 2048

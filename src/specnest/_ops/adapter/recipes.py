@@ -176,7 +176,7 @@ def _function(xp: Backend, name: str) -> Callable[[Any, Any], Any]:
 def _divide(xp: Backend, x: Any, divisor: Any) -> Any:
     """A multiple of the divisor gives a whole number, also where XLA multiplies by the inverse."""
     quotient = x / divisor
-    whole = xp.round(quotient)
+    whole = xp.np.round(quotient)
     return xp.where(xp.equal(whole * divisor, x), whole, quotient)
 
 

@@ -115,7 +115,7 @@ def mark_values(xp: Backend, chosen: Any, one_hot: OneHot) -> Any:
 def best_values(xp: Backend, scores: Any, one_hot: OneHot) -> Any:
     """From a score for each place to each choice's value with the highest."""
     device = xp.device_of(scores)
-    within = xp.cast(reduce_each(xp, scores, one_hot, xp.argmax), "int32")
+    within = xp.cast(reduce_each(xp, scores, one_hot, lambda runs: xp.np.argmax(runs, -1)), "int32")
     places = within + xp.constant(one_hot.starts, device)
     return xp.take(xp.constant(one_hot.values, device), places)
 

@@ -114,7 +114,7 @@ def _of_integers(
     excess = signed & _EXCESS_BITS[dtype]
     coarse, fine = xp.cast(xp.cast(signed - excess, xp.dtype(x)), dtype), xp.cast(excess, dtype)
     count = _or_one(xp, count)
-    center = xp.round(xp.reduce(xp.where(counted, coarse + fine, zero), "sum", axes) / count)
+    center = xp.np.round(xp.reduce(xp.where(counted, coarse + fine, zero), "sum", axes) / count)
     distances = xp.where(counted, (coarse - center) + fine, zero)
     # The first guess may be off by far more than large integers differ, so it is corrected first.
     offset = xp.reduce(distances, "sum", axes) / count
@@ -127,7 +127,7 @@ def _offset_and_std(
 ) -> tuple[Tensor, Tensor]:
     """From the distances to a first guess at the mean, which are 0 where a value does not count."""
     averages = _pooled(xp, [distances, distances * distances], "sum", axes) / count
-    return averages[0], xp.sqrt(abs(averages[1] - averages[0] * averages[0]))
+    return averages[0], xp.np.sqrt(abs(averages[1] - averages[0] * averages[0]))
 
 
 def merge(layout: Layout, a: Moments, b: Moments) -> Moments:
@@ -190,7 +190,7 @@ def _merge(xp: Backend, a: Moments, b: Moments) -> Moments:
     unit = _or_one(xp, _larger(xp, _larger(xp, major, minor), abs(gap)))
     major, minor, apart = major / unit, minor / unit, gap / unit
     added_variance = share * ((minor - major) * (minor + major) + (1.0 - share) * apart * apart)
-    added_std = added_variance / _or_one(xp, xp.sqrt(major * major + added_variance) + major)
+    added_std = added_variance / _or_one(xp, xp.np.sqrt(major * major + added_variance) + major)
     mean = _add(more[..., MEAN, :], more[..., MEAN_REST, :], _unshrunk(xp, share, gap))
     std = _add(more[..., STD, :], more[..., STD_REST, :], _unshrunk(xp, added_std, unit))
     if dtype == "float64":  # the stored format has no rest for it, and a resumed run must not drift

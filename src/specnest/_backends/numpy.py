@@ -1,17 +1,14 @@
 """NumPy, with SciPy for sparse leaves. Python's own scalars count as NumPy's."""
 
 import functools
-import os
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from specnest._backends.base import Backend, Dims
-from specnest._backends.numpy.computing import NumpyComputing
-from specnest._base.bounds import Array
+from specnest._base.bounds import Array, Packed
 from specnest._base.dtypes import NUMPY, name_of
-from specnest._base.errors import brief
 from specnest._base.tracing import compiling, outside_graph
 from specnest._base.versions import require_version
 from specnest._native import native
@@ -19,11 +16,10 @@ from specnest._random import host
 from specnest._random.plan import DrawPlan
 
 
-class NumpyBackend(NumpyComputing):
+class NumpyBackend(Backend):
     name = "numpy"
     np = np
     has_strings = True
-    is_mutable = True
 
     def shape(self, x: Any) -> Dims:
         return tuple(getattr(x, "shape", ()))
@@ -39,15 +35,47 @@ class NumpyBackend(NumpyComputing):
     def to_host(self, x: Any) -> Array:
         return np.asarray(x)
 
+    def from_host(self, array: Array, device: Any) -> Any:
+        return array
+
+    def as_array(self, x: Any) -> Any:
+        return np.asarray(x)
+
+    def unstack(self, x: Any) -> list[Any]:
+        return list(x) if x.ndim > 1 else [x[row, ...] for row in range(len(x))]
+
+    def take_columns(self, x: Any, indices: Any) -> Any:
+        return x.take(indices, -1)
+
+    def clip(self, x: Any, low: Any, high: Any) -> Any:
+        return np.minimum(np.maximum(x, low), high)
+
+    def pad(self, x: Any, shape: Dims) -> Any:
+        padded = np.full(shape, "", object) if x.dtype == object else np.zeros(shape, x.dtype)
+        padded[tuple(map(slice, x.shape))] = x
+        return padded
+
+    def why_unwritable(self, x: Any, new: Any) -> str | None:
+        if not x.flags.writeable:
+            return "is read-only"
+        if x.size and any(
+            size > 1 and not step for size, step in zip(x.shape, x.strides, strict=True)
+        ):
+            return "is broadcast, so its rows share their memory"
+        if x.dtype.kind in "UST":
+            try:
+                is_cut = new.astype(x.dtype).tolist() != new.astype(x.dtype.kind).tolist()
+            except (TypeError, UnicodeError):
+                return f"is of dtype {x.dtype}, which cannot hold these strings"
+            if is_cut or (x.dtype.kind != "T" and _ends_in_nul(new)):
+                return f"is of dtype {x.dtype}, which would cut a string short"
+        return None
+
+    def constant(self, packed: Packed, device: Any) -> Any:
+        return packed.unpack()
+
     def stored_values(self, x: Any) -> Any:
         return x.tocoo().data if hasattr(x, "tocoo") else None
-
-    def parse_device(self, device: Any) -> None:
-        if device is not None and str(device) != "cpu":
-            raise ValueError(f"the numpy backend has no device {brief(device)}")
-
-    def fresh_seed(self, device: Any) -> int:
-        return int.from_bytes(os.urandom(8), "big")
 
     def draw(self, plan: DrawPlan, key: Any, outer: Dims, start: Any, device: Any) -> list[Any]:
         return host.sample(plan, key % 2**64, outer, start)
@@ -60,9 +88,6 @@ class NumpyBackend(NumpyComputing):
         ):
             return made
         return [np.zeros(outer + s, NUMPY[dtype]) for dtype, s in zip(dtypes, shapes, strict=True)]
-
-    def from_host(self, array: Array, device: Any) -> Any:
-        return array
 
     def strings(self, positions: Any, alphabet: str) -> Any:
         return outside_graph(_join_letters)(positions, alphabet)
@@ -79,6 +104,17 @@ class NumpyBackend(NumpyComputing):
         array = scipy.sparse.coo_array((values, tuple(indices.T)), shape=shape)
         array.has_canonical_format = True
         return array
+
+    def runs_plainly(self) -> bool:
+        return True
+
+    def defaults_to_host(self) -> bool:
+        return True
+
+
+def _ends_in_nul(strings: Any) -> bool:
+    """An array of fixed width drops that."""
+    return any(text[-1:] in ("\0", b"\0") for text in strings.ravel().tolist())
 
 
 @functools.lru_cache(maxsize=64)

@@ -1,16 +1,19 @@
-"""Constants and tables that are copied to a device once, and read by many later calls."""
+"""Move arrays between NumPy and PyTorch, and keep constants on their devices."""
 
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 import torch
 
-from specnest._backends.torch.arrays import upload, wrap
 from specnest._base.bounds import Array, Packed
 from specnest._base.cache import SharedCache
+from specnest._base.dtypes import NUMPY
 
+DTYPES = {name: getattr(torch, name) for name in NUMPY if name != "string"}
+_BFLOAT16 = NUMPY["bfloat16"]
 _LARGE = 2**16  # bytes
 
 _small = SharedCache(1024)
@@ -18,6 +21,39 @@ _small = SharedCache(1024)
 _large: dict[bytes, dict[object, torch.Tensor]] = {}
 # What CUDA graphs read. Nothing tells us when a graph is dropped, so these stay for good.
 _captured: dict[int, torch.Tensor] = {}
+
+
+def as_signed(number: int) -> int:
+    """The int64 with the same low 64 bits, since operators and kernels take no larger int."""
+    return (number + 2**63) % 2**64 - 2**63
+
+
+def wrap(array: Array) -> torch.Tensor:
+    if array.dtype is _BFLOAT16:
+        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+    return torch.from_numpy(array)
+
+
+def wrap_all(arrays: list[Array]) -> list[torch.Tensor]:
+    try:
+        return list(map(torch.from_numpy, arrays))
+    except TypeError:  # bfloat16
+        return list(map(wrap, arrays))
+
+
+def unwrap(tensor: torch.Tensor) -> Array:
+    if tensor.dtype == torch.bfloat16:
+        return tensor.detach().view(torch.int16).numpy(force=True).view(_BFLOAT16)
+    return tensor.numpy(force=True)
+
+
+def upload(array: Array, device: Any) -> torch.Tensor:
+    """A copy that autograd may save even if it was first asked for in inference mode."""
+    with torch.inference_mode(False):
+        return wrap(np.array(array)).to(device)
+
+
+# Constants and tables are copied to a device once, and read by many later calls.
 
 
 def indexed(device: torch.device | str | None) -> torch.device:
