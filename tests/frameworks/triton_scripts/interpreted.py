@@ -9,6 +9,7 @@ import torch
 import specnest as sn
 from specnest._backends.torch import BACKEND, cuda, launches
 from specnest._base.bounds import OPEN
+from specnest._native import NO_LOOPS
 from support import FLOATS, INTEGERS, assert_same, corpus, to_backend
 
 Spec = sn.Spec
@@ -72,7 +73,7 @@ def conforms(x, spec, **options):
     with (
         mock.patch.object(BACKEND, "all_between", all_between),
         mock.patch.object(BACKEND, "on_host", return_value=False),
-        mock.patch.object(BACKEND, "runs_plainly", return_value=False),  # or the C would answer
+        mock.patch("specnest._base.tracing.LOOPS", NO_LOOPS),  # or the C would answer
     ):
         return sn.conforms(x, spec, **options), answers[0] is not None
 
