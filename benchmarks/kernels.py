@@ -84,7 +84,7 @@ def machine_code(leaf: Leaf, start: int = 0) -> MachineCode:
     from specnest._backends.torch.kernel import fill
 
     spec = sn.Spec(*leaf)
-    draw = draw_between(0, spec.shape, spec._record.low, spec._record.high)
+    draw = draw_between(0, spec.shape, spec._kind.low, spec._kind.high)
     (group,) = launches.group_draws(DrawPlan([draw]))
     options = launches.kernel_options(group, 2**28, start)
     types = [f"*i{8 * spec.dtype.itemsize}", "*i64", "*i32", "*i64", "i32", "i64", "i64", "i64"]
