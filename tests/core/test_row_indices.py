@@ -73,3 +73,13 @@ def test_a_view_that_autograd_cannot_write_is_refused_before_any_write():
     with torch.no_grad():
         sn.put(view, spec, 0, rows)
     assert batch["b"][0, 0] == 1
+
+
+@pytest.mark.skipif(not hasattr(np, "strings"), reason="StringDType came in NumPy 2")
+@pytest.mark.parametrize("dtype", ["U3", "S3"])
+def test_strings_of_any_length_go_into_a_buffer_that_is_wide_enough(dtype):
+    buffer, spec = np.array(["x", "y"], dtype), sn.Spec((), "string")
+    sn.put(buffer, spec, [0], np.array(["abc"], "T"))
+    with pytest.raises(ValueError, match="would cut a string short"):
+        sn.put(buffer, spec, [1], np.array(["abcd"], "T"))
+    assert buffer.astype("U").tolist() == ["abc", "y"]

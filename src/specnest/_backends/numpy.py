@@ -64,7 +64,9 @@ class NumpyBackend(Backend):
             return "is broadcast, so its rows share their memory"
         if x.dtype.kind in "UST":
             try:
-                is_cut = new.astype(x.dtype).tolist() != new.astype(x.dtype.kind).tolist()
+                # NumPy finds no width for a StringDType array, but does for its objects.
+                sizable = new.astype(object) if new.dtype.kind == "T" else new
+                is_cut = new.astype(x.dtype).tolist() != sizable.astype(x.dtype.kind).tolist()
             except (TypeError, UnicodeError):
                 return f"is of dtype {x.dtype}, which cannot hold these strings"
             if is_cut or (x.dtype.kind != "T" and _ends_in_nul(new)):
