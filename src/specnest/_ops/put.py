@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from specnest._arrays.checked_cast import as_dtype
-from specnest._backends import Backend, backend_of_array
+from specnest._backends import NUMPY_BACKEND, Backend, backend_of_array
+from specnest._backends.base import Dims
 from specnest._base.errors import Path, Violation, locate, misfit, raise_for
 from specnest._nest.containers import open_container
 from specnest._nest.lists import RowsOfAView
@@ -61,6 +62,8 @@ def put(buffer: NestT, spec: object, index: Index, rows: object, *, partial: boo
     new = walk(plan, rows, EXACT_DTYPES)
     if not new or new.xp is not into.xp:
         new = converted(rows, plan, Request(into.xp, checks_shapes=False))
+    if into.leaves and not new.leaves:
+        read_index(into, index)  # a wrong one is an error also with nothing to write
     result: NestT = write_rows(buffer, into, index, new, "buffer")
     return result
 
@@ -144,11 +147,14 @@ def _parent_of_tuple(buffer: Any, into: Batch, path: Path, name: str) -> Any:
     for key in path:
         form, children = open_container(held)  # type: ignore[misc]
         parent, held = held, children[form.keys.index(key)]
-    if any(held is leaf for leaf in into.leaves):
+    if isinstance(held, np.ndarray):
         return None
     if not isinstance(parent, dict | list):
         raise TypeError(f"{name} does not hold it as one array, so it cannot be written in place")
-    if isinstance(held, RowsOfAView) or any(map(_is_part_of_another, into.leaves)):
+    arrays = [
+        x for kind, x in zip(into.plan.kinds, into.leaves, strict=True) if not kind.holds_nests
+    ]
+    if isinstance(held, RowsOfAView) or any(_is_view(x, into.outer) for x in arrays):
         raise ValueError(
             f"{name} is a view of another batch, which its arrays would reach but this tuple "
             "would not; write into that batch itself"
@@ -156,8 +162,11 @@ def _parent_of_tuple(buffer: Any, into: Batch, path: Path, name: str) -> Any:
     return parent
 
 
-def _is_part_of_another(x: Any) -> bool:
+def _is_view(x: Any, outer: Dims) -> bool:
+    """Whether it is some rows of another array, or the only one."""
     whole = x.base if isinstance(x, np.ndarray) else getattr(x, "_base", None)
+    if not outer and getattr(whole, "ndim", 0) > getattr(x, "ndim", 0):
+        return True
     return getattr(whole, "nbytes", 0) > getattr(x, "nbytes", 0)
 
 
@@ -169,6 +178,8 @@ def _rows_for(
     if kind.holds_nests:
         rows = copy_inside(kind, source)
     else:
+        if xp is NUMPY_BACKEND and (owner := backend_of_array(source)):  # among a buffer's tensors
+            source = owner.to_host(source)
         rows = xp.move(as_dtype(xp, as_traceable(xp, source, device), kind.dtype, device), device)
     row_shape = xp.dims(target)[len(selection.sizes) :]
     wanted, got = (*selection.shape, *row_shape), xp.dims(rows)

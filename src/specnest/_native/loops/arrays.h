@@ -10,12 +10,15 @@
 #define PAUSE_IF_LONG(elements) ((elements) > LONG_JOB ? PyEval_SaveThread() : NULL)
 #define RESUME(thread) ((thread) ? PyEval_RestoreThread(thread) : (void)0)
 
-/* None, since the Python code meets the same fault and names its leaf. An interrupt still gets out. */
-static PyObject *decline(void) {
-    if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_Exception)) return NULL;
+/* Drop any error, since the Python code meets the same fault and names its leaf. False for an
+   interrupt, which must get out. */
+static bool forget_error(void) {
+    if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_Exception)) return false;
     PyErr_Clear();
-    Py_RETURN_NONE;
+    return true;
 }
+
+static PyObject *decline(void) { return forget_error() ? Py_NewRef(Py_None) : NULL; }
 
 static bool is_contiguous_array(PyObject *obj, int rank) {
     return PyArray_Check(obj) && PyArray_NDIM((PyArrayObject *)obj) == rank &&
@@ -88,8 +91,7 @@ typedef PyObject *(*LeafStep)(PyObject *leaf, Py_ssize_t position, void *context
 
 /* Note a leaf that is left to Python. False on an interrupt, or when memory has run out. */
 static bool leave(PyObject **rest, Py_ssize_t position) {
-    if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_Exception)) return false;
-    PyErr_Clear();
+    if (!forget_error()) return false;
     PyObject *number = PyLong_FromSsize_t(position);
     bool ok = number && (*rest || (*rest = PyList_New(0))) && PyList_Append(*rest, number) == 0;
     Py_XDECREF(number);
@@ -98,6 +100,7 @@ static bool leave(PyObject **rest, Py_ssize_t position) {
 
 static PyObject *each_leaf(PyObject *leaves, LeafStep step, void *context) {
     if (!PyList_Check(leaves)) return PyErr_Format(PyExc_TypeError, "expected a list of leaves");
+    if (!step && !forget_error()) return NULL;
     PyObject *results = PyList_New(PyList_GET_SIZE(leaves)), *rest = NULL;
     for (Py_ssize_t i = 0; results && i < PyList_GET_SIZE(results); i++) {
         PyObject *result = step ? step(PyList_GET_ITEM(leaves, i), i, context) : NULL;

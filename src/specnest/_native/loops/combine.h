@@ -108,7 +108,8 @@ static PyObject *choose_step(PyObject *first, Py_ssize_t position, void *context
     Choosing *it = context;
     PyObject *second = PyList_GET_ITEM(it->others, position), *chosen = NULL, *flags = NULL;
     PyArrayObject *a = host_array(first), *b = PyErr_Occurred() ? NULL : host_array(second);
-    if (is_python_number(first)) a = filled_like(first, b);
+    if (PyErr_Occurred()) Py_CLEAR(a);
+    else if (is_python_number(first)) a = filled_like(first, b);
     else if (is_python_number(second)) b = filled_like(second, a);
     int rank = PyArray_NDIM(it->flags);
     bool fit = a && b && PyArray_SAMESHAPE(a, b) && PyArray_NDIM(a) >= rank &&

@@ -122,7 +122,9 @@ static bool is_broadcast(PyArrayObject *array) {
 static bool can_hold(PyArrayObject *target, PyArrayObject *source) {
     PyArray_Descr *to = PyArray_DESCR(target), *from = PyArray_DESCR(source);
     if (to->kind == 'O') return holds_strings(source);
-    if (to->kind == 'U' && from->kind == 'U') return PyDataType_ELSIZE(from) <= PyDataType_ELSIZE(to);
+    if (to->kind == 'U' && from->kind == 'U' && PyArray_ISNBO(to->byteorder) == PyArray_ISNBO(from->byteorder)) {
+        return PyDataType_ELSIZE(from) <= PyDataType_ELSIZE(to);
+    }
     return has_plain_bytes(target) && same_dtype(to, from);
 }
 
@@ -224,14 +226,14 @@ static PyObject *put_rows(PyObject *module, PyObject *const *args, Py_ssize_t gi
     Write *writes = PyMem_Calloc((size_t)count, sizeof(Write));
     if (!writes) return PyErr_NoMemory();
     Index index;
-    bool ok = true, is_known = read_index(&index, args[3], args[2]) && !(index.has_slice && index.first_array);
+    bool is_known = read_index(&index, args[3], args[2]) && !(index.has_slice && index.first_array);
+    bool ok = forget_error();
     for (Py_ssize_t i = 0; ok && i < count; i++) {
         PyObject *target = PyList_GET_ITEM(targets, i);
         if (target == Py_None) continue;
         if (!is_known || !prepare_write(writes + i, &index, target, PyList_GET_ITEM(sources, i))) ok = leave(&rest, i);
     }
     if (ok && !rest) {
-        PyErr_Clear();
         ok = set_apart(writes, count) && note_writes(targets, writes);
         for (Py_ssize_t i = 0; ok && i < count; i++) {
             ok = !writes[i].target || write_rows(&index, writes[i].target, writes[i].source);

@@ -75,10 +75,13 @@ static PyObject *read_leaf(Walk *walk, Py_ssize_t i, PyObject *leaf, Shape *shap
         return Py_NewRef(leaf);
     }
     walk->met_host_number |= wanted != NULL;
+    /* `as_array` would give a copy of these, and a write to that would be lost. */
+    if (walk->flags & IN_PLACE && !(PyArray_Check(leaf) && PyArray_ISNOTSWAPPED((PyArrayObject *)leaf))) {
+        return NULL;
+    }
     PyObject *array = PyArray_CheckExact(leaf) ? Py_NewRef(leaf) : NULL;
-    if (!array && !PyArray_Check(leaf)) {
+    if (!PyArray_Check(leaf)) {
         shape->rank = 0;
-        if (walk->flags & IN_PLACE) return NULL;
         bool is_scalar = wanted ? is_python_number(leaf) || PyComplex_CheckExact(leaf) || Py_TYPE(leaf) == wanted->typeobj
                                 : PyUnicode_CheckExact(leaf);
         if (walk->flags & AS_GIVEN && is_scalar) return Py_NewRef(leaf);
