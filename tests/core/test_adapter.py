@@ -419,3 +419,21 @@ def test_the_inverse_never_guesses_either():
         doubled = sn.Adapter({"x": twice}, {"x": twice, "y": vector("a")}, sources={"y": "x"})
         with pytest.raises(ValueError, match=r"has two sources, x.* and y\[0\] \(a\)"):
             doubled.inverse()
+
+
+@pytest.mark.parametrize("unit", ["m/s^2", "kg*m**2", "Hz**0.5"])
+def test_a_unit_with_a_power_that_cannot_be_converted(unit):
+    need("pint")
+    source, target = (sn.Spec((), "float32", units=it) for it in ("g", unit))
+    with pytest.raises(ValueError, match=r"^x: cannot convert 'g'"):
+        sn.Adapter({"x": source}, {"x": target})
+
+
+def test_diff_points_to_an_adapter_only_where_one_serves():
+    old, new = (sn.Spec((2,), "float32", element_names=list(it)) for it in ("ab", "ba"))
+    assert "differ only in" in repr(sn.diff({"x": old}, {"x": new}))
+    assert "some leaves differ in" in repr(sn.diff({"x": sn.OptionalSpec(old)}, {"x": new}))
+    for wrap in (sn.SequenceSpec, sn.FlatLayout):
+        assert "Adapter" not in repr(sn.diff(wrap(old), wrap(new)))
+    with pytest.raises(ValueError, match="an adapter of its own"):
+        sn.Adapter(sn.SequenceSpec(old), sn.SequenceSpec(new))

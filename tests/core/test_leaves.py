@@ -91,3 +91,10 @@ def test_a_tensordicts_batch_size_follows_the_results():
         assert sn.map_leaves(function, batch).batch_size == size
     assert sn.map_leaves(lambda x: x.ndim, batch) == {"r": 2, "x": 3}
     assert type(sn.map_leaves(lambda x: x.numpy(), batch)["r"]) is np.ndarray
+
+
+def test_a_value_may_come_before_a_spec_whose_optional_entry_it_lacks():
+    spec = {"a": sn.Spec((), "int8"), "b": sn.OptionalSpec(sn.Spec((), "int8"))}
+    assert sn.map_leaves(lambda x, leaf: x + leaf.dtype.itemsize, {"a": 1}, spec) == {"a": 2}
+    with pytest.raises(sn.SpecError, match="a: "):
+        sn.map_leaves(lambda x, leaf: x, {"b": 1}, spec)

@@ -95,7 +95,7 @@ def test_tuples_of_masks_nest_and_may_have_outer_dims():
     spec = sn.Spec((1, 2), "int8", 0, [[2, 1]])
     mask = ((np.eye(3, dtype=bool), [0, 1]),)
     assert sn.sample_spec_nest(spec, 0, 3, mask=mask).tolist() == [[[0, 1]], [[1, 1]], [[2, 1]]]
-    with pytest.raises(ValueError, match=r"^a: element \[0, 1\]: a mask of shape \(4,\)"):
+    with pytest.raises(ValueError, match=r"^a: a mask of shape \(4,\) .* element \[0, 1\]"):
         sn.sample_spec_nest({"a": spec}, 0, mask={"a": (([1, 1, 1], [1, 1, 1, 1]),)})
     with pytest.raises(ValueError, match=r"^a: expected a tuple of 1 masks"):
         sn.sample_spec_nest({"a": spec}, 0, mask={"a": ([1, 1, 1], [1, 1])})

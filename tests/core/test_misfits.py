@@ -259,3 +259,82 @@ def test_pad_refuses_a_dim_that_is_also_inside_a_sequence():
         with pytest.raises(ValueError, match=r"^s: dim 'T' needs padding"):
             sn.pad(items, spec, sizes=sizes)
     sn.validate(sn.pad([long, long], spec)[0], spec)
+
+
+class Subclass(np.ndarray):
+    """As `np.memmap` is one."""
+
+
+@pytest.mark.parametrize("rows", [np.array(["ab"]), np.array(["ab"], object)])
+@pytest.mark.parametrize("dtype", ["<U2", ">U2"])
+@pytest.mark.parametrize("cls", [np.ndarray, Subclass])
+def test_strings_reach_the_buffers_own_array(rows, dtype, cls):
+    held = np.zeros(2, dtype).view(cls)
+    sn.put({"t": held}, {"t": Spec((), "string")}, [1], {"t": rows})
+    assert held.tolist() == ["", "ab"]
+
+
+def test_numbers_reach_a_mapped_file_of_the_other_byte_order(tmp_path):
+    held = np.memmap(tmp_path / "rows", ">f4", "w+", shape=2)
+    sn.put(held, Spec((), "float32"), 1, 0.5)
+    assert held.tolist() == [0, 0.5]
+
+
+def test_tensors_reach_a_numpy_leaf_among_tensors():
+    torch = need("torch")
+    buffer = {"r": np.zeros((2, 2), "float32"), "x": torch.zeros(2, 2, 2, dtype=torch.int8)}
+    rows = {"r": torch.ones(2, 1), "x": torch.ones(2, 1, 2, dtype=torch.int8)}
+    sn.put(buffer, SPEC, (slice(None), [1]), rows)
+    assert buffer["r"].tolist() == [[0, 1], [0, 1]]
+
+
+def test_the_only_row_of_a_batch_is_a_view_too(backend):
+    spec = {"r": Spec((), "float32"), "s": sn.SequenceSpec(Spec((), "int8"))}
+    batch = sn.zero_spec_nest(spec, 1, backend=backend)
+    row = {"r": 1.0, "s": (1,)}
+    sn.put(sn.sample_spec_nest(spec, seed=0, backend=backend), spec, (), row)
+    if backend in ("numpy", "torch"):
+        with pytest.raises(ValueError, match="view of another batch"):
+            sn.put(sn.take(batch, spec, 0), spec, (), row)
+        assert batch["r"].tolist() == [0]
+
+
+def test_arguments_are_checked_also_with_no_leaf_to_use_them():
+    with pytest.raises(IndexError, match="out of range"):
+        sn.put(GOOD, SPEC, 3, {}, partial=True)
+    with pytest.raises(ValueError, match="outer_dims"):
+        sn.reshape_outer({}, {}, -(10**30))
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_masked_array_among_lists_is_refused(order):
+    with pytest.raises(sn.SpecError, match="masked"):
+        sn.convert([[1, 2], np.ma.masked_equal([1, 2], 1)][::order], SPEC["x"])
+
+
+@pytest.mark.parametrize("mask", [[True] * 4, ["a"] * 3, ([True] * 3,), ([True] * 2,) * 2])
+def test_a_mask_that_does_not_fit_is_a_spec_error(mask):
+    spec = {"a": Spec((2,), "int8", 0, 2)}
+    for call in (
+        lambda: sn.sample_spec_nest(spec, seed=0, mask={"a": mask}),
+        lambda: sn.FlatLayout(spec, one_hot=True).split(np.zeros(6), mask={"a": mask}),
+    ):
+        with pytest.raises(sn.SpecError) as caught:
+            call()
+        assert [fault.path for fault in caught.value.violations] == [("a",)]
+
+
+def test_a_normalizer_checks_its_mask_in_both_modes():
+    torch = need("torch")
+    from specnest.interop.torch import RunningNormalizer
+
+    normalizer = RunningNormalizer(SPEC["r"]).eval()
+    normalizer(torch.ones(3), mask=torch.tensor(FLAGS))
+    with pytest.raises(sn.SpecError, match="mask: expected the value's outer shape"):
+        normalizer(torch.ones(2), mask=torch.tensor(FLAGS))
+
+
+def test_a_number_cannot_stand_for_a_sequence():
+    spec = {"r": Spec((), "float32"), "s": sn.SequenceSpec(Spec((), "int8"))}
+    with pytest.raises(sn.SpecError, match=r"^s: a number cannot stand for a sequence"):
+        sn.where(FLAGS, 0, sn.zero_spec_nest(spec, 3), spec=spec)

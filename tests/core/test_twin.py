@@ -192,11 +192,14 @@ def test_no_reference_is_leaked(name):
         gc.collect()
         return [sys.getrefcount(it) for it in (x, index, wrong, np.dtype("f4"), np.dtype(np.intp))]
 
-    work()
-    before = counts()
-    for _ in range(200):
-        work()
-    assert np.abs(np.subtract(counts(), before)).max() < 100
+    def drift():
+        before = counts()
+        for _ in range(200):
+            work()
+        return np.abs(np.subtract(counts(), before)).max()
+
+    # At first the caches may drop other tests' plans, which refer to the same dtypes.
+    assert any(drift() < 100 for _ in range(3))
 
 
 def test_out_may_be_another_wrapper_of_the_rows_memory(name):

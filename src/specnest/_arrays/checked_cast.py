@@ -16,12 +16,12 @@ from specnest._base.dtypes import (
     INTEGERS,
     LIMITS,
     NUMPY,
+    holds_masked,
     is_masked,
     name_of,
 )
 from specnest._base.errors import brief, misfit, no_array, raise_for
 from specnest._base.tracing import compiling
-from specnest._nest.lists import unnest
 
 Index = tuple[int, ...]
 
@@ -159,14 +159,12 @@ def _read_exactly(data: Any, dtype: str) -> Array | None:
         raise misfit("shape", f"its lists are more than {MAX_RANK} deep")
     if not isinstance(first, int | float | complex | np.ndarray | np.generic):
         return None
-    if isinstance(first, np.ndarray) and any(map(is_masked, (unnest(data) or ((), []))[1])):
-        return None
     try:
         array = np.array(data)
     except (TypeError, ValueError, RuntimeError):
         return None
     source = name_of(array.dtype)
-    if source not in LIMITS and source not in COMPLEX_PARTS:
+    if (source not in LIMITS and source not in COMPLEX_PARTS) or holds_masked(data):
         return None
     # Among floats, or integers of both signs, a large integer has just become a float.
     if source in FORMATS and dtype in INTEGERS and np.any(abs(array.astype(float)) >= 2**53):

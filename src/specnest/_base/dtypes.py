@@ -78,6 +78,14 @@ def is_masked(x: object) -> bool:
     return isinstance(x, getattr(sys.modules.get("numpy.ma"), "MaskedArray", ()))
 
 
+def holds_masked(data: object) -> bool:
+    """The same for lists that NumPy has read as an array, and so are of bounded depth."""
+    if not isinstance(data, list | tuple):
+        return is_masked(data)
+    others = set(map(type, data)) - {bool, int, float}
+    return bool(others) and any(map(holds_masked, data))
+
+
 @precomputed
 def parse_dtype(dtype: Any) -> str:
     """The name of a supported dtype given in any framework's spelling."""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from specnest._base.bounds import Packed, pack
 from specnest._base.dims import SizeRange, SpecDim, is_within, tie_of
 from specnest._base.dtypes import FORMATS
-from specnest._base.errors import Path, locate
+from specnest._base.errors import Path, Step, locate
 from specnest._base.tracing import skip_autograph
 from specnest._nest.containers import LEAF, same_type
 from specnest._nest.match import describe_form
@@ -77,8 +77,13 @@ class Diff(tuple[Change, ...]):
 
 
 def _advice(changes: Diff) -> list[str]:
-    pairs = [(it.old._kind, it.new._kind) for it in changes if it.old and it.new]
-    adaptable = [(old, new) for old, new in pairs if _is_adaptable(old, new)]
+    # An adapter takes no layouts, and passes sequences, unions and graphs as they are.
+    pairs = {
+        it.path: (it.old._kind, it.new._kind)
+        for it in changes
+        if it.old and it.new and it.kind == "changed" and Step not in map(type, it.path)
+    }
+    adaptable = [pair for pair in pairs.values() if _is_adaptable(*pair)]
     if not adaptable:
         return []
     is_all = len(adaptable) == len(changes) and not any(_others(*pair) for pair in adaptable)

@@ -57,7 +57,10 @@ def _line_up(node: tree.Node, firsts: list[Any], other: Any) -> list[Any]:
         spec = firsts[position]
         return isinstance(spec, BaseSpec) and spec._kind.takes_whole(container)
 
-    found, faults = match(node, _split(other)[2], is_leaf=is_leaf)
+    other_node, _, plain = _split(other)
+    found, faults = match(node, plain, is_leaf=is_leaf)
+    optional = tree.optional_paths(other_node)  # which the first nest may lack
+    faults = [it for it in faults if not (it.kind == "extra" and it.path in optional)]
     raise_for(faults)
     return found
 

@@ -16,7 +16,7 @@ from specnest._backends import NUMPY_BACKEND, Backend, backend_of_array
 from specnest._backends.base import Dims
 from specnest._base.bounds import Packed, pack
 from specnest._base.dtypes import INTEGERS, LIMITS, is_masked
-from specnest._base.errors import Path, brief, locate
+from specnest._base.errors import Path, brief, locate, misfit
 from specnest._nest.containers import LEAF, LIST, MAPPING, NONE, TUPLE, open_container
 from specnest._nest.match import describe_form, near_keys
 from specnest._nest.tree import Node, paths_of
@@ -177,9 +177,8 @@ def _lies_in_places(given: Dims, form: MaskForm, outer: Dims) -> bool:
 
 def _require_shape(given: Dims, shape: Dims, meaning: str) -> None:
     if not _broadcasts(given, shape):
-        raise ValueError(
-            f"a mask of shape {given} does not broadcast to {shape}, which is {meaning}"
-        )
+        detail = f"a mask of shape {given} does not broadcast to {shape}, which is {meaning}"
+        raise misfit("shape", detail, given, shape)
 
 
 def _broadcasts(given: Dims, shape: Dims) -> bool:
@@ -214,7 +213,8 @@ def _as_array(mask: Any) -> tuple[Backend, Any]:
                 "the rows of a mask differ in length; only a tuple can hold a mask for each element"
             ) from None
     if owner.dtype(mask) not in LIMITS:
-        raise TypeError(f"a mask must hold bools or 0 and 1, got {brief(mask)}")
+        detail = f"a mask must hold bools or 0 and 1, got {brief(mask)}"
+        raise misfit("dtype", detail, owner.dtype(mask), "bool", of_type=True)
     return owner, mask
 
 
@@ -270,11 +270,11 @@ def _rank(x: object) -> int:
 
 def _join_groups(xp: Backend, masks: Any, form: MaskForm, outer: Dims, device: Any) -> Any:
     if len(masks) != len(form.groups):
-        raise ValueError(f"expected {len(form.groups)} masks, one a group, got {len(masks)}")
+        raise misfit("shape", f"expected {len(form.groups)} masks, one a group, got {len(masks)}")
     parts = []
     for mask, count in zip(masks, form.groups, strict=True):
         owner, array = _as_array(mask)
-        parts.append(_part(xp, owner, array, (*outer, *form.shape, count), device))
+        parts.append(_part(xp, owner, array, (*outer, *form.shape, count), device, "its group"))
     return xp.concat(parts)
 
 
@@ -282,14 +282,11 @@ def _join_elements(xp: Backend, masks: Any, form: MaskForm, outer: Dims, device:
     parts: list[Any] = []
     for index, mask in _by_element(masks, form.shape, ()):
         first, count = form.spans[len(parts)] if form.spans else (0, form.columns)
-        try:
-            owner, array = _as_array(mask)
-            width = owner.dims(array)[-1] if _rank(array) else None
-            if isinstance(width, int) and width == form.columns and width != count:
-                array = array[..., first : first + count]
-            parts.append(_part(xp, owner, array, (*outer, count), device))
-        except ValueError as error:
-            raise ValueError(f"element {list(index)}: {error.args[0]}") from None
+        owner, array = _as_array(mask)
+        width = owner.dims(array)[-1] if _rank(array) else None
+        if isinstance(width, int) and width == form.columns and width != count:
+            array = array[..., first : first + count]
+        parts.append(_part(xp, owner, array, (*outer, count), device, f"element {list(index)}"))
     return xp.concat(parts)
 
 
@@ -302,10 +299,10 @@ def _by_element(
         masks = [masks[i] for i in range(masks.shape[0])]
     if not isinstance(masks, tuple | list) or len(masks) != shape[len(index)]:
         wanted = f"a tuple of {shape[len(index)]} masks{f' at {list(index)}' * bool(index)}"
-        raise ValueError(f"expected {wanted}, one for each element, got {brief(masks)}")
+        raise misfit("shape", f"expected {wanted}, one for each element, got {brief(masks)}")
     return [pair for i, mask in enumerate(masks) for pair in _by_element(mask, shape, (*index, i))]
 
 
-def _part(xp: Backend, owner: Backend, mask: Any, shape: Dims, device: Any) -> Any:
-    _require_shape(owner.dims(mask), shape, "the rows, and a flag for each of its own values")
+def _part(xp: Backend, owner: Backend, mask: Any, shape: Dims, device: Any, whose: str) -> Any:
+    _require_shape(owner.dims(mask), shape, f"the rows, and a flag for each value of {whose}")
     return _broadcast(xp, _to_backend(xp, owner, _as_bools(owner, mask), device), shape)

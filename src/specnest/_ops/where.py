@@ -27,6 +27,7 @@ from specnest._plan.boxes import copy_inside
 from specnest._plan.entry import takes_data
 from specnest._plan.frozen import plan_of
 from specnest._plan.items import present_in_all
+from specnest._plan.leaf import LeafKind
 from specnest._plan.plan import Plan, each_leaf
 from specnest._plan.shapes import agree, backend_of_leaves
 from specnest._plan.structure import arrays_at, build_as, known_structure, remember
@@ -114,11 +115,17 @@ def _where_by_spec(condition: Any, a: object, b: object, like: object, plan: Pla
         raise_for([Violation(plan.paths[0], "outer_shape", detail, outer, tuple(condition.shape))])
     columns = [batch.leaves for batch in batches]
     if len(columns) == 1:
+        each_leaf(plan, _require_no_nests)
         columns.insert(like is a, [b if like is a else a] * len(plan.paths))
     chosen = _choose(condition, columns[0], columns[1], plan.tree)
     if plan.holds_nests:
         chosen = each_leaf(plan, copy_inside, chosen)
     return build_like(backend_of_leaves(chosen), plan, chosen, like)
+
+
+def _require_no_nests(kind: LeafKind) -> None:
+    if kind.holds_nests:
+        raise misfit("dtype", "a number cannot stand for a sequence, union or graph", of_type=True)
 
 
 def _choose(condition: Any, firsts: list[Any], seconds: list[Any], node: tree.Node) -> list[Any]:

@@ -10,6 +10,7 @@ import torch
 from specnest._backends import backend_named
 from specnest._base.errors import Path, SpecError, Violation
 from specnest._base.tracing import skip_autograph
+from specnest._ops.outer_shape import get_outer_shape
 from specnest._ops.summary import Summary, summarize
 from specnest._ops.summary.contents import Contents, require_figures, require_single
 from specnest._ops.summary.moments import (
@@ -21,6 +22,7 @@ from specnest._ops.summary.moments import (
     of_nothing,
 )
 from specnest._ops.summary.stored import json_array, stored_path
+from specnest._ops.summary.summarize import read_mask
 from specnest._ops.summary.summary import checked_clip, make_summary
 from specnest._plan.frozen import freeze, plan_of
 from specnest._plan.leaf import LeafKind
@@ -83,6 +85,8 @@ class RunningNormalizer(torch.nn.Module):  # type: ignore[misc]
         """
         running = make_summary(self._contents())
         if not self.training:
+            if mask is not None:  # unused, so that one call serves both modes, but it must fit
+                read_mask(mask, tuple(get_outer_shape(value, self.spec)), _TORCH, None)
             return running.standardize(value, clip=self.clip)
         running = running + summarize(value, self.spec, mask=mask)
         scaled = running.standardize(value, clip=self.clip)

@@ -178,6 +178,11 @@ def require_passable(source: Plan, target: Plan, routes: Sequence[Route]) -> Non
                 raise ValueError(
                     f"has shape {new.shape}, which its source's {old.shape} does not fit"
                 )
+            if old.holds_nests and type(old) is type(new) and not _can_become(old, new):
+                raise ValueError(
+                    "its source holds other specs; what is inside a sequence, union or graph is "
+                    "passed as it is, so give that an adapter of its own"
+                )
             if not _can_become(old, new):
                 raise ValueError(f"cannot make {new.summary()} from {old.summary()}")
 

@@ -42,7 +42,7 @@ def conversion(source: str | None, target: str | None) -> Conversion:
     except (TypeError, ArithmeticError):  # as for decibels, whose conversion is no factor
         raise ValueError(f"{refusal} by a factor and an offset") from None
     if not is_alike:
-        raise ValueError(f"{refusal}: {old} and {new} do not measure the same thing")
+        raise ValueError(f"{refusal}: they do not measure the same thing")
     if two - one != one - zero:
         raise ValueError(f"{refusal} by a factor and an offset")
     return Conversion(one - zero, zero)

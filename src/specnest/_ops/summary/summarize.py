@@ -77,7 +77,7 @@ def summarize(
     batch = read_batch(value, plan, xp=owner if owner and owner.is_traced(mask) else None)
     xp, device = batch.xp, batch.device
     float_dtype = float_dtype_on(xp, device)
-    rows = None if mask is None or not leaves else _read_mask(mask, batch.outer, xp, device)
+    rows = None if mask is None or not leaves else read_mask(mask, batch.outer, xp, device)
     rows_are_known = rows is None or not xp.is_traced(rows)
 
     def of_leaf(kind: LeafKind, x: Tensor, layout: Layout | None) -> Figures:
@@ -138,7 +138,7 @@ def _assemble(
     return make_summary(Contents(plan, [moments for moments, _ in found], sketches))
 
 
-def _read_mask(mask: Any, outer: Dims, xp: Backend, device: object) -> Tensor:
+def read_mask(mask: Any, outer: Dims, xp: Backend, device: object) -> Tensor:
     """As an array of `xp`."""
     if compiling():  # Dynamo cannot read a NumPy array's dtype
         mask = xp.from_host(mask, device)
@@ -178,7 +178,7 @@ def _real_numbers(xp: Backend, x: Tensor, layout: Layout) -> Tensor:
 def _of_lazy_leaves(plan: Plan, leaves: list[Any], quantiles: bool, mask: object) -> list[Figures]:
     outer, faults = check_shapes(plan, list(map(outline_of, leaves)))
     raise_for(by_row(plan, leaves, faults))
-    rows = None if mask is None else _read_mask(mask, outer or (), NUMPY_BACKEND, None)
+    rows = None if mask is None else read_mask(mask, outer or (), NUMPY_BACKEND, None)
 
     def pieces(kind: LeafKind, leaf: Any) -> Iterator[Array]:
         if (lazy := as_lazy(leaf)) is None:
