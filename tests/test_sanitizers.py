@@ -13,8 +13,8 @@ from support import IN_CI, ROOT
 
 MODULES = {"_native/kernel": "_kernel", "_native/loops": "_loops"}
 TESTS = {
-    "core": "compiled_values twin kernel mask nests outer_shape stack validate",
-    "summary": "fast_paths",
+    "core": "compiled_values twin kernel mask nests misfits outer_shape stack validate",
+    "summary": "figures quantiles",
 }
 # Slow under the sanitizers, and with no C of their own.
 LEFT_OUT = "best_set_is_chosen or threads_can_be_limited or first_sample_with_bounds"

@@ -55,11 +55,10 @@ def test_every_function_raises_spec_error(call, fault):
 def test_the_wrong_type_is_a_type_error_too_and_stays_one_when_pickled(call):
     with pytest.raises(TypeError) as caught:
         CALLS[call](FAULTS["no array"])
-    pickled = pickle.dumps(caught.value)
-    again = pickle.loads(pickled)
+    again = pickle.loads(pickle.dumps(caught.value))
     assert isinstance(again, TypeError) and isinstance(again, sn.SpecError)
     assert again.violations == caught.value.violations
-    assert b"specnest._" not in pickled
+    assert b"specnest._" not in pickle.dumps(caught.value.__reduce__())
 
 
 def test_a_wrong_shape_is_no_type_error():

@@ -194,7 +194,7 @@ def test_no_reference_is_leaked(name):
 
     def drift():
         before = counts()
-        for _ in range(200):
+        for _ in range(2000):
             work()
         return np.abs(np.subtract(counts(), before)).max()
 

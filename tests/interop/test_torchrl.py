@@ -42,7 +42,7 @@ def test_each_accepts_the_others_samples(theirs, ours):
     assert sn.as_spec(theirs) == ours
     torch.manual_seed(0)
     for seed in range(20):
-        sizes = {None: 3} if "None," in repr(sn.as_spec(theirs)) else None
+        sizes = {None: 3} if any(None in leaf.shape for leaf in sn.leaves(ours).values()) else None
         assert theirs.is_in(sn.sample_spec_nest(theirs, seed, sizes=sizes))
         sn.validate(theirs.rand(), theirs, outer_dims=())
 

@@ -256,7 +256,7 @@ def test_specs_that_are_made_inside_compiled_code(mode):
             "key": OneHotSpec([2, 3]),
             "row": Spec((Dim("T", maximum=9) + 1,), "int8"),
         }
-        batch = sn.sample_spec_nest(nest, seed, 4, sizes=sizes_for(nest), backend=mode.backend)
+        batch = sn.sample_spec_nest(nest, seed, 4, sizes={"T": 2}, backend=mode.backend)
         rows = sn.take(sn.concatenate([batch, sn.clip(batch, nest)], nest), nest, slice(1, 7))
         rows = sn.convert(sn.reshape_outer(sn.normalize(rows, nest), nest, (2, -1)), nest)
         return sn.flatten(rows, nest), sn.conforms(batch, nest), sn.stack([batch], nest)

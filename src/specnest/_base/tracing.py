@@ -135,6 +135,13 @@ def skip_autograph(function: T) -> T:
     return marked
 
 
+class SkipsAutograph:
+    """The same mark for an object that is called, as in `tf.function(adapter)`."""
+
+    __slots__ = ()
+    autograph_info__ = None
+
+
 def _between_graphs(function: Any) -> Any:
     disabled = None
 

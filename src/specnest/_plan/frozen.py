@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from typing import Any, NoReturn
+from weakref import WeakValueDictionary
 
 from specnest._base.cache import BUDGET, SharedCache, WhileInUse, bytes_in
 from specnest._base.tracing import compiling, outside_graph, precomputed, skip_autograph
@@ -37,7 +38,7 @@ class FrozenNest:
         True
     """
 
-    __slots__ = ("_plan",)
+    __slots__ = ("__weakref__", "_plan")
     _plan: Plan
 
     def __setattr__(self, name: str, value: object = None) -> NoReturn:
@@ -76,6 +77,8 @@ class FrozenNest:
 
 FrozenNest.__module__ = "specnest"
 
+_frozen: WeakValueDictionary[int, FrozenNest] = WeakValueDictionary()
+
 
 @skip_autograph
 def freeze(nest: object) -> FrozenNest:
@@ -90,8 +93,14 @@ def freeze(nest: object) -> FrozenNest:
     """
     if type(nest) is FrozenNest:
         return nest
-    frozen = object.__new__(FrozenNest)
-    object.__setattr__(frozen, "_plan", plan_of(nest))
+    plan, is_traced = plan_of(nest), compiling()
+    # The same object for the same plan, since compilers compare their static arguments by id first.
+    frozen = None if is_traced else _frozen.get(id(plan))
+    if frozen is None:
+        frozen = object.__new__(FrozenNest)
+        object.__setattr__(frozen, "_plan", plan)
+        if not is_traced:
+            _frozen[id(plan)] = frozen
     return frozen
 
 

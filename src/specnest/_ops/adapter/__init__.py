@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from specnest._backends import Backend
 from specnest._base.cache import BoundedCache
 from specnest._base.errors import Path, Violation, at_leaf, locate, raise_for
-from specnest._base.tracing import outside_graph, skip_autograph
+from specnest._base.tracing import SkipsAutograph, outside_graph, skip_autograph
 from specnest._native import NO_LOOPS
 from specnest._ops.adapter import matching
 from specnest._ops.adapter.filling import read_fills
@@ -36,7 +36,7 @@ class _Bound(NamedTuple):
     recipes: list[Recipe]
 
 
-class Adapter:
+class Adapter(SkipsAutograph):
     """Turns values of the nest `source` into values of the nest `target`. It never guesses.
 
     Elements are matched by name, or by position where a side has no names. Units are converted
@@ -61,8 +61,6 @@ class Adapter:
         >>> sn.Adapter(robot, policy)(np.float32([500, 2000]))
         array([2. , 0.5], dtype=float32)
     """
-
-    autograph_info__ = None  # as `skip_autograph` marks a function, for `tf.function(adapter)`
 
     @skip_autograph
     def __init__(
