@@ -36,7 +36,7 @@ class Backend(abc.ABC):
     # Always: these two attributes and two methods
 
     name: BackendName
-    np: Any  # its NumPy-like module. Operations take `argmax`, `round` and `sqrt` straight from it
+    np: Any  # its NumPy-like module. Operations call what is spelt alike everywhere, as `sqrt`
 
     @abc.abstractmethod
     def to_host(self, x: Any) -> Array: ...
@@ -75,9 +75,6 @@ class Backend(abc.ABC):
 
     def reshape(self, x: Any, shape: Dims) -> Any:
         return self.np.reshape(x, shape)
-
-    def broadcast_to(self, x: Any, shape: Dims) -> Any:
-        return self.np.broadcast_to(x, shape)
 
     def stack(self, arrays: list[Any], axis: int = 0) -> Any:
         return self.np.stack(arrays, axis)
@@ -149,9 +146,6 @@ class Backend(abc.ABC):
         x[tuple(coordinates)] = rows
         return x
 
-    def overwrite(self, x: Any, new: Any) -> None:
-        x[...] = new
-
     def why_unwritable(self, x: Any, new: Any) -> str | None:
         """What would go wrong in writing `new` into part of `x`, in words that follow its name."""
         return None
@@ -179,18 +173,15 @@ class Backend(abc.ABC):
             raise ValueError(f"the {self.name} backend has no device {brief(device)}")
 
     def device_of(self, x: Any) -> Any:
+        """`None` if the framework brings arrays together by itself."""
         return None
 
     def on_host(self, x: Any) -> bool:
         """Whether `to_host` is free of copies and waits."""
         return True
 
-    def to_device(self, x: Any, device: Any) -> Any:
-        """An array of this framework on a device that `parse_device` gave."""
-        return x
-
     def move(self, x: Any, device: Any) -> Any:
-        """Only for a framework that does not bring arrays together by itself."""
+        """An array of this framework on a device. It stays where it is for `None`."""
         return x
 
     def require_placeable(self, shape: Dims, device: Any) -> None:

@@ -178,7 +178,7 @@ def _place(xp: Backend, device: Any, is_moved: bool, kind: LeafKind, x: Any) -> 
     holder = kind.backend_within(xp)
     if backend_of_array(x) is not holder:
         return holder.share(x, device)
-    return xp.to_device(x, device) if is_moved and holder is xp else x
+    return xp.move(x, device) if is_moved and holder is xp else x
 
 
 def _cast(xp: Backend, leaf: Any, dtype: str, device: Any) -> Any:

@@ -248,7 +248,7 @@ def select(batch: Batch, entries: list[Entry]) -> Selection:
             position = sliced.index(axis)
             later_dims = len(lengths) - 1 - position + (len(shared) if position < first else 0)
         array = xp.reshape(array, (*xp.dims(array), *[1] * later_dims))
-        coordinates.append(xp.reshape(xp.broadcast_to(array, shape), (-1,)))
+        coordinates.append(xp.reshape(xp.np.broadcast_to(array, shape), (-1,)))
     return Selection(xp, coordinates, shape, sizes)
 
 

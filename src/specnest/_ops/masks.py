@@ -196,7 +196,7 @@ def _same(a: Dims, b: Dims) -> bool:
 
 def _broadcast(xp: Backend, x: Any, shape: Dims) -> Any:
     is_as_it_should_be = xp is NUMPY_BACKEND and x.shape == shape  # spares a slow call
-    return x if is_as_it_should_be else xp.broadcast_to(x, shape)
+    return x if is_as_it_should_be else xp.np.broadcast_to(x, shape)
 
 
 # One array
@@ -230,7 +230,7 @@ def _as_bools(owner: Backend, mask: Any) -> Any:
 
 def _to_backend(xp: Backend, owner: Backend, allowed: Any, device: Any) -> Any:
     if owner is xp:
-        return xp.move(allowed, device)
+        return allowed if xp.device_of(allowed) is None else xp.move(allowed, device)
     return xp.from_host(allowed if owner is NUMPY_BACKEND else owner.to_host(allowed), device)
 
 

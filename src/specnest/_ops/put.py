@@ -199,5 +199,5 @@ def _write(write: _Write) -> Any:
         return xp.put_rows(target, coordinates, rows)
     # An index of () stands for the whole buffer.
     if xp.is_mutable:
-        xp.overwrite(target, rows)
+        target[...] = rows
     return target if xp.is_mutable else rows

@@ -306,13 +306,13 @@ def _choose_with_operations(
 ) -> Any:
     choices, width = xp.dims(bits)[:-1], columns.values.shape[0]
     given = xp.dims(allowed)[:-1]
-    allowed = xp.broadcast_to(allowed, (*given, width))
+    allowed = xp.np.broadcast_to(allowed, (*given, width))
     if columns.groups:  # they share a row of the mask
         allowed = xp.reshape(allowed, (*given, 1, width))
     if (in_bounds := within_bounds(xp, columns, device)) is not None:
         allowed = allowed & in_bounds
     seen = xp.cumsum(xp.cast(allowed, "int32"))
-    count = xp.broadcast_to(seen[..., -1:], (*choices, 1))
+    count = xp.np.broadcast_to(seen[..., -1:], (*choices, 1))
     is_empty = count < 1
     if not xp.is_traced(is_empty) and not xp.all(~is_empty):
         row = list(first_index(xp.to_host(is_empty))[:-1])

@@ -164,7 +164,7 @@ def _choose_leaf(xp: Backend, device: Any, path: Path, flags: Any, first: Any, s
             return as_backend_array(xp, side, dtype, device)
         if dtype not in NAMES:  # such as JAX's keys
             raise misfit("dtype", f"a number cannot stand for {dtype} values", of_type=True)
-        return on.broadcast_to(as_dtype(on, side, on.dtype(model), device), on.dims(model))
+        return on.np.broadcast_to(as_dtype(on, side, on.dtype(model), device), on.dims(model))
 
     first, second = read(first), read(second)
     rows, shape, other = xp.dims(flags), on.dims(first), on.dims(second)

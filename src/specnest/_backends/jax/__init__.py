@@ -150,8 +150,8 @@ class JaxBackend(Backend):
 
         return [make(outer + shape, dtype) for dtype, shape in zip(dtypes, shapes, strict=True)]
 
-    def to_device(self, x: Any, device: Any) -> Any:
-        return jax.device_put(x, device)
+    def move(self, x: Any, device: Any) -> Any:
+        return x if device is None else jax.device_put(x, device)
 
     def constant(self, packed: Packed, device: Any) -> Any:
         return jnp.asarray(packed.unpack())

@@ -178,8 +178,10 @@ class TensorflowBackend(Backend):
         with _on(device):
             return [tf.zeros(outer + s, dtype) for dtype, s in zip(dtypes, shapes, strict=True)]
 
-    def to_device(self, x: Any, device: Any) -> Any:
-        with _on(device):
+    def move(self, x: Any, device: Any) -> Any:
+        if device is None:
+            return x
+        with tf.device(device):
             return tf.identity(x)
 
     def constant(self, packed: Packed, device: Any) -> Any:

@@ -133,9 +133,6 @@ class TorchBackend(Backend):
         target.index_put_(tuple(coordinates), _signed(rows))
         return x
 
-    def overwrite(self, x: Any, new: Any) -> None:
-        x.copy_(new)
-
     def why_unwritable(self, x: Any, new: Any) -> str | None:
         if self.is_traced(x):
             return None
@@ -284,9 +281,6 @@ class TorchBackend(Backend):
         if is_usable and has_whole_steps and not self.tracing():
             return wrap(array).to(device)
         return self.from_host(array, device)
-
-    def to_device(self, x: Any, device: Any) -> Any:
-        return x.to(device)
 
     def scalar(self, number: Any, dtype: str, device: Any) -> Any:
         return torch.tensor(number, dtype=DTYPES[dtype], device=device)

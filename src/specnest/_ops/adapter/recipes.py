@@ -164,7 +164,7 @@ def _function(xp: Backend, name: str) -> Callable[[Any, Any], Any]:
         ),
         "require_exact": functools.partial(_require_exact, xp),
         "fill": lambda x, fill: xp.where(fill[0], fill[1], x),
-        "broadcast": lambda outer, fill: xp.broadcast_to(fill[0], (*outer, *fill[1])),
+        "broadcast": lambda outer, fill: xp.np.broadcast_to(fill[0], (*outer, *fill[1])),
         "copy": lambda x, _: xp.copy(x),
         "array": lambda x, _: xp.as_array(x),
         "add_dim": lambda x, _: x[..., None],
