@@ -42,6 +42,9 @@ InnerPlan = Any
 KINDS: dict[str, type[LeafKind]] = {}
 KIND_OF_DTYPE: dict[str, type[LeafKind]] = {}
 
+# Given `OPEN` itself, Dynamo would guard on its being the bounds of a spec made in the graph.
+_OPEN_BYTES = {dtype: (low.data, high.data) for dtype, (low, high) in OPEN.items()}
+
 
 class Request(NamedTuple):
     """What is known of a leaf's sample before there is a seed."""
@@ -142,7 +145,9 @@ class LeafKind(abc.ABC):
     @property
     def is_open(self) -> bool:
         """Whether the bounds exclude no value of the dtype."""
-        return self.low is None or (self.low, self.high) == OPEN[self.dtype]
+        if self.low is None or self.high is None:
+            return True
+        return (self.low.data, self.high.data) == _OPEN_BYTES[self.dtype]
 
     @property
     def is_binary(self) -> bool:
