@@ -1,4 +1,4 @@
-"""Pin the public names and signatures. public_api.txt may gain lines and options, never lose."""
+"""Pin the public names and signatures. A change to public_api.txt belongs in the changelog."""
 
 import importlib
 import inspect
@@ -40,6 +40,10 @@ def test_names_and_signatures():
 def test_nothing_else_is_exposed():
     submodules = {"cli", "compat", "datasets", "interop"}
     assert {name for name in dir(sn) if name[0] != "_"} - submodules == set(sn.__all__)
+
+
+def test_the_version_is_the_packages():
+    assert f'\nversion = "{sn.__version__}"\n' in (ROOT / "pyproject.toml").read_text()
 
 
 def test_each_has_an_example():

@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import specnest as sn
+from specnest import datasets
 
 
 class Step(NamedTuple):
@@ -36,7 +37,22 @@ wider: sn.Spec = joint.replace(maximum=2, name="joints")
 width: int = sn.FlatLayout(spec, order="given").size
 sn.sample_spec_nest(spec, 0, (4,), backend="torch")
 sn.allocate(spec, (4,), path="buffer", mode="r+")
+rows = sn.where(np.ones(4, bool), 0, sn.put(batch, spec, 0, {}, partial=True))
+version: str = sn.__version__
+leaf: sn.BaseSpec = sn.OneHotSpec(3)
+changes: sn.Diff = sn.diff(spec, {"joints": sn.OptionalSpec(joint)})
+table: sn.Description = sn.describe(spec)
+part: sn.FrozenNest = sn.freeze(spec)["joints"]
+report: datasets.Report = datasets.check("data.h5", spec, strict=True)
+back: sn.Adapter = sn.Adapter(spec, spec).inverse()
+layout: sn.FlatLayout = sn.FlatLayout.from_json(sn.FlatLayout(spec).to_json())
+whole: sn.Summary = datasets.summarize("data.h5", spec)["joints"]
 
+sn.where(np.ones(4, bool), 0, batch).jionts  # error: attr-defined
+datasets.check("data.h5", frames="some")  # error: arg-type
+datasets.summarize("data.h5", by_episode=True).mean  # error: attr-defined
+summary.save("stats.json", format="csv")  # error: arg-type
+sn.takes(batch, spec, 0)  # error: attr-defined
 sn.take(batch, spec, 0).jionts  # error: attr-defined
 sn.put(batch, spec, 0, rows).jionts  # error: attr-defined
 sn.concatenate([batch, batch], spec).jionts  # error: attr-defined
