@@ -147,7 +147,7 @@ def markdown(results: Results) -> str:
         _growth_table(results.growth),
         f"`import specnest`, in milliseconds beyond NumPy and ml_dtypes: {loading}. "
         f"With the first sample: {_number(results.first_sample_milliseconds)}.",
-        *(["On the GPU:", _target_table(gpu, _GPU_TARGETS)] if gpu else ["GPU: not measured."]),
+        *(["On the GPU:", _target_table(gpu, _GPU_TARGETS)] if gpu else []),
     ]
     return "\n\n".join(sections)
 

@@ -37,6 +37,7 @@ def test_a_clean_data_set():
 
 @pytest.mark.parametrize("file", support.data_files("datasets/rlds-*/*.tfrecord*"))
 def test_what_tfds_wrote_is_read_as_tensorflow_reads_it(file):
+    support.need("google_crc32c")
     tf, states = support.need("tensorflow"), []
     for record in tf.data.TFRecordDataset(str(file)).as_numpy_iterator():
         features = tf.train.Example.FromString(record).features.feature
