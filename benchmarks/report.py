@@ -145,7 +145,7 @@ def markdown(results: Results) -> str:
         *(["Real environments, at 256 rows:", _target_table(real, _REAL_RATIOS)] if real else []),
         _memory_table(results.memory),
         _growth_table(results.growth),
-        f"`import specnest`, in milliseconds beyond NumPy and ml_dtypes: {loading}. "
+        f"`import specnest`, in milliseconds beyond NumPy: {loading}. "
         f"With the first sample: {_number(results.first_sample_milliseconds)}.",
         *(["On the GPU:", _target_table(gpu, _GPU_TARGETS)] if gpu else []),
     ]

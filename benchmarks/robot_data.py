@@ -1,11 +1,10 @@
 """Time `specnest check` beside lerobot-doctor 0.2.0, as whole processes, and measure their memory.
 
-    python benchmarks/robot_data.py [--doctor PROGRAM] [--all]
+    python benchmarks/robot_data.py [--doctor PROGRAM]
 
 The peer is the program that `--doctor` or `LEROBOT_DOCTOR` names. Without either, it is installed
 into a temporary environment. Both run all of their default checks on LeRobot data sets that have
-one camera, in AV1 with LeRobot's settings, and episodes of 400 frames. `--all` adds version 2.1,
-larger frames, and ten times the episodes, for which the peer is left out.
+one camera, in AV1 with LeRobot's settings, and episodes of 400 frames.
 """
 
 import argparse
@@ -46,8 +45,9 @@ class Case(NamedTuple):
     has_peer: bool = True
 
 
-CASES = [Case("1,600 frames", 4, turns=5), Case("400,000 frames", 1000)]
-MORE_CASES = [
+CASES = [
+    Case("1,600 frames", 4, turns=5),
+    Case("400,000 frames", 1000),
     Case("400,000 frames, v2.1", 1000, version="v2.1"),
     Case("400,000 frames of 480 x 640", 1000, (480, 640)),
     Case("4,000,000 frames", 10_000, has_peer=False),
@@ -196,12 +196,12 @@ def install_peer(folder: Path) -> str:
     return str(folder / "bin/lerobot-doctor")
 
 
-def main(doctor: str | None = None, cases: list[Case] = CASES) -> None:
+def main(doctor: str | None = None) -> None:
     print("| data set | `specnest check` | memory | lerobot-doctor | memory | times as fast |")
     print("|---|--:|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as scratch:
         doctor = doctor or os.environ.get("LEROBOT_DOCTOR") or install_peer(Path(scratch, "peer"))
-        for number, case in enumerate(cases):
+        for number, case in enumerate(CASES):
             write_data_set(root := Path(scratch, str(number)), case)
             ours, theirs = [], []
             for _ in range(case.turns):
@@ -219,6 +219,4 @@ def main(doctor: str | None = None, cases: list[Case] = CASES) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--doctor", help="the path of the program lerobot-doctor")
-    parser.add_argument("--all", action="store_true", help="add the slower cases")
-    args = parser.parse_args()
-    main(args.doctor, CASES + MORE_CASES * args.all)
+    main(parser.parse_args().doctor)

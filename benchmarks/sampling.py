@@ -90,7 +90,7 @@ def growth(small: Workload, large: Workload) -> dict[str, float]:
 
 def import_milliseconds(then: str = "pass") -> float:
     code = (
-        "import time, numpy, ml_dtypes; begin = time.perf_counter(); import specnest as sn; "
+        "import time, numpy; begin = time.perf_counter(); import specnest as sn; "
         f"{then}; print(1000 * (time.perf_counter() - begin))"
     )
     return min(float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(7))
