@@ -273,3 +273,9 @@ def test_a_dim_that_an_empty_list_hides_has_a_size_that_is_allowed():
     assert sn.convert({"a": [], "m": []}, spec)["a"].shape == (0, 3)
     spec["m"] = Spec((steps,), "int8")
     assert sn.convert({"a": [], "m": np.zeros((0, 5))}, spec)["a"].shape == (0, 6)
+
+
+@pytest.mark.parametrize("text", ["go", b"go", "go\0"])
+def test_a_lone_string_is_held_as_an_object_as_a_list_of_them_is(text):
+    converted = sn.convert(text, sn.Spec((), "string"))
+    assert (converted.dtype, converted.item()) == (object, text)

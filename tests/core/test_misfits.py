@@ -1,5 +1,6 @@
 """Data that does not fit is always a SpecError, and a write is whole or does not happen."""
 
+import enum
 import pickle
 
 import numpy as np
@@ -337,3 +338,48 @@ def test_a_number_cannot_stand_for_a_sequence():
     spec = {"r": Spec((), "float32"), "s": sn.SequenceSpec(Spec((), "int8"))}
     with pytest.raises(sn.SpecError, match=r"^s: a number cannot stand for a sequence"):
         sn.where(FLAGS, 0, sn.zero_spec_nest(spec, 3), spec=spec)
+
+
+def test_where_chooses_whole_sequences_on_every_backend(backend):
+    spec = {"r": Spec((), "float32"), "s": sn.SequenceSpec(Spec((2,), "int32"), max_length=3)}
+    a, b = (sn.sample_spec_nest(spec, seed, (3,), backend=backend) for seed in (0, 1))
+    rows = [sn.take(side, spec, i) for i, side in enumerate([a, b, a])]
+    assert_same(sn.where(FLAGS, a, b, spec=spec), sn.stack(rows, spec))
+
+
+def test_where_asks_for_the_spec_of_graphs_of_which_one_has_no_edges():
+    graph = need("gymnasium").spaces.GraphInstance
+    nodes = np.zeros((2, 3), "float32")
+    batch = graph(nodes, np.zeros(2, "int8"), np.zeros((2, 2), "int32")), graph(nodes, None, None)
+    with pytest.raises(sn.SpecError, match="pass spec="):
+        sn.where([True, False], batch, batch)
+
+
+class Task(str, enum.Enum):
+    PUSH = "push the block"
+
+
+READERS = {
+    "convert": sn.convert,
+    "stack": lambda value, spec: sn.stack([value], spec),
+    "put": lambda value, spec: sn.put(sn.zero_spec_nest(spec, 1), spec, 0, value),
+}
+
+
+@pytest.mark.parametrize("call", READERS)
+def test_an_enum_of_strings_keeps_its_value(call):
+    assert READERS[call](Task.PUSH, Spec((), "string")).item() == "push the block"
+    assert sn.put(np.zeros(1, "U20"), Spec((), "string"), 0, Task.PUSH)[0] == "push the block"
+
+
+@pytest.mark.skipif(np.__version__ < "2", reason="StringDType came with NumPy 2")
+def test_strings_of_any_width_go_into_a_buffer_of_fixed_width():
+    rows = np.array(["ab"], np.dtypes.StringDType())
+    assert sn.put(np.zeros(1, "U2"), Spec((), "string"), (), rows).tolist() == ["ab"]
+
+
+@pytest.mark.parametrize("call", READERS)
+@pytest.mark.parametrize("number", [1e39, 1e39j])
+def test_a_python_number_does_not_overflow_a_complex_leaf(call, number):
+    with pytest.raises(sn.SpecError):
+        READERS[call](number, Spec((), "complex64"))

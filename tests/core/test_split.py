@@ -33,6 +33,7 @@ def test_each_kind_of_leaf(mode):
         "phase": np.float32([[16, 17]]),
     }
     assert_same(mode.run(lambda x, mask: LAYOUT.split(x, mask=mask), vector, mask), expected)
+    assert_same(mode.run(lambda x: LAYOUT.split(x, mask=mask), vector), expected)  # a constant
 
 
 @pytest.mark.parametrize("dtype", FLOATS)

@@ -181,6 +181,9 @@ def _rows_for(
         if xp is NUMPY_BACKEND and (owner := backend_of_array(source)):  # among a buffer's tensors
             source = owner.to_host(source)
         rows = xp.move(as_dtype(xp, as_traceable(xp, source, device), kind.dtype, device), device)
+        if xp is NUMPY_BACKEND and rows.dtype == object and target.dtype != object:
+            # NumPy would write an enum's name. A slice of it is its value.
+            rows = np.array([text[:] for text in rows.flat], object).reshape(rows.shape)
     row_shape = xp.dims(target)[len(selection.sizes) :]
     wanted, got = (*selection.shape, *row_shape), xp.dims(rows)
     if not agree(wanted, got):

@@ -117,8 +117,9 @@ def _where_by_spec(condition: Any, a: object, b: object, like: object, plan: Pla
     if len(columns) == 1:
         each_leaf(plan, _require_no_nests)
         columns.insert(like is a, [b if like is a else a] * len(plan.paths))
-    chosen = _choose(condition, columns[0], columns[1], plan.tree)
-    if plan.holds_nests:
+    boxed = [i for i, kind in enumerate(plan.kinds) if kind.holds_nests] if plan.holds_nests else ()
+    chosen = _choose(condition, columns[0], columns[1], plan.tree, boxed)
+    if boxed:
         chosen = each_leaf(plan, copy_inside, chosen)
     return build_like(backend_of_leaves(chosen), plan, chosen, like)
 
@@ -128,7 +129,14 @@ def _require_no_nests(kind: LeafKind) -> None:
         raise misfit("dtype", "a number cannot stand for a sequence, union or graph", of_type=True)
 
 
-def _choose(condition: Any, firsts: list[Any], seconds: list[Any], node: tree.Node) -> list[Any]:
+def _choose(
+    condition: Any,
+    firsts: list[Any],
+    seconds: list[Any],
+    node: tree.Node,
+    boxed: Sequence[int] = (),
+) -> list[Any]:
+    """`boxed` has the positions of the leaves that hold nests, which only NumPy can."""
     chosen, rest = current_loops().choose_rows(firsts, seconds, condition)
     if not rest and chosen:
         return chosen
@@ -138,15 +146,12 @@ def _choose(condition: Any, firsts: list[Any], seconds: list[Any], node: tree.No
     arrays = [*firsts, *seconds, condition]
     xp = backend_of_leaves(arrays)
     device = device_of_leaves(xp, arrays)
-    flags, paths = (
-        xp.move(as_backend_array(xp, condition, "bool", device), device),
-        tree.paths_of(node),
-    )
+    flags = xp.move(as_backend_array(xp, condition, "bool", device), device)
+    paths = tree.paths_of(node)
 
-    def choose_leaf(position: int) -> None:
-        chosen[position] = _choose_leaf(
-            xp, device, paths[position], flags, firsts[position], seconds[position]
-        )
+    def choose_leaf(i: int) -> None:
+        on, own = (NUMPY_BACKEND, xp.to_host(flags)) if i in boxed else (xp, flags)
+        chosen[i] = _choose_leaf(on, device, paths[i], own, firsts[i], seconds[i])
 
     each_at([paths[position] for position in rest], choose_leaf, rest)
     return chosen
@@ -217,6 +222,8 @@ def _refuse_rows_in_tuples(node: tree.Node, leaves: Sequence[Any], condition: An
 
     def sorts_in(path: Path, item: tree.Node) -> frozenset[tuple[str, Dims]]:
         arrays = [by_path[it] for it in tree.paths_of(item, path)]
+        if item.keys == ("nodes", "edges", "edge_links"):  # a graph may have no edges
+            arrays = arrays[:1]
         return frozenset((str(x.dtype), tuple(x.shape[1:])) for x in arrays)
 
     for path, found in _tuples_of_rows(node, rows):

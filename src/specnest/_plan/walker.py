@@ -7,6 +7,7 @@ while tracing, for other frameworks and kinds of leaf, and it alone describes a 
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
+from enum import Enum
 from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
@@ -16,7 +17,7 @@ from specnest._arrays.checked_cast import read_lists
 from specnest._backends import NUMPY_BACKEND, Backend, backend_of_array, backend_of_array_or_scalar
 from specnest._backends.base import Dims
 from specnest._base.dims import MAX_SIZE, SpecDim, tie_of
-from specnest._base.dtypes import FORMATS, LIMITS
+from specnest._base.dtypes import COMPLEX_PARTS, FORMATS, LIMITS
 from specnest._base.errors import Violation, at_leaf, brief, misfit, no_array, raise_for
 from specnest._base.tracing import compiling, current_loops
 from specnest._native import NO_LOOPS, Loops, array_types
@@ -43,7 +44,7 @@ NestT = TypeVar("NestT")
 EXACT_DTYPES = 1  # else a leaf may have any dtype
 EXTRA_KEYS = 2  # mappings may have more keys than the spec
 AS_GIVEN = 4  # only for `walk`: Python's scalars and NumPy arrays among tensors stay as they are
-LOOSELY = 8  # only for `walk`: nested lists are arrays
+LOOSELY = 8  # only for `walk`: nested lists are arrays, and strings objects
 IN_PLACE = 16  # the leaves will be written to, so they must be the value's own
 
 
@@ -105,7 +106,7 @@ def _make_table(plan: Plan) -> LeafTable:
 
 def _as_numpy(kind: LeafKind, leaf: object, lists_too: bool) -> object:
     """For the C walker, a leaf of a type that it does not know, if that is host data."""
-    if lists_too and isinstance(leaf, list | tuple):
+    if lists_too and (isinstance(leaf, list | tuple) or type(leaf) is bytes):
         array = read_lists(leaf, kind.dtype)
         return array if array.size else None  # an empty list hides dims
     if kind.takes_whole(leaf):
@@ -268,8 +269,9 @@ def backend_for_dtype(xp: Backend, dtype: str) -> Backend:
 def as_backend_array(xp: Backend, leaf: Any, dtype: str, device: Any) -> Any:
     """A dense leaf as an array of `xp`. A Python scalar takes `dtype` if that can hold it."""
     xp, owner = backend_for_dtype(xp, dtype), backend_of_array(leaf)
-    if isinstance(leaf, str | bytes) and leaf[-1:] in ("\0", b"\0"):
-        return xp.from_host(np.array(leaf, object), device)  # a fixed width would drop the NUL
+    # At a fixed width NumPy would drop a NUL at the end, and take an enum's name for its value.
+    if isinstance(leaf, str | bytes) and (leaf[-1:] in ("\0", b"\0") or isinstance(leaf, Enum)):
+        return xp.from_host(np.array(leaf, object), device)
     if owner is None:
         return xp.scalar(leaf, _dtype_for(leaf, dtype), device)
     if owner.stored_values(leaf) is not None:
@@ -303,6 +305,9 @@ def _dtype_for(scalar: Any, dtype: str) -> str:
 
 
 def _fits(scalar: Any, dtype: str) -> bool:
+    if dtype in COMPLEX_PARTS:
+        parts = (scalar.real, scalar.imag) if isinstance(scalar, complex) else (scalar,)
+        return all([_fits(part, COMPLEX_PARTS[dtype]) for part in parts])
     if dtype in FORMATS:
         return not FORMATS[dtype].largest < abs(scalar) < math.inf
     return dtype not in LIMITS or LIMITS[dtype][0] <= scalar <= LIMITS[dtype][1]

@@ -87,7 +87,8 @@ static PyObject *read_leaf(Walk *walk, Py_ssize_t i, PyObject *leaf, Shape *shap
         if (walk->flags & AS_GIVEN && is_scalar) return Py_NewRef(leaf);
         bool is_string = !wanted && is_whole_as_array(leaf);
         if (is_string && walk->keeps_strings) return Py_NewRef(leaf);
-        array = is_string ? PyArray_FROM_O(leaf) : number_array(leaf, wanted);
+        if (!is_string) array = number_array(leaf, wanted);
+        else array = walk->flags & LOOSELY ? PyArray_FROM_OT(leaf, NPY_OBJECT) : PyArray_FROM_O(leaf);
     }
     if (!array && !PyErr_Occurred()) {
         array = PyObject_CallFunctionObjArgs(walk->table->as_array, PyTuple_GET_ITEM(walk->table->kinds, i),
