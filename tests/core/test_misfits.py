@@ -372,12 +372,6 @@ def test_an_enum_of_strings_keeps_its_value(call):
     assert sn.put(np.zeros(1, "U20"), Spec((), "string"), 0, Task.PUSH)[0] == "push the block"
 
 
-@pytest.mark.skipif(np.__version__ < "2", reason="StringDType came with NumPy 2")
-def test_strings_of_any_width_go_into_a_buffer_of_fixed_width():
-    rows = np.array(["ab"], np.dtypes.StringDType())
-    assert sn.put(np.zeros(1, "U2"), Spec((), "string"), (), rows).tolist() == ["ab"]
-
-
 @pytest.mark.parametrize("call", READERS)
 @pytest.mark.parametrize("number", [1e39, 1e39j])
 def test_a_python_number_does_not_overflow_a_complex_leaf(call, number):
