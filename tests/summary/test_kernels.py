@@ -31,6 +31,7 @@ MEMORY_SCRIPT = """
 import tracemalloc, numpy as np, specnest as sn
 images = np.random.default_rng(0).integers(0, 256, (2, 2, 240, 320, 3), "uint8")
 spec = sn.freeze(sn.Spec(images.shape[2:], "uint8"))
+sn.summarize(images[0, :, 0, 0, 0], sn.Spec((), "uint8"))  # imports are no cost of an element
 tracemalloc.start()
 total = sn.summarize(images[0], spec) + sn.summarize(images[1], spec)
 peak = tracemalloc.get_traced_memory()[1] / images[0, 0].size
