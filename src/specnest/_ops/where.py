@@ -69,22 +69,22 @@ def where(condition: Any, a: object, b: object, *, spec: object = None) -> objec
         if is_masked(condition):
             raise TypeError(f"condition: {no_array(condition).detail}")
         condition = np.asarray(condition)
-    like = b if type(a) in _NUMBERS else a
     if spec is not None:
-        return _where_by_spec(condition, a, b, like, plan_of(spec))
+        return _where_by_spec(condition, a, b, plan_of(spec))
 
+    a_is_number = type(a) in _NUMBERS
+    like, other = (b, a) if a_is_number else (a, b)
     if (known := known_structure(like)) is None:
         node, leaves = tree.split(like)
         known = remember(node, like, leaves), leaves
     (node, tuple_lengths), leaves = known
-    other = a if like is b else b
     try:
         others = (
             [other] * len(leaves)
             if type(other) in _NUMBERS
             else arrays_at(node, other) or _match(node, other)
         )
-        firsts, seconds = (others, leaves) if like is b else (leaves, others)
+        firsts, seconds = (others, leaves) if a_is_number else (leaves, others)
         chosen = _choose(condition, firsts, seconds, node)
     except SpecError as error:
         raise _with_hint(error, node, condition) from None
@@ -99,8 +99,10 @@ def _match(node: tree.Node, value: object) -> list[Any]:
     return leaves
 
 
-def _where_by_spec(condition: Any, a: object, b: object, like: object, plan: Plan) -> object:
-    sides = [side for side in (a, b) if type(side) not in _NUMBERS or side is like]
+def _where_by_spec(condition: Any, a: object, b: object, plan: Plan) -> object:
+    a_is_number = type(a) in _NUMBERS
+    like, other = (b, a) if a_is_number else (a, b)
+    sides = [like] if type(other) in _NUMBERS else [like, other]
     if plan.optional:
         plan = present_in_all(plan, sides)
     # With no array among the leaves, only the condition tells how many outer dims there are.
@@ -116,7 +118,7 @@ def _where_by_spec(condition: Any, a: object, b: object, like: object, plan: Pla
     columns = [batch.leaves for batch in batches]
     if len(columns) == 1:
         each_leaf(plan, _require_no_nests)
-        columns.insert(like is a, [b if like is a else a] * len(plan.paths))
+        columns.insert(0 if a_is_number else 1, [other] * len(plan.paths))
     boxed = [i for i, kind in enumerate(plan.kinds) if kind.holds_nests] if plan.holds_nests else ()
     chosen = _choose(condition, columns[0], columns[1], plan.tree, boxed)
     if boxed:

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from specnest._backends.torch.memory import DTYPES, as_signed, cached_constant
+from specnest._backends.torch.versions import is_exporting
 from specnest._base.bounds import Packed, pack
 from specnest._base.cache import SharedCache
 from specnest._base.dtypes import FORMATS, NUMPY
@@ -112,7 +113,7 @@ def draw(plan: DrawPlan, key: Any, outer: Any, start: Any, device: Any) -> list[
 def constant(packed: Packed, device: Any) -> torch.Tensor:
     """An operator of ours for `torch.compile`. What is exported must run without them."""
     dtype, shape, data = as_trace_constants(packed)
-    if compiling() and not torch.compiler.is_exporting():
+    if compiling() and not is_exporting():
         return torch.ops.specnest.constant(_as_text((dtype, shape, data)), str(device))
     return torch.tensor(_items(dtype, data), dtype=DTYPES[dtype], device=device).reshape(shape)
 

@@ -6,12 +6,17 @@ from typing import Any
 
 import torch
 
+from specnest._base.tracing import precomputed
+
 # These two only save time: they are asked in every call.
 _count_modes = getattr(torch._C, "_len_torch_dispatch_stack", lambda: 1)
 _is_jit_tracing = getattr(torch._C, "_is_tracing", torch.jit.is_tracing)
 
-# From 2.7. Before that Dynamo does not read our code, so whatever compiles it is an export.
-is_exporting = getattr(torch.compiler, "is_exporting", torch.compiler.is_compiling)
+
+@precomputed  # the Dynamo of 2.11 would read the answer as True, also under torch.compile
+def is_exporting() -> bool:
+    # From 2.7. Before that Dynamo does not read our code, so whatever compiles it is an export.
+    return bool(getattr(torch.compiler, "is_exporting", torch.compiler.is_compiling)())
 
 
 def is_recording_or_faking() -> bool:

@@ -337,11 +337,12 @@ def contents_of(summary: Summary) -> Contents:
     if not compiling():
         return contents
     torch, xp = sys.modules["torch"], backend_named("torch")
+    from specnest._backends.torch.versions import is_exporting
 
     def as_tensor(x: Any, leaf: int, field: int) -> Any:
         if not isinstance(x, np.ndarray):
             return x
-        if torch.compiler.is_exporting():  # which would keep a fake tensor for a NumPy array
+        if is_exporting():  # which would keep a fake tensor for a NumPy array
             return xp.constant(_packed(summary, leaf, field), torch.device("cpu"))
         return torch.as_tensor(x)
 
