@@ -279,6 +279,8 @@ def test_an_exported_program_has_the_real_figures(strict, source):
     torch, spec = support.need("torch"), sn.freeze(SPEC)
     if strict and not support.has_full_graphs():
         pytest.skip("needs PyTorch 2.11")
+    if strict and source == "numpy" and support.version_of("torch") < (2, 13):
+        pytest.skip("a strict export of NumPy's arrays needs PyTorch 2.13")
     batch = support.to_backend(make_batch(5), "torch")
     summary = sn.summarize(batch, spec)
     if source == "numpy":
