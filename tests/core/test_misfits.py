@@ -76,6 +76,11 @@ def test_no_mask_of_numpy_is_dropped():
         lambda: sn.where(masked > 0, GOOD, GOOD),
         lambda: sn.convert([masked, masked], Spec((3,), "int64")),
         lambda: Spec((3,), "int64", masked),
+        lambda: Spec((1, 3), "int64", [masked]),
+        lambda: sn.take(GOOD, SPEC, [masked]),
+        lambda: sn.where([masked > 0], np.ones((1, 3)), 0),
+        lambda: sn.summarize(np.ones((1, 3)), Spec((), "float64"), mask=[masked > 0]),
+        lambda: sn.sample_spec_nest(Spec((1,), "int8", 0, 2), seed=0, mask=[masked > 0]),
     ):
         with pytest.raises(TypeError):
             call()

@@ -273,6 +273,19 @@ def test_orbax_gives_it_back(kind, tmp_path):
     support.assert_same(back.to_arrays(), summary.to_arrays())
 
 
+def test_the_keys_and_arrays_that_orbax_stores_stay_as_they_are():
+    trees = support.need("jax").tree_util
+    spec = {"a": {"x": Spec((), "float32")}}
+    summary = sn.summarize({"a": {"x": np.ones(3, "float32")}}, spec, quantiles=True)
+    found = {trees.keystr(path): x.shape for path, x in trees.tree_leaves_with_path(summary)}
+    assert found == {
+        "['a.x:moments'].counts": (8, 1),
+        "['a.x:moments'].floats": (6, 1),
+        "['a.x:quantiles'].values": (1, 3),
+        "['a.x:quantiles'].weights": (1, 3),
+    }
+
+
 @pytest.mark.parametrize("strict", [True, False])
 @pytest.mark.parametrize("source", ["numpy", "torch"])
 def test_an_exported_program_has_the_real_figures(strict, source):

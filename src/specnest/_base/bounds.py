@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from specnest._base.dtypes import FORMATS, LIMITS, NUMPY, is_masked, name_of
+from specnest._base.dtypes import FORMATS, LIMITS, NUMPY, holds_masked, name_of
 from specnest._base.errors import brief
 from specnest._native import with_default_floats
 
@@ -74,9 +74,9 @@ def read_numbers(value: Any, what: str) -> Array:
         known = sys.modules["tensorflow"].get_static_value(value)
         value = value if known is None else known
     try:
-        if is_masked(value):
-            raise TypeError
         array = np.asarray(value, object if isinstance(value, list | tuple) else None)
+        if holds_masked(value):
+            raise TypeError
         if array.dtype == object:
             items = [item if type(item) in (int, float) else _item(item) for item in array.flat]
             array = np.array(items, object).reshape(array.shape)

@@ -11,7 +11,7 @@ from specnest._backends import NUMPY_BACKEND, Backend, backend_of_array
 from specnest._backends.base import Dims
 from specnest._base.bounds import Array
 from specnest._base.dims import is_static
-from specnest._base.dtypes import INTEGERS
+from specnest._base.dtypes import INTEGERS, holds_masked
 from specnest._base.errors import brief, locate
 from specnest._base.tracing import compiling
 from specnest._nest.lists import unnest
@@ -176,6 +176,8 @@ def _read_list(batch: Batch, items: Any) -> Any:
         array = np.array(items)
     except (TypeError, ValueError):
         raise _no_index(brief(items)) from None
+    if holds_masked(items):
+        raise _no_index("a list of numpy.ma arrays, whose masks would be lost")
     return array if array.size else array.astype(np.int64)
 
 

@@ -15,7 +15,7 @@ from specnest._arrays.columns import MAX_COLUMNS
 from specnest._backends import NUMPY_BACKEND, Backend, backend_named, backend_of_array
 from specnest._backends.base import Dims
 from specnest._base.bounds import Packed, pack
-from specnest._base.dtypes import INTEGERS, LIMITS, is_masked
+from specnest._base.dtypes import INTEGERS, LIMITS, holds_masked
 from specnest._base.errors import Path, brief, locate, misfit
 from specnest._base.tracing import compiling
 from specnest._nest.containers import LEAF, LIST, MAPPING, NONE, TUPLE, open_container
@@ -204,17 +204,18 @@ def _broadcast(xp: Backend, x: Any, shape: Dims) -> Any:
 
 
 def _as_array(mask: Any) -> tuple[Backend, Any]:
-    if is_masked(mask):
-        raise TypeError("a mask cannot be a numpy.ma array; pass mask.filled(False)")
     if compiling() and isinstance(mask, np.ndarray):  # Dynamo cannot read its dtype
         mask = backend_named("torch").from_host(mask, None)
     if (owner := backend_of_array(mask)) is None:
         try:
-            owner, mask = NUMPY_BACKEND, np.asarray(mask)
+            array = np.asarray(mask)
         except ValueError:
             raise ValueError(
                 "the rows of a mask differ in length; only a tuple can hold a mask for each element"
             ) from None
+        if holds_masked(mask):
+            raise TypeError("a mask cannot be a numpy.ma array; pass mask.filled(False)")
+        owner, mask = NUMPY_BACKEND, array
     if owner.dtype(mask) not in LIMITS:
         detail = f"a mask must hold bools or 0 and 1, got {brief(mask)}"
         raise misfit("dtype", detail, owner.dtype(mask), "bool", of_type=True)

@@ -8,7 +8,7 @@ import numpy as np
 from specnest._arrays.checked_cast import as_dtype
 from specnest._backends import NUMPY_BACKEND, Backend, backend_of_array, backend_of_array_or_scalar
 from specnest._backends.base import Dims
-from specnest._base.dtypes import NAMES, is_masked
+from specnest._base.dtypes import NAMES, holds_masked
 from specnest._base.errors import (
     Path,
     SpecError,
@@ -16,7 +16,6 @@ from specnest._base.errors import (
     each_at,
     locate,
     misfit,
-    no_array,
     raise_for,
 )
 from specnest._base.tracing import current_loops
@@ -66,9 +65,9 @@ def where(condition: Any, a: object, b: object, *, spec: object = None) -> objec
         [[0, 0], [1, 1]]
     """
     if type(condition) is not np.ndarray and backend_of_array(condition) is None:
-        if is_masked(condition):
-            raise TypeError(f"condition: {no_array(condition).detail}")
-        condition = np.asarray(condition)
+        given, condition = condition, np.asarray(condition)
+        if holds_masked(given):
+            raise TypeError("condition: the mask of a numpy.ma array would be lost; pass .filled()")
     if spec is not None:
         return _where_by_spec(condition, a, b, plan_of(spec))
 

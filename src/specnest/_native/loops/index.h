@@ -84,6 +84,10 @@ static bool add_part(Index *index, PyObject *part) {
     if (PySlice_Check(part)) return add_slice(index, part);
     if (PyLong_CheckExact(part)) return add_number(index, PyLong_AsSsize_t(part));
     bool is_plain_list = PyList_CheckExact(part) && PyList_GET_SIZE(part);
+    for (Py_ssize_t i = 0; is_plain_list && i < PyList_GET_SIZE(part); i++) {
+        PyObject *item = PyList_GET_ITEM(part, i); /* an array among them may be of numpy.ma */
+        is_plain_list = PyLong_Check(item) || PyArray_IsScalar(item, Generic);
+    }
     if (is_tensor(part) && !torch_runs_plainly()) return false;
     PyArrayObject *array = is_plain_list || PyArray_IsScalar(part, Integer) ? (PyArrayObject *)PyArray_FROM_O(part)
                                                                            : host_array(part);

@@ -11,8 +11,8 @@ from specnest._arrays.lazy.base import SlicedArray, dims_to_keep
 from specnest._backends import NUMPY_BACKEND, Backend, backend_of_array
 from specnest._backends.base import Dims
 from specnest._base.bounds import Array, pack
-from specnest._base.dtypes import COMPLEX_PARTS, is_masked
-from specnest._base.errors import Violation, misfit, no_array, raise_for, within
+from specnest._base.dtypes import COMPLEX_PARTS, holds_masked
+from specnest._base.errors import Violation, misfit, raise_for
 from specnest._base.tracing import compiling
 from specnest._native import LOOPS, Loops
 from specnest._ops.summary import arithmetic, sketch
@@ -142,10 +142,11 @@ def read_mask(mask: Any, outer: Dims, xp: Backend, device: object) -> Tensor:
     """As an array of `xp`."""
     if compiling():  # Dynamo cannot read a NumPy array's dtype
         mask = xp.from_host(mask, device)
-    elif is_masked(mask):
-        raise_for(within(("mask",), [no_array(mask)]))
-    owner = backend_of_array(mask) or NUMPY_BACKEND
+    owner, given = backend_of_array(mask) or NUMPY_BACKEND, mask
     mask = np.asarray(mask) if owner is NUMPY_BACKEND else mask
+    if holds_masked(given):
+        detail = "the mask of a MaskedArray would be lost; pass its .filled(False)"
+        raise_for([Violation(("mask",), "type", detail)])
     if (dtype := owner.dtype(mask)) != "bool":
         detail = f"expected dtype bool, got {dtype}"
         raise_for([Violation(("mask",), "dtype", detail, dtype, "bool")])
