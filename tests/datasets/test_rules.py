@@ -1,3 +1,4 @@
+import functools
 import pickle
 import shutil
 import sys
@@ -12,6 +13,7 @@ from specnest import Spec, datasets
 from support import data_files, need
 from support.data_sets import (
     JOINTS,
+    LENGTHS,
     WRITERS,
     camera_frames,
     encoded,
@@ -153,6 +155,26 @@ def test_the_report_is_the_same_in_pieces_and_on_an_executor(robot, request):
         assert datasets.check("robot", executor=executor) == whole
     request.getfixturevalue("tiny_pieces")
     assert str(datasets.check("robot")) == str(whole)
+
+
+@pytest.mark.parametrize("version", [3])
+def test_threads_share_the_episodes_of_a_video_with_large_frames(robot, request):
+    for number, file in enumerate(sorted(robot.root.glob("videos/**/*.mp4"))):
+        before, last = LENGTHS[2 * number :][:2]
+        frames = camera_frames(before + last)
+        frames[before:] = 0
+        height, width = frames.shape[1:3]
+        write_video(file, frames.repeat(1536 // height, 1).repeat(1920 // width, 2))
+    robot.change_feature(CAMERA, shape=[1536, 1920, 3])
+    request.addfinalizer(functools.partial(sn.set_num_threads, sn.kernel_info().threads))
+    for threads in (1, 3):
+        sn.set_num_threads(threads)
+        report = datasets.check("robot")
+        assert report.ok, report
+        assert [(x.kind, x.source.episode) for x in report.warnings] == [
+            ("images", 1),
+            ("images", 3),
+        ]
 
 
 @pytest.mark.parametrize(("module", "rule"), [("av", "videos"), ("PIL.Image", "images")])

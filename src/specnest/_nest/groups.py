@@ -13,7 +13,10 @@ def is_of_storage_library(cls: type) -> bool:
 def is_instance(obj: object, library: str, *classes: str) -> bool:
     """`isinstance` for the classes of a library that may not have been imported."""
     module = sys.modules.get(library)
-    return any(isinstance(obj, getattr(module, name, ())) for name in classes)
+    for name in classes:  # noqa: SIM110, since `any` takes three times as long
+        if isinstance(obj, getattr(module, name, ())):
+            return True
+    return False
 
 
 def members_of(obj: Any) -> dict[str, Any] | None:

@@ -49,7 +49,7 @@ def kernel_info() -> KernelInfo:
 
 @skip_autograph
 def set_num_threads(count: int) -> None:
-    """Limit the threads that fill large outputs. The values do not depend on it.
+    """Limit the threads that fill large outputs and decode videos. No result depends on it.
 
     Example:
         >>> before = sn.kernel_info().threads

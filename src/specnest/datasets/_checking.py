@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -52,6 +53,8 @@ from specnest.datasets._validating import leaf_faults, shape_faults
 
 Gathered = dict[Path, list[Figures]]  # by the path under which the leaf is stored
 Outcome = tuple[Report, Gathered]
+
+_FRAME_VALUES_IN_A_JOB = 2**24  # counting one frame of each episode: 18 episodes at 480 x 640
 
 
 class Options(NamedTuple):
@@ -182,8 +185,7 @@ class _Check:
         )
         yield from ((checker, part) for part in data_set.parts)
         for video in metadata.chosen_videos() if metadata and "videos" in options.rules else ():
-            part = Part(Source(video.place.shown), video.place.size(), functools.partial(iter, ()))
-            yield functools.partial(_check_video, video, options), part
+            yield from _video_jobs(video, options)
 
     def survey(self) -> None:
         figures = {path: joined_figures(each) for path, each in self.gathered.items()}
@@ -210,6 +212,19 @@ def _with_names_of(spec: BaseSpec, declared: LeafKind | None) -> BaseSpec:
         return spec
     fits = kind.shape[-1:] == declared.shape[-1:]
     return with_fields(spec, element_names=declared.element_names) if fits else spec
+
+
+def _video_jobs(video: Video, options: Options) -> Iterator[tuple[Task[Outcome], Part]]:
+    """Short ones, so that workers share a long file and Ctrl-C need not wait for it."""
+    frame_values = math.prod(dim for dim in video.shape if isinstance(dim, int))
+    at_a_time = max(_FRAME_VALUES_IN_A_JOB // max(frame_values, 1), 1)
+    source, nbytes = Source(video.place.shown), video.place.size()
+    for start in range(0, len(video.clips), at_a_time):
+        clips = video.clips[start : start + at_a_time]
+        share = nbytes * len(clips) // len(video.clips)
+        # For all the frames, the decoder has threads of its own.
+        part = Part(source, share, functools.partial(iter, ()), options.frames == "few")
+        yield functools.partial(_check_video, video._replace(clips=clips), options), part
 
 
 def _check_video(video: Video, options: Options, _: object) -> Outcome:

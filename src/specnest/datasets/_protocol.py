@@ -106,6 +106,7 @@ class Part(NamedTuple):
     source: Source
     nbytes: int
     read: Callable[[], Iterator[Episode | Fault]]
+    frees_the_gil: bool = False  # for most of its time, so that threads share the work
 
 
 class Conventions(NamedTuple):

@@ -1,13 +1,15 @@
 """Do one task for each part of some data sets, here or on an executor, with the same results."""
 
+import itertools
 import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Executor, Future
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import NamedTuple, TypeVar
 
 from specnest._arrays.lazy import Hole, LazyArray, Piece
 from specnest._arrays.lazy.pieces import Lists
+from specnest._random.host import kernel_info
 from specnest.datasets import _formats
 from specnest.datasets._formats import Paths
 from specnest.datasets._protocol import DataSet, Episode, Episodes, Part, Unreadable, recording
@@ -51,7 +53,7 @@ def run(
             reading.progress(done + nbytes, total)
 
     if reading.executor is None:
-        results = (_do(task, part, advance) for task, part in jobs)
+        results = _here(jobs, advance)
     else:
         most = min(max(_WAITING_BYTES // (result_bytes + 1), _FEWEST_WAITING), _MOST_WAITING)
         results = _on_executor(jobs, reading.executor, most)
@@ -62,6 +64,17 @@ def run(
             advance(0)
     finally:
         results.close()
+
+
+def _here(
+    jobs: Sequence[tuple[Task[T], Part]], advance: Callable[[int], None]
+) -> Generator[T, None, None]:
+    for frees_the_gil, some in itertools.groupby(jobs, lambda job: job[1].frees_the_gil):
+        if frees_the_gil:
+            with ThreadPoolExecutor(kernel_info().threads) as threads:
+                yield from _on_executor(list(some), threads, _MOST_WAITING)
+        else:
+            yield from (_do(task, part, advance) for task, part in some)
 
 
 def _on_executor(
