@@ -302,6 +302,10 @@ class Backend(abc.ABC):
         """Whether arrays that are made with no device are surely on the host."""
         return False
 
+    def clip_for_gradient(self, x: Any, low: Any, high: Any) -> Any:
+        """Whatever is cheapest and has the gradient of `clip`. The loops overwrite its values."""
+        return self.clip(x, low, high)
+
     def attach_gradients(
         self,
         results: Sequence[Any],

@@ -138,7 +138,7 @@ def _host_steps(plan: Plan, action: int, xp: Backend) -> tuple[Any, Any]:
         """One operation that has the step's derivative, where the step itself is a dozen."""
         if action == CLIP and kind.low and kind.high and kind.dtype in FORMATS:
             low, high = xp.constant(kind.low, host), xp.constant(kind.high, host)
-            return lambda x: x.clip(low, high)
+            return lambda x: xp.clip_for_gradient(x, low, high)
         if scale is None:
             return xp.copy
         slopes = xp.constant(slopes_of(scale, action == DENORMALIZE), host)

@@ -9,6 +9,7 @@ from specnest._backends.base import Backend, Dims, LeafShapes
 from specnest._backends.torch import compiled, cuda
 from specnest._backends.torch.memory import DTYPES, cached_constant, unwrap, upload, wrap, wrap_all
 from specnest._backends.torch.versions import (
+    CLAMP_HALVES_GRADIENT_ON_BOUNDS,
     is_exporting,
     is_fake,
     is_recording_or_faking,
@@ -303,6 +304,11 @@ class TorchBackend(Backend):
     def defaults_to_host(self) -> bool:
         # torch.set_default_device works through a function mode, which this detects.
         return not torch.overrides.has_torch_function_unary(None)
+
+    def clip_for_gradient(self, x: Any, low: Any, high: Any) -> Any:
+        if CLAMP_HALVES_GRADIENT_ON_BOUNDS:
+            return x.masked_fill((x < low) | (x > high), 0)
+        return x.clamp(low, high)
 
     def attach_gradients(
         self,

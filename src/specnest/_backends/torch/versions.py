@@ -7,6 +7,9 @@ from typing import Any
 import torch
 
 from specnest._base.tracing import precomputed
+from specnest._base.versions import parse_version
+
+CLAMP_HALVES_GRADIENT_ON_BOUNDS = parse_version(torch.__version__) >= (2, 14)
 
 # These two only save time: they are asked in every call.
 _count_modes = getattr(torch._C, "_len_torch_dispatch_stack", lambda: 1)
