@@ -135,7 +135,8 @@ sys.modules["distributed"] = None
 def never_ends(*_):
     sockets = [x for x in os.scandir("/proc/self/fd") if "socket:" in os.path.realpath(x)]
     print(os.getpid(), len(sockets), flush=True)
-    time.sleep(600)
+    while True:
+        time.sleep(0.05)  # a signal that comes just before a sleep waits for its end
 zipfile.ZipFile.open = never_ends
 if __name__ == "__main__":
     from specnest.cli import main
