@@ -85,3 +85,26 @@ def test_no_cycle_keeps_a_value_alive():
         assert watched() is None
     finally:
         gc.enable()
+
+
+def test_a_collected_nest_is_not_read_again_for_each_leaf():
+    hashed = []
+
+    class Key(str):
+        def __hash__(self):
+            hashed.append(self)
+            return super().__hash__()
+
+    in_use = {"kept": sn.Spec((), "int8")}
+    sn.zero_spec_nest(in_use)
+    # Too large for the caches that would keep its specs alive.
+    nest = per_pixel(0, 2160) | {Key(i): sn.Spec((), "int8") for i in range(100)}
+    sn.zero_spec_nest(nest)
+    watched = weakref.ref(nest["camera"])
+    cycle = [nest]
+    cycle.append(cycle)
+    hashed.clear()
+    del nest, cycle
+    gc.collect()
+    assert watched() is None
+    assert len(hashed) <= 200

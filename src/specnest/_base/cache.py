@@ -65,8 +65,12 @@ class WhileInUse:
         return self._entries.get(key, (None,))[0]
 
     def keep(self, key: Hashable, value: object, owners: Sequence[object]) -> None:
+        deaths = itertools.count()
+
         def forget(_: object) -> None:
-            self._entries.pop(key, None)
+            # The collector may report every owner at once, and hashing the key reads them all.
+            if next(deaths) == 0:
+                self._entries.pop(key, None)
 
         serial = next(self._serials)
         with contextlib.suppress(TypeError):  # an owner that cannot be watched
